@@ -1,0 +1,47 @@
+"""Plain stand-ins for the characters that rlwatch draws with."""
+
+import unicodedata
+
+_BRAILLE = 0x2800
+# The bits of a braille cell's four rows of dots, from the top.
+_DOT_ROWS = (0x09, 0x12, 0x24, 0xC0)
+_LOOKALIKES = {
+    "─╴╶–—·": "-",
+    "━╸": "=",
+    "│┃┤": "|",
+    "╭╮╰╯┌┐└┘├┬┴": "+",
+    "▲↑↗": "^",
+    "▼↓↘": "v",
+    "▸→": ">",
+    "←": "<",
+    "…": "~",
+    "•●◆": "o",
+    "×": "x",
+    "█▌▐▊▎▔▁": "#",
+}
+
+
+def _braille_lookalike(dots: int) -> str:
+    rows = "".join("x" if dots & row else " " for row in _DOT_ROWS)
+    lines = {"    ": " ", "x   ": "'", "xx  ": "'", " x  ": "-", " xx ": "-", "xxxx": "|"}
+    return lines.get(rows) or {"  x ": ".", "  xx": ".", "   x": "_"}.get(rows, ":")
+
+
+class _Table(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        if char.isascii():
+            return char
+        if _BRAILLE <= code <= _BRAILLE + 0xFF:
+            return _braille_lookalike(code - _BRAILLE)
+        if unicodedata.category(char) in ("Mn", "Me", "Cf"):
+            return ""
+        # As many cells as the character took, so that the layout holds.
+        return "??" if unicodedata.east_asian_width(char) in "WF" else "?"
+
+
+_TABLE = _Table({ord(char): plain for chars, plain in _LOOKALIKES.items() for char in chars})
+
+
+def to_ascii(text: str) -> str:
+    return text if text.isascii() else text.translate(_TABLE)

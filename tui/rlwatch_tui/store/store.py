@@ -1,0 +1,106 @@
+"""Every numeric key of a run, by step."""
+
+import math
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from operator import lt
+
+from rlwatch_tui.store.series import Series
+
+_EVALUATION_PREFIXES = ("eval_", "eval/", "test_", "val-core/", "val-aux/", "val/test_score")
+# Counters that evaluation rows and training rows both carry.
+_SHARED_KEYS = frozenset({"epoch", "num_tokens", "num_input_tokens_seen"})
+
+
+def is_evaluation(key: str) -> bool:
+    return key.startswith(_EVALUATION_PREFIXES)
+
+
+class Store:
+    """Series by key. It notes the earliest step touched, so later stages redo only the rest."""
+
+    def __init__(self) -> None:
+        self.series: dict[str, Series] = {}
+        self.last_step: int | None = None
+        self._changed_from: float = math.inf
+
+    def __bool__(self) -> bool:
+        return self.last_step is not None
+
+    def add(self, step: int, row: Mapping[str, float]) -> None:
+        """Add a row. One that goes back to an earlier step replaces the run from there on."""
+        if not row:
+            return
+        if self.last_step is not None and step < self.last_step:
+            if all(is_evaluation(key) or key in _SHARED_KEYS for key in row):
+                # An evaluation that reports late says nothing about the steps since.
+                row = {key: value for key, value in row.items() if is_evaluation(key)}
+            else:
+                self.cut(step)
+        for key, value in row.items():
+            self._series(key).put(step, value)
+        self._touch(step, step)
+
+    def add_columns(self, steps: "array[int]", columns: "Mapping[str, array[float]]") -> None:
+        """Add many rows that share their keys; much faster than one by one."""
+        if not columns:
+            return
+        follows = self.last_step is None or steps[0] > self.last_step
+        if not (follows and all(map(lt, steps, steps[1:]))):
+            for index, step in enumerate(steps):
+                self.add(step, {key: values[index] for key, values in columns.items()})
+            return
+        for key, values in columns.items():
+            self._series(key).extend(steps, values)
+        self._touch(steps[0], steps[-1])
+
+    def cut(self, step: float) -> None:
+        """Forget everything from a step on."""
+        self.revise(step, {})
+
+    def revise(
+        self, from_step: float, columns: "Mapping[str, tuple[array[int], array[float]]]"
+    ) -> None:
+        """Replace everything from a step on. Only what really differs counts as changed."""
+        nothing = (array("q"), array("d"))
+        for key in [*self.series, *(key for key in columns if key not in self.series)]:
+            changed = self._series(key).revise(from_step, *columns.get(key, nothing))
+            if changed is not None:
+                self._changed_from = min(self._changed_from, changed)
+        self.series = {key: series for key, series in self.series.items() if series.size}
+        self.last_step = max((series.last_step for series in self.series.values()), default=None)
+
+    def replace(self, other: "Store") -> None:
+        """Take over another store's content."""
+        self.revise(-math.inf, {key: (s.steps, s.values) for key, s in other.series.items()})
+
+    def take_change(self) -> float:
+        """The earliest step touched since the last call; infinity if none was."""
+        changed, self._changed_from = self._changed_from, math.inf
+        return changed
+
+    def steps(self) -> Sequence[int]:
+        """Every step that holds a value."""
+        return sorted(set().union(*(series.steps for series in self.series.values())))
+
+    def rows(self) -> Iterable[tuple[int, dict[str, float]]]:
+        cursors = dict.fromkeys(self.series, 0)
+        for step in self.steps():
+            row = {}
+            for key, series in self.series.items():
+                index = cursors[key]
+                if index < series.size and series.steps[index] == step:
+                    row[key] = series.values[index]
+                    cursors[key] = index + 1
+            yield step, row
+
+    def _series(self, key: str) -> Series:
+        series = self.series.get(key)
+        if series is None:
+            series = self.series[key] = Series()
+        return series
+
+    def _touch(self, first_step: int, last_step: int) -> None:
+        self._changed_from = min(self._changed_from, first_step)
+        if self.last_step is None or last_step > self.last_step:
+            self.last_step = last_step

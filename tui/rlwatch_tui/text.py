@@ -1,0 +1,77 @@
+"""How numbers, durations and text from logs are written for people."""
+
+import math
+from collections.abc import Sequence
+
+
+def plain(text: str) -> str:
+    """Spell out whatever a terminal would act on, so that text from a log stays text."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def non_finite(value: float) -> str:
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """A value to about `digits` significant digits, in at most nine characters."""
+    if not math.isfinite(value):
+        return non_finite(value).replace("Infinity", "inf")
+    size = abs(value)
+    if size == 0:
+        return "0"
+    if 10 ** (digits - 1) <= size < 1e6:
+        return f"{value:.0f}"
+    if 1e-3 <= size < 1e6:
+        return f"{float(f'{value:.{digits}g}'):g}"
+    mantissa, exponent = f"{value:.{max(digits - 2, 1)}e}".split("e")
+    return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
+
+
+def distinct(first: float, second: float) -> tuple[str, str]:
+    """Two values with enough digits to show how they differ."""
+    gap, size = abs(first - second), max(abs(first), abs(second))
+    extra = math.ceil(math.log10(size / gap)) if 0 < gap < size < math.inf else 0
+    digits = min(max(2, extra + 1), 9)
+    return number(first, digits), number(second, digits)
+
+
+def percent(share: float) -> str:
+    """A share as a percentage that reads 0% or 100% only when it is exactly that."""
+    if not math.isfinite(share) or not 0 <= share <= 1:
+        return number(share)
+    rounded = round(share * 100)
+    if rounded == 100 and share < 1:
+        return f"{min(share * 100, 99.9):.1f}%"
+    if rounded == 0 and share > 0:
+        return f"{max(share * 100, 0.1):.1f}%"
+    return f"{rounded}%"
+
+
+def times(ratio: float) -> str:
+    if not math.isfinite(ratio) or ratio >= 1e6:
+        return "over a million times"
+    return f"{float(f'{ratio:.2g}'):,g}x"
+
+
+def duration(seconds: float) -> str:
+    """Coarse on purpose: a label that changes every second keeps a quiet pane busy."""
+    minutes = int(seconds // 60)
+    if minutes < 1:
+        return "<1m"
+    if minutes < 60:
+        return f"{minutes}m"
+    hours = minutes // 60
+    if hours < 24:
+        return f"{hours}h{minutes % 60:02}m"
+    return f"{hours // 24}d{hours % 24}h"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listing(items: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
