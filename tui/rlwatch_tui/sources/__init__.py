@@ -1,0 +1,1 @@
+"""Finding a run's files, following them, and reading each format into a store."""

@@ -1,0 +1,69 @@
+"""From records as logs hold them to rows of numbers in a store."""
+
+import math
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from rlwatch_tui.store.store import Store
+
+_MOST_STEPS = 2**53
+
+
+def as_number(value: object) -> float | None:
+    """A value as a float, also when it is written as text; None if it is no number."""
+    if isinstance(value, (int, float, str)):
+        try:
+            return float(value)
+        except (ValueError, OverflowError):
+            return None
+    return None
+
+
+def as_step(value: object) -> int | None:
+    step = as_number(value)
+    if step is None or not math.isfinite(step) or step != int(step):
+        return None
+    return int(step) if 0 <= step < _MOST_STEPS else None
+
+
+def numbers_in(record: Mapping[str, object]) -> dict[str, float]:
+    return {
+        key: number for key, value in record.items() if (number := as_number(value)) is not None
+    }
+
+
+def add_records(store: Store, records: Iterable[object]) -> int:
+    """Add the records that have a `step`. Returns how many had none."""
+    skipped = 0
+    for keys, group in groupby(records, key=_keys_of):
+        alike: list[Any] = list(group)
+        if "step" not in keys:
+            skipped += len(alike)
+        elif len(alike) < 4 or not _add_as_columns(store, keys, alike):
+            for record in alike:
+                step = as_step(record.pop("step"))
+                if step is None:
+                    skipped += 1
+                else:
+                    store.add(step, numbers_in(record))
+    return skipped
+
+
+def _keys_of(record: object) -> tuple[str, ...]:
+    return tuple(record) if isinstance(record, dict) else ()
+
+
+def _add_as_columns(store: Store, keys: Sequence[str], records: list[dict[str, Any]]) -> bool:
+    """The fast way, for records with the same keys and nothing but numbers."""
+    columns = dict(zip(keys, zip(*map(dict.values, records), strict=True), strict=True))
+    try:
+        steps = array("q", columns.pop("step"))
+        values = {key: array("d", column) for key, column in columns.items()}
+    except (TypeError, OverflowError):
+        return False
+    if min(steps) < 0 or max(steps) >= _MOST_STEPS:
+        return False
+    store.add_columns(steps, values)
+    return True

@@ -1,0 +1,145 @@
+"""Following `trainer_state.json` from one save to the next."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rlwatch_tui.sources.rows import add_records, as_step
+from rlwatch_tui.sources.source import BadInputError, Facts, Problem, Progress, Source, Stamp
+from rlwatch_tui.sources.state_json import Bookmark, StateFile
+from rlwatch_tui.store.store import Store
+
+
+class StateSource(Source):
+    """The history in the newest of a run's state files.
+
+    The newest is the one last written, not the one with the highest number: after a resume
+    from an earlier checkpoint, higher ones linger.
+    """
+
+    kind = "checkpoints"
+
+    def __init__(self, path: Path, candidates: Callable[[], Sequence[Path]]) -> None:
+        """`candidates` lists the run's state files in order of step."""
+        super().__init__(path)
+        self._candidates = candidates
+        self._bookmark = Bookmark()
+        self._seen: dict[Path, Stamp] = {}
+        self._whole = False
+        self.found_whole = False
+
+    def poll(self, progress: Progress) -> bool:
+        before = self.problem
+        stamps = self._stamps()
+        changed = [path for path, stamp in stamps.items() if self._seen.get(path) != stamp]
+        first_look = not self._seen
+        self._seen = stamps
+        if not changed:
+            if self.problem and self.problem.cut_short and self.problem.path not in stamps:
+                self.problem = None
+            return self.problem != before
+        held = stamps.get(self.path)
+        if held and self.path not in changed and self._whole:
+            changed = [path for path in changed if stamps[path].modified_ns >= held.modified_ns]
+        # Of files written in the same instant, the higher step goes first.
+        changed = sorted(changed, key=lambda path: stamps[path].modified_ns)[::-1]
+        problems = []
+        for path in changed:
+            problem = self._read(path, progress, only_if_continued=False)
+            if problem is None:
+                break
+            problems.append(problem)
+        if changed:
+            self.problem = problems[0] if problems else None
+        if first_look:
+            self._catch_up(list(stamps), progress)
+        return True
+
+    def _stamps(self) -> dict[Path, Stamp]:
+        stamps = {}
+        for path in self._candidates():
+            try:
+                stamps[path] = Stamp.of(path.stat())
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                self.problem = Problem.of(path, error)
+        return stamps
+
+    def _catch_up(self, paths: list[Path], progress: Progress) -> None:
+        """Copying a run scrambles its times; a higher save with the same history is not stale."""
+        if self.path in paths:
+            for path in paths[paths.index(self.path) + 1 :]:
+                self._read(path, progress, only_if_continued=True)
+
+    def _read(self, path: Path, progress: Progress, only_if_continued: bool) -> Problem | None:
+        try:
+            with path.open("rb") as file:
+                state = StateFile(file)
+                if state.has_history and state.resume(self._bookmark):
+                    self._continue(path, state, progress)
+                elif state.has_history and not only_if_continued:
+                    self._start_over(path, state, progress)
+        except (OSError, BadInputError) as error:
+            return Problem.of(path, error)
+        if state.complete:
+            self.found_whole = True
+            return None
+        if not self._seen[path].size:
+            return Problem(path, "the file is empty", cut_short=True)
+        where = "before its first row"
+        if path == self.path and self.store:
+            where = f"after step {self.store.last_step:,}"
+        elif state.has_history and self.store:
+            where = "in its history"
+        return Problem(path, f"the file is cut short {where}", cut_short=True)
+
+    def _continue(self, path: Path, state: StateFile, progress: Progress) -> None:
+        try:
+            _fill(self.store, state, progress)
+        finally:
+            # Rows before a cut or damage are kept.
+            if self.store and state.bookmark().length > self._bookmark.length:
+                self._adopt(path, state)
+        if state.complete:
+            self._adopt(path, state)
+
+    def _start_over(self, path: Path, state: StateFile, progress: Progress) -> None:
+        """Another history, as after a resume. Until it is whole, the one held stays."""
+        fresh = Store()
+        _fill(fresh, state, progress)
+        if state.complete and (self._whole or not self._extends(fresh)):
+            self.store.replace(fresh)
+            self._adopt(path, state)
+        elif state.complete:
+            self.facts = replace(_facts_in(state, self.facts), step=self.facts.step)
+
+    def _extends(self, other: Store) -> bool:
+        """Whether the rows held, from a file cut short, reach further than another's."""
+        return (self.store.last_step or 0) > (other.last_step or 0) and self.path in self._seen
+
+    def _adopt(self, path: Path, state: StateFile) -> None:
+        self.path, self._bookmark, self._whole = path, state.bookmark(), state.complete
+        self.written_at = self._seen[path].modified
+        # The fields after the history are lost in a cut, so those of the last save stand in.
+        self.facts = _facts_in(state, Facts() if state.complete else self.facts)
+        summary = self.store.series.get("train_runtime")
+        self.facts.finished = summary is not None and summary.last_step == self.store.last_step
+
+
+def _facts_in(state: StateFile, known: Facts) -> Facts:
+    def field(name: str) -> int | None:
+        return as_step(state.header.get(name)) or None
+
+    return Facts(
+        step=field("global_step"),
+        max_steps=field("max_steps") or known.max_steps,
+        save_steps=field("save_steps") or known.save_steps,
+        logging_steps=field("logging_steps") or known.logging_steps,
+    )
+
+
+def _fill(store: Store, state: StateFile, progress: Progress) -> None:
+    skipped = sum(add_records(store, records) for records in state.records(progress))
+    if skipped and not store:
+        raise BadInputError("JSON of another shape: its rows have no step")

@@ -1,0 +1,175 @@
+"""Parsing `trainer_state.json` piece by piece, from any row on.
+
+The file holds the whole history at every save. Parsing it in pieces keeps memory small and
+the screen responsive, yields the rows before a cut, and lets a later save be read from where
+the last one ended.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, BinaryIO, NamedTuple
+
+from rlwatch_tui.sources.source import BadInputError, Progress
+
+_PIECE_BYTES = 256 * 1024
+_MOST_ROW_BYTES = 16 * 1024 * 1024
+_ANCHOR_BYTES = 4096
+_BOM = b"\xef\xbb\xbf"
+
+_HISTORY_START = re.compile(rb'\A\s*\[|"log_history"\s*:\s*\[')
+# A web page's table view wraps each line in bars. No JSON string spans lines, so these are
+# never content.
+_TABLE_BAR = re.compile(rb"^\||\|(?=[ \t\r]*$)", re.MULTILINE)
+_BETWEEN_ROWS = re.compile(r"[\s,]*")
+# What may follow the place where the JSON parser gave up, if the text merely ends there.
+_UNFINISHED_TOKEN = re.compile(r'\s*(?:"(?:[^"\\]|\\.)*\\?|[\w.+-]*)\s*')
+_DECODER = json.JSONDecoder()
+
+
+class Bookmark(NamedTuple):
+    """How far a history was read, counted from its start: the header's length varies."""
+
+    length: int = 0
+    first_bytes: bytes = b""
+    last_bytes: bytes = b""
+
+
+class StateFile:
+    """One open state file, or a bare `log_history` array."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._size = os.fstat(file.fileno()).st_size
+        opening = file.read(_PIECE_BYTES)
+        if opening.startswith(_BOM):
+            opening = opening.replace(_BOM, b"\n" * len(_BOM), 1)
+        self._barred = opening.lstrip().startswith(b"|")
+        opening = self._unbarred(opening)
+        match = _HISTORY_START.search(opening)
+        self._head = opening[: match.end()] if match else b""
+        self._length = 0
+        self.has_history = match is not None
+        self.complete = False
+        self.header: dict[str, Any] = {}
+        if not match:
+            _reject_unless_unfinished(opening, whole=self._size <= _PIECE_BYTES)
+        elif self._head.strip() != b"[" and not self._read_header(b"}"):
+            raise BadInputError("JSON of another shape: log_history is not at the top level")
+
+    def resume(self, bookmark: Bookmark) -> bool:
+        """Skip the rows read before, if this history begins with the same ones."""
+        if self._bookmark(bookmark.length) != bookmark:
+            return False
+        self._length = bookmark.length
+        return True
+
+    def bookmark(self) -> Bookmark:
+        return self._bookmark(self._length)
+
+    def records(self, progress: Progress) -> Iterator[list[object]]:
+        """The rows not yet read, in batches. Afterwards `complete` tells if the file was whole."""
+        want = _PIECE_BYTES
+        while self.has_history:
+            raw = self._read(self._length, want)
+            piece = self._unbarred(raw)
+            records, used, closed = self._parse(piece, more_follows=len(raw) == want)
+            self._length += used
+            yield records
+            if closed:
+                tail = self._unbarred(self._read(self._length, _MOST_ROW_BYTES))
+                self.complete = self._read_header(tail.partition(b"]")[2])
+                return
+            if len(raw) < want and not used:
+                return
+            if not used and want >= _MOST_ROW_BYTES:
+                raise BadInputError(f"a row is longer than {_MOST_ROW_BYTES >> 20} MB")
+            want = _PIECE_BYTES if used else want * 4
+            progress(min((len(self._head) + self._length) / self._size, 1.0))
+
+    def _parse(self, piece: bytes, more_follows: bool) -> tuple[list[object], int, bool]:
+        """The whole rows in a piece, the bytes that they take, and if the history ends there."""
+        used = piece.rfind(b"}") + 1
+        if used and more_follows:
+            with suppress(ValueError, RecursionError):
+                return json.loads(b"[" + piece[:used].lstrip(b", \t\r\n") + b"]"), used, False
+        return self._parse_one_by_one(piece)
+
+    def _parse_one_by_one(self, piece: bytes) -> tuple[list[object], int, bool]:
+        text = piece.decode(errors="surrogateescape")
+        records: list[object] = []
+        end = 0
+        while True:
+            gap = _BETWEEN_ROWS.match(text, end)
+            start = gap.end() if gap else end
+            closed = text.startswith("]", start)
+            if closed:
+                break
+            try:
+                record, end = _DECODER.raw_decode(text, start)
+            except (ValueError, RecursionError) as error:
+                # Rows before the damage are handed over first; the next piece starts at it.
+                if not records and not _is_unfinished(error):
+                    raise self._damage(error) from None
+                break
+            records.append(record)
+        return records, len(text[:end].encode(errors="surrogateescape")), closed
+
+    def _read_header(self, tail: bytes) -> bool:
+        """Parse the fields around the history. Returns whether they are whole."""
+        text = (self._head + b"]" + tail).decode(errors="replace")
+        try:
+            document = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            if _is_unfinished(error):
+                return False
+            raise BadInputError(f"invalid JSON: {_reason(error)}") from None
+        self.header = document if isinstance(document, dict) else {}
+        return True
+
+    def _damage(self, error: Exception) -> BadInputError:
+        before = len(self._head) + self._length + getattr(error, "pos", 0)
+        return BadInputError(f"invalid JSON near byte {before:,}: {_reason(error)}")
+
+    def _bookmark(self, length: int) -> Bookmark:
+        anchor = min(length, _ANCHOR_BYTES)
+        return Bookmark(length, self._read(0, anchor), self._read(length - anchor, anchor))
+
+    def _read(self, offset: int, size: int) -> bytes:
+        self._file.seek(len(self._head) + offset)
+        return self._file.read(size)
+
+    def _unbarred(self, data: bytes) -> bytes:
+        # Blanked, not removed, so that offsets stay those of the file.
+        return _TABLE_BAR.sub(b" ", data) if self._barred else data
+
+
+def _is_unfinished(error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and bool(
+        _UNFINISHED_TOKEN.fullmatch(error.doc, error.pos) or error.msg.startswith("Invalid \\uXXXX")
+    )
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "nested too deeply"
+    return str(getattr(error, "msg", error)).removesuffix(" at").lower()
+
+
+def _reject_unless_unfinished(opening: bytes, whole: bool) -> None:
+    """Raise for a file with no history, unless it may be a state file cut in its header."""
+    if b"\0" in opening:
+        raise BadInputError("binary data, or text that is not UTF-8")
+    text = opening.decode(errors="replace").strip()
+    if text and not text.startswith("{"):
+        raise BadInputError("not JSON")
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if not _is_unfinished(error):
+            raise BadInputError(f"invalid JSON: {_reason(error)}") from None
+        if whole:
+            return
+    raise BadInputError("JSON of another shape: no log_history list")
