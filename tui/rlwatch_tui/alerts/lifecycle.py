@@ -1,0 +1,117 @@
+"""From one rule's findings to alerts: pending, firing, resolved."""
+
+import math
+from copy import copy, deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from rlwatch_tui.alerts.alert import Alert, Severity
+from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.alerts.rule import FINE, Finding, Rule
+from rlwatch_tui.store.history import History
+
+# Each return of an alert doubles the calm that it takes to resolve, up to this many times.
+_MOST_DOUBLINGS = 4
+
+
+@dataclass
+class _Episode:
+    current: Severity
+    # The latest finding and its step; the same for the highest severity reached.
+    latest: tuple[Finding[Any], int]
+    worst: tuple[Finding[Any], int]
+    raised: dict[Severity, int] = field(default_factory=dict)
+    calm_looks: int = 0
+    milder_looks: int = 0
+
+
+class Tracker:
+    """Feeds one rule its rows in order, and keeps its episodes."""
+
+    def __init__(self, rule: Rule[Any]) -> None:
+        self.rule = rule
+        self._next_row = 0
+        self._pending_looks = 0
+        self._episode: _Episode | None = None
+        self._resolved: tuple[Alert, ...] = ()
+
+    def advance(self, history: History, through_step: float) -> None:
+        rule = self.rule
+        role = rule.followed(history)
+        if role is None:
+            return
+        series = history.roles[role]
+        steps, values, stop = series.steps, series.values, series.count_through(through_step)
+        past, judge, row = Past(history), rule.judge, self._next_row
+        takes_any = rule.sees_non_finite or series.all_finite
+        while row < stop:
+            past.value = values[row]
+            if not (takes_any or math.isfinite(past.value)):
+                row += 1
+                continue
+            past.step, past.rows = steps[row], row + 1
+            look = judge(past)
+            if look is FINE:
+                self._pending_looks = 0
+                if self._episode:
+                    self._calm(self._episode, history, past.step)
+            elif isinstance(look, Finding):
+                self._trouble(look, past.step)
+            row += rule.stride
+        self._next_row = row
+
+    def alerts(self, history: History) -> tuple[Alert, ...]:
+        if self._episode is None:
+            return self._resolved
+        return (*self._resolved, self._alert(self._episode, history, resolved_step=None))
+
+    def _trouble(self, finding: Finding[Any], step: int) -> None:
+        episode, severity, seen = self._episode, finding.severity, (finding, step)
+        if episode is None:
+            self._pending_looks += 1
+            if self._pending_looks < self.rule.confirm_looks:
+                return
+            episode = self._episode = _Episode(severity, seen, seen, {severity: step})
+        episode.calm_looks = 0
+        episode.milder_looks = episode.milder_looks + 1 if severity < episode.current else 0
+        if severity > episode.current or episode.milder_looks >= self._looks_to_clear():
+            episode.current, episode.milder_looks = severity, 0
+            if severity > episode.worst[0].severity:
+                episode.raised[severity] = step
+        if severity >= episode.current:
+            episode.latest = seen
+        if severity >= episode.worst[0].severity:
+            episode.worst = seen
+        self.rule.firing = episode.current
+
+    def _calm(self, episode: _Episode, history: History, step: int) -> None:
+        episode.calm_looks += 1
+        if episode.calm_looks >= self._looks_to_clear():
+            self._resolved += (self._alert(episode, history, resolved_step=step),)
+            self._episode = self.rule.firing = None
+
+    def _looks_to_clear(self) -> int:
+        return self.rule.clear_looks << min(len(self._resolved), _MOST_DOUBLINGS)
+
+    def _alert(self, episode: _Episode, history: History, resolved_step: int | None) -> Alert:
+        firing = resolved_step is None
+        finding, step = episode.latest if firing else episode.worst
+        last, last_step = episode.latest
+        return Alert(
+            rule=self.rule.name,
+            raised=dict(episode.raised),
+            current=episode.current if firing else None,
+            onset_step=finding.onset,
+            last_step=last_step if last.ended is None else last.ended,
+            resolved_step=resolved_step,
+            wording=self.rule.explain(finding, Past(history, step)),
+            role=self.rule.followed(history),
+            momentary=last.ended is not None,
+        )
+
+    def copy(self) -> "Tracker":
+        twin = copy(self)
+        twin.rule = deepcopy(self.rule)
+        if self._episode:
+            twin._episode = replace(self._episode, raised=dict(self._episode.raised))
+        return twin

@@ -1,0 +1,64 @@
+"""What a rule is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum
+from typing import ClassVar, Generic, TypeVar
+
+from rlwatch_tui.alerts.alert import Severity, Wording
+from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.store.history import History
+from rlwatch_tui.store.roles import Role
+
+Evidence = TypeVar("Evidence")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding(Generic[Evidence]):
+    severity: Severity
+    onset: int
+    evidence: Evidence
+    # For trouble that is already over, like a spike: the step at which it last showed.
+    ended: int | None = None
+
+
+class Clear(Enum):
+    """What a look can show, short of trouble."""
+
+    FINE = "fine"
+    # Neither trouble nor recovery, as when a row holds no evidence either way.
+    UNSURE = "unsure"
+
+
+FINE, UNSURE = Clear.FINE, Clear.UNSURE
+
+
+class Rule(ABC, Generic[Evidence]):
+    """Looks at each row of one metric in turn. Subclasses are dataclasses of thresholds."""
+
+    name: ClassVar[str]
+    # The rule follows the first of these that the run logs, and also needs all of `needs`.
+    follows: ClassVar[tuple[Role, ...]]
+    needs: ClassVar[tuple[Role, ...]] = ()
+    sees_non_finite: ClassVar[bool] = False
+    # Looks in a row that must find trouble before the alert fires, and none before it resolves.
+    confirm_looks: ClassVar[int] = 1
+    clear_looks: ClassVar[int] = 10
+
+    # Rows from this look to the next. Rules about slow changes raise it as the run grows.
+    stride = 1
+    # Set by the lifecycle, so that a rule can hold on more easily than it fires.
+    firing: Severity | None = None
+
+    @abstractmethod
+    def judge(self, past: Past) -> Finding[Evidence] | Clear: ...
+
+    @abstractmethod
+    def explain(self, finding: Finding[Evidence], past: Past) -> Wording:
+        """Put a finding into words. `past` ends at the row that gave it."""
+
+    def followed(self, history: History) -> Role | None:
+        """The role to follow in this run; None if the check is unavailable."""
+        if not all(role in history.roles for role in self.needs):
+            return None
+        return next((role for role in self.follows if role in history.roles), None)

@@ -1,0 +1,75 @@
+"""A run as it stood at one moment. Frozen, so the screens and commands can use it freely."""
+
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.verdict import NO_DATA, Health, Verdict
+from rlwatch_tui.sources.checkpoints import Checkpoint
+from rlwatch_tui.sources.source import Problem
+from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.series import SeriesView
+
+
+class State(Enum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    FINISHED = "finished"
+    STALLED = "stalled"
+    STOPPED = "stopped"
+    CRASHED = "crashed"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    label: str
+    series: SeriesView
+    role: Role | None = None
+    # The name of the reward function whose mean this is.
+    part: str | None = None
+    # It was logged regularly, and no longer is.
+    stopped: bool = False
+
+    @property
+    def is_share(self) -> bool:
+        return self.role is not None and self.role.is_share
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    path: Path
+    state: State = State.WAITING
+    verdict: Verdict = NO_DATA
+    step: int | None = None
+    max_steps: int | None = None
+    # Every logged key, those that matter most to an RL run first.
+    metrics: tuple[Metric, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+    # Each rule that could not run, and the roles that it lacks.
+    unavailable: tuple[tuple[str, tuple[Role, ...]], ...] = ()
+    checkpoints: tuple[Checkpoint, ...] = ()
+    last_good_checkpoint: Path | None = None
+    written_at: float | None = None
+    seconds_per_step: float | None = None
+    # Set when data comes only with saves.
+    next_save_step: int | None = None
+    problems: tuple[Problem, ...] = ()
+    # The share done, while a long read is under way.
+    loading: float | None = None
+
+    @property
+    def health(self) -> Health:
+        return self.verdict.health
+
+    @property
+    def seconds_left(self) -> float | None:
+        if self.state is State.RUNNING and self.seconds_per_step and self.max_steps:
+            return max(self.max_steps - (self.step or 0), 0) * self.seconds_per_step
+        return None
+
+    def metric(self, role: Role) -> Metric | None:
+        return next((metric for metric in self.metrics if metric.role is role), None)
