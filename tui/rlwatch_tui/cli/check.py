@@ -1,0 +1,30 @@
+"""`rlwatch check`: one report, and an exit code for scripts."""
+
+import json
+import shutil
+import time
+from argparse import Namespace
+
+from rlwatch_tui.cli.reading import complain, exit_code, read_once, say
+from rlwatch_tui.cli.report import write_report
+from rlwatch_tui.schema import SCHEMA, run_as_json
+
+_WIDEST = 100
+
+
+def run(options: Namespace) -> int:
+    reading = read_once(options.paths)
+    if options.json:
+        errors = [{"path": str(error.path), "message": error.cause} for error in reading.errors]
+        runs = [run_as_json(snapshot) for snapshot in reading.snapshots]
+        print(json.dumps({"schema": SCHEMA, "errors": errors, "runs": runs}, indent=2))
+    elif reading.runs:
+        width = min(shutil.get_terminal_size().columns, _WIDEST)
+        reports = (
+            write_report(each, time.time(), width, told=reading.errors)
+            for each in reading.snapshots
+        )
+        say("\n\n".join(reports), options)
+    for error in reading.errors:
+        complain(error)
+    return exit_code(reading.snapshots, reading.errors, options.fail_on)

@@ -1,0 +1,61 @@
+"""The text of `rlwatch check`."""
+
+import textwrap
+from collections.abc import Collection, Iterator
+
+from rlwatch_tui import phrases
+from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.sources.source import Problem
+from rlwatch_tui.text import count, listing, plain
+
+_LABEL_WIDTH = 10
+_MOST_ALERTS = 6
+_MOST_METRICS = 7
+
+
+def write_report(run: Snapshot, now: float, width: int, told: Collection[Problem] = ()) -> str:
+    """`told` are problems reported elsewhere, which are not repeated."""
+    header = " · ".join(filter(None, (run.name, phrases.progress(run), *phrases.status(run, now))))
+    lines = textwrap.wrap(header, width, subsequent_indent="  ")
+    for label, paragraphs in _sections(run, told):
+        if paragraphs and label in (run.health.name, "Alerts", "Latest"):
+            lines.append("")
+        for index, paragraph in enumerate(paragraphs):
+            lines += textwrap.wrap(
+                paragraph,
+                max(width, 40),
+                initial_indent=("" if index else label).ljust(_LABEL_WIDTH),
+                subsequent_indent=" " * (_LABEL_WIDTH + 2 * (len(paragraphs) > 1)),
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+    return "\n".join(lines)
+
+
+def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, list[str]]]:
+    yield run.health.name, [run.verdict.summary]
+    if run.last_good_checkpoint:
+        yield "Go back", [plain(str(run.last_good_checkpoint))]
+    yield "Do", list(run.verdict.advice)
+    yield "Alerts", _alert_table(run)
+    main = [metric for metric in run.metrics if metric.role] or run.metrics
+    latest = (f"{m.label} {phrases.latest(m)}" for m in main[:_MOST_METRICS])
+    yield "Latest", [", ".join(latest)] if main else []
+    if run.unavailable and run.metrics:
+        missing = dict.fromkeys(role.label for _, roles in run.unavailable for role in roles)
+        names = ", ".join(name for name, _ in run.unavailable)
+        yield "Unchecked", [f"{names}: the log has no {listing(list(missing), 'or')}."]
+    yield "Notice", [plain(str(problem)) for problem in run.problems if problem not in told]
+
+
+def _alert_table(run: Snapshot) -> list[str]:
+    alerts = sorted(run.alerts, key=lambda alert: alert.urgency)
+    cells = [(phrases.severity(a), a.rule, phrases.span(a)) for a in alerts[:_MOST_ALERTS]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    rows = [
+        "  ".join((*map(str.ljust, row, widths), alert.wording.brief))
+        for row, alert in zip(cells, alerts, strict=False)
+    ]
+    if len(alerts) > len(rows):
+        rows.append(f"and {count(len(alerts) - len(rows), 'other')}; --json lists all")
+    return rows

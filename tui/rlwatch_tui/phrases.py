@@ -1,0 +1,53 @@
+"""Short phrases about a run that the screens and the commands share."""
+
+from rlwatch_tui.alerts.alert import Alert, Severity
+from rlwatch_tui.snapshot import Metric, Snapshot, State
+from rlwatch_tui.text import duration, number, percent
+
+
+def progress(run: Snapshot) -> str:
+    if run.step is None:
+        return ""
+    return f"step {run.step:,}" + (f" / {run.max_steps:,}" if run.max_steps else "")
+
+
+def share_done(run: Snapshot) -> float | None:
+    return min(run.step / run.max_steps, 1.0) if run.step is not None and run.max_steps else None
+
+
+def status(run: Snapshot, now: float) -> list[str]:
+    """The run's state and how fresh the data is, the most important first."""
+    facts = []
+    if run.state not in (State.RUNNING, State.UNKNOWN):
+        facts.append(run.state.value)
+    if run.written_at is not None:
+        facts.append(f"data {duration(now - run.written_at)} old")
+    if run.next_save_step is not None:
+        facts.append(f"next save {run.next_save_step:,}")
+    if run.seconds_left is not None:
+        facts.append(f"eta {duration(run.seconds_left)}")
+    return facts
+
+
+def severity(alert: Alert) -> str:
+    """Capitals mean that it needs attention now."""
+    if alert.current and alert.current > Severity.INFO:
+        return alert.current.name
+    return alert.severity.word
+
+
+def span(alert: Alert) -> str:
+    # A spike is over at once, although its alert stays on for a while.
+    if alert.current and not alert.momentary:
+        return f"{alert.onset_step:,} → now"
+    if alert.momentary and alert.last_step == alert.onset_step:
+        return f"{alert.onset_step:,}"
+    return f"{alert.onset_step:,}–{alert.last_step:,}"
+
+
+def value(metric: Metric, amount: float) -> str:
+    return percent(amount) if metric.is_share else number(amount)
+
+
+def latest(metric: Metric) -> str:
+    return "no data" if metric.stopped else value(metric, metric.series.last_value)

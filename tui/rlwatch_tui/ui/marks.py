@@ -1,0 +1,28 @@
+"""How a run's alerts and checkpoints show on its charts."""
+
+from rlwatch_tui.alerts.alert import Severity
+from rlwatch_tui.snapshot import Metric, Snapshot
+from rlwatch_tui.ui.plot.step_axis import Mark
+
+# More checkpoints than this would crowd out the step labels.
+_MOST_CHECKPOINTS = 10
+
+
+def line_style(run: Snapshot, metric: Metric) -> str:
+    firing = [a.current for a in run.alerts if a.current and a.role and a.role is metric.role]
+    worst = max(firing, default=Severity.INFO)
+    return worst.word if worst > Severity.INFO else "line"
+
+
+def marks_for(run: Snapshot, metric: Metric) -> tuple[Mark, ...]:
+    """Checkpoints, the metric's own alerts, and on every chart the onset of the verdict's cause."""
+    saved = [each.step for each in run.checkpoints if each.saved_at]
+    marks = [Mark(step, "┴", "accent") for step in saved[-_MOST_CHECKPOINTS:]]
+    cause = run.verdict.cause
+    if cause and cause.role is not metric.role:
+        marks.append(Mark(cause.onset_step, "▲", cause.severity.word))
+    for alert in sorted(run.alerts, key=lambda alert: alert.severity):
+        if alert.role and alert.role is metric.role:
+            through = None if alert.momentary else alert.last_step
+            marks.append(Mark(alert.onset_step, "▲", alert.severity.word, through))
+    return tuple(marks)

@@ -1,0 +1,1 @@
+"""Turning a series into lines of text."""

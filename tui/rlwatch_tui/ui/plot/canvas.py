@@ -1,0 +1,49 @@
+"""The one place that calls plotext: dots in, styled lines of braille out."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from plotext._figure import _figure_class
+
+from rlwatch_tui.ui.lines import Line
+
+DOTS_ACROSS, DOTS_DOWN = 2, 4
+_COLOURED = re.compile(r"(?:\x1b\[38;5;(\d+)m)?(.+)")
+_RESET = "\x1b[0m"
+
+
+class Layer(NamedTuple):
+    """Points in dots from the bottom left. A later layer replaces the cells that it touches."""
+
+    style: str
+    points: Sequence[tuple[int, int]]
+    joined: bool = True
+    filled: bool = False
+
+
+def paint(layers: Sequence[Layer], width: int, height: int) -> list[Line]:
+    layers = [layer for layer in layers if layer.points]
+    if not layers or width < 1 or height < 1:
+        return [[(" " * width, "")] for _ in range(height)]
+    # plotext's public functions share one figure, and clip it to the terminal's size.
+    figure = _figure_class()
+    figure._limit_size(False, False)
+    figure.plot_size(width, height)
+    figure.theme("clear")
+    figure.frame(False)
+    figure.xticks([])
+    figure.yticks([])
+    figure.xlim(0, width * DOTS_ACROSS - 1)
+    figure.ylim(0, height * DOTS_DOWN - 1)
+    # Colour numbers only tell the layers apart; the stylesheet holds the real colours.
+    for colour, layer in enumerate(layers, start=1):
+        xs, ys = zip(*layer.points, strict=True)
+        draw = figure.plot if layer.joined else figure.scatter
+        draw(list(xs), list(ys), marker="braille", color=colour, fillx=layer.filled)
+    return [_spans(row, layers) for row in figure.build().split("\n")[:height]]
+
+
+def _spans(row: str, layers: Sequence[Layer]) -> Line:
+    runs = (_COLOURED.fullmatch(run) for run in row.split(_RESET))
+    return [(run[2], layers[int(run[1]) - 1].style if run[1] else "") for run in runs if run]

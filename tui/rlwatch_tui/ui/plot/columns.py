@@ -1,0 +1,81 @@
+"""A series reduced to one entry for each column of dots, with no spike thinned away."""
+
+import math
+from bisect import bisect_left
+from typing import NamedTuple
+
+from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.store.windows import median
+from rlwatch_tui.ui.plot.scale import SHARE, Scale
+
+_SPIKY_ROLES = (Role.KL, Role.GRAD_NORM)
+# A peak this many times the typical value would flatten the rest on a linear axis.
+_LOG_RATIO = 15
+# A log axis goes no further than this below the typical value.
+_LOG_DEPTH = 100
+
+
+class Steps(NamedTuple):
+    first: int
+    last: int
+
+    def column(self, step: float, columns: int) -> int:
+        return round((step - self.first) / max(self.last - self.first, 1) * (columns - 1))
+
+
+class Column(NamedTuple):
+    x: int
+    low: float
+    mean: float
+    high: float
+    rows: int
+
+
+class Reduced(NamedTuple):
+    columns: list[Column]
+    # Columns that hold a NaN or an infinity.
+    broken: list[int]
+
+
+def reduce(series: SeriesView, steps: Steps, width: int) -> Reduced:
+    reduced = Reduced([], [])
+    start, end = series.count_before(steps.first), series.count_through(steps.last)
+    steps_a_column = max(steps.last - steps.first, 1) / max(width - 1, 1)
+    while start < end:
+        x = steps.column(series.steps[start], width)
+        stop = bisect_left(series.steps, steps.first + (x + 0.5) * steps_a_column, start + 1, end)
+        values = series.rows(start, stop).values
+        if len(values) < stop - start:
+            reduced.broken.append(x)
+        if values:
+            low, high, mean = min(values), max(values), sum(values) / len(values)
+            reduced.columns.append(Column(x, low, min(max(mean, low), high), high, len(values)))
+        start = stop
+    return reduced
+
+
+def is_spiky(metric: Metric) -> bool:
+    return metric.role in _SPIKY_ROLES
+
+
+def scale_for(metric: Metric, columns: list[Column]) -> Scale:
+    low = min((column.low for column in columns), default=0.0)
+    high = max((column.high for column in columns), default=0.0)
+    if metric.is_share and low >= 0 and high <= 1:
+        return SHARE
+    positive = [column.mean for column in columns if column.mean > 0]
+    if is_spiky(metric) and positive:
+        typical = median(positive)
+        if high > _LOG_RATIO * typical and low > -typical:
+            return Scale.logarithmic(max(low, typical / _LOG_DEPTH), high)
+    return Scale.linear(low, high)
+
+
+def smoothed(columns: list[Column], scale: Scale) -> list[float]:
+    """Positions on the scale, averaged over a few neighbours; a median on a log scale."""
+    positions = [scale.position(column.mean) for column in columns]
+    reach = min(math.isqrt(len(columns)) // 3, 3)
+    near = (positions[max(i - reach, 0) : i + reach + 1] for i in range(len(positions)))
+    return [median(values) if scale.log else sum(values) / len(values) for values in near]

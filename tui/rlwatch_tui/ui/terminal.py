@@ -1,0 +1,49 @@
+"""Running the screens on a real terminal, and leaving it as it was found."""
+
+import os
+import select
+import signal
+import sys
+import threading
+from collections.abc import Callable
+
+from rlwatch_tui.monitor import Monitor
+from rlwatch_tui.ui.app import WatchApp
+
+# A terminal that nobody reads blocks an orderly exit for ever.
+_PATIENCE_SECONDS = 3
+
+
+def show_screens(monitor: Monitor, ascii_only: bool, clean_up: Callable[[], None]) -> int:
+    """`clean_up` runs if the process has to end without unwinding."""
+    app = WatchApp(monitor, ascii_only)
+    leaving = threading.Lock()
+    signalled = 0
+
+    def abandon(number: int) -> None:
+        with leaving:
+            try:
+                clean_up()
+            finally:
+                os._exit(128 + number)
+
+    def leave(number: int, _: object) -> None:
+        nonlocal signalled
+        signalled = number
+        timer = threading.Timer(_PATIENCE_SECONDS, abandon, [number])
+        timer.daemon = True
+        timer.start()
+        app.request_exit()
+
+    def wait_for_hang_up(terminal: int) -> None:
+        # With SIGHUP ignored, textual would spin on the dead terminal.
+        poller = select.poll()
+        poller.register(terminal, select.POLLHUP)
+        if any(event & (select.POLLHUP | select.POLLERR) for _, event in poller.poll()):
+            abandon(signal.SIGHUP)
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, leave)
+    threading.Thread(target=wait_for_hang_up, args=[sys.stdin.fileno()], daemon=True).start()
+    app.run()
+    return 128 + signalled if signalled else app.return_code or 0

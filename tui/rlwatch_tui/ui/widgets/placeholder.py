@@ -1,0 +1,57 @@
+"""What the screen says while there is nothing to chart."""
+
+from dataclasses import dataclass
+
+from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.text import plain
+from rlwatch_tui.ui.lines import Line, width_of, wrap
+from rlwatch_tui.ui.widgets.panel import Panel
+from rlwatch_tui.ui.widgets.run_header import progress_bar
+
+_WIDEST = 68
+
+
+@dataclass(frozen=True)
+class Situation:
+    title: str
+    details: tuple[str, ...] = ()
+    style: str = "strong"
+    progress: float | None = None
+
+    @classmethod
+    def of(cls, run: Snapshot) -> "Situation":
+        path = plain(str(run.path))
+        if run.loading is not None:
+            return cls("Reading", (path,), progress=run.loading)
+        problem = run.problems[0] if run.problems else None
+        if problem and problem.missing:
+            return cls("Waiting for the run", (f"{path}: no such file or folder yet.",))
+        if problem:
+            details = (plain(str(problem)), "It will be read again when it changes.")
+            if problem.cut_short:
+                return cls("Waiting for the first rows", details)
+            return cls("Cannot read this", details, "warning")
+        if run.written_at is not None:
+            return cls("Waiting for the first rows", (run.verdict.summary,))
+        return cls(
+            "Waiting for the first save",
+            (
+                f"There is no trainer_state.json in {path} yet.",
+                "The trainer writes one with each checkpoint, every save_steps steps.",
+            ),
+        )
+
+
+class Placeholder(Panel[Situation]):
+    def draw(self, value: Situation, width: int, height: int) -> list[Line]:
+        room = min(width - 2, _WIDEST)
+        lines: list[Line] = [[(text, value.style)] for text in wrap(value.title, room)]
+        details = [text for detail in value.details for text in wrap(detail, room)]
+        if len(details) + 2 < height:
+            lines.append([])
+        lines += [[(text, "")] for text in details]
+        if value.progress is not None:
+            label = f" {value.progress:4.0%}"
+            lines.append([*progress_bar(value.progress, room // 2), (label, "dim")])
+        centred = [[(" " * ((width - width_of(line)) // 2), ""), *line] for line in lines]
+        return [[]] * ((height - len(lines)) // 2) + centred

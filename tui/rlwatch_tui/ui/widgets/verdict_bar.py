@@ -1,0 +1,50 @@
+"""The verdict, with as much of the advice as there is room for."""
+
+from dataclasses import dataclass
+
+from rlwatch_tui.alerts.verdict import Health
+from rlwatch_tui.ui.lines import GAP, Line, wrap
+from rlwatch_tui.ui.widgets.panel import Panel
+
+_HANGING_FROM = 64
+
+
+@dataclass(frozen=True)
+class Statement:
+    health: Health
+    summary: str
+    advice: tuple[str, ...]
+    notices: tuple[str, ...]
+    most_lines: int
+
+
+class VerdictBar(Panel[Statement]):
+    fits_content = True
+
+    def draw(self, value: Statement, width: int, height: int) -> list[Line]:
+        badge = f" {value.health.name} "
+        indent = len(badge) + 1 if width >= _HANGING_FROM else 0
+        room = width - indent - 2
+        notices = [line for notice in value.notices[:2] for line in wrap(notice, room - 2, 2)]
+        notices = notices[: value.most_lines // 2]
+        most = value.most_lines - len(notices)
+        style = "strong" if value.health > Health.OK else ""
+        # In a narrow pane the text runs on under the badge, which a stand-in word makes room for.
+        stand_in = "" if indent else "_" * len(badge) + " "
+        texts = wrap(stand_in + value.summary, room, most)
+        lines: list[Line] = [[(" " * (indent + 1), ""), (text, style)] for text in texts]
+        opening = texts[0][len(stand_in) :] if texts else ""
+        lines[:1] = [[GAP, (badge, f"badge-{value.health.word}"), GAP, (opening, style)]]
+        for suggestion in value.advice:
+            wrapped = wrap(suggestion, room - 2)
+            if len(lines) + len(wrapped) > most:
+                break
+            lines += _marked("→", wrapped, indent, "accent", "")
+        return lines + _marked("!", notices, indent, "warning", "warning")
+
+
+def _marked(mark: str, texts: list[str], indent: int, mark_style: str, style: str) -> list[Line]:
+    return [
+        [(" " * (indent + 1), ""), (" " if index else mark, mark_style), GAP, (text, style)]
+        for index, text in enumerate(texts)
+    ]
