@@ -1,0 +1,62 @@
+"""Makes `screenshots/` from the real program in a real tmux: `python -m tests.screenshots`."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support.picture import DARK, LIGHT, to_png
+from tests.support.recorded import NAMES, unpack
+from tests.support.tmux import RLWATCH, Pane
+
+FOLDER = Path(__file__).parent.parent / "screenshots"
+
+
+class Shot(NamedTuple):
+    name: str
+    arguments: str
+    size: tuple[int, int] = (80, 24)
+    keys: str = ""
+    ready: str = "step"
+    theme: object = DARK
+
+
+SHOTS = (
+    Shot("overview", "demo", (100, 27), ready="step 23"),
+    Shot("overview-80x24", "reward-dies"),
+    Shot("overview-160x48", "kl-blowup", (160, 48)),
+    Shot("overview-80x8", "reward-dies", (80, 8)),
+    Shot("overview-40x20", "reward-dies", (40, 20)),
+    Shot("overview-light", "healthy", theme=LIGHT),
+    Shot("overview-ascii", "nan --ascii"),
+    Shot("help", "healthy", keys="?"),
+)
+
+
+def settled(pane):
+    before, now = None, pane.text(colours=True)
+    for _ in range(10):
+        if now == before:
+            break
+        time.sleep(0.15)
+        before, now = now, pane.text(colours=True)
+    return now
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = Path(scratch, "sweep")
+        for name in NAMES:
+            unpack(name, runs)
+        for shot in SHOTS:
+            with Pane([RLWATCH, *shot.arguments.split()], shot.size, cwd=runs) as pane:
+                pane.wait_for(shot.ready, seconds=60)
+                for key in shot.keys.split():
+                    pane.press(key)
+                    time.sleep(0.4)
+                png = to_png(settled(pane), shot.size, shot.theme)
+            (FOLDER / f"{shot.name}.png").write_bytes(png)
+
+
+if __name__ == "__main__":
+    main()
