@@ -1,0 +1,97 @@
+"""Per-step data for rlwatch, for those who can add a line: `trainer.add_callback(LiveLog())`.
+
+This file needs only transformers, so it can be copied beside a training script.
+"""
+
+import json
+import logging
+import math
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from transformers import TrainerCallback
+
+__all__ = ["LiveLog"]
+
+_FORMAT = 1
+_FILE_NAME = "rlwatch.jsonl"
+_SETTINGS = (
+    *("logging_steps", "save_strategy", "save_steps", "save_total_limit"),
+    *("eval_strategy", "eval_steps"),
+)
+
+
+class LiveLog(TrainerCallback):  # type: ignore[misc]
+    """Appends each logged row, with its time, to `rlwatch.jsonl` in the output folder.
+
+    Only the main process writes. No error reaches the trainer: the first one is logged, and
+    writing is tried again with each row.
+    """
+
+    def __init__(self) -> None:
+        self._file: int | None = None
+        self._torn = False
+        self._warned = False
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._close()
+        self._append(args, state, "start")
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        self._append(args, state, None, logs)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._append(args, state, "end")
+        self._close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A descriptor means nothing in the process that a launcher sends the trainer to.
+        return {**self.__dict__, "_file": None}
+
+    def _append(self, args: Any, state: Any, event: str | None, logs: Any = None) -> None:
+        try:
+            if not state.is_world_process_zero:
+                return
+            record: dict[str, Any] = {"step": state.global_step, "time": time.time()}
+            if event:
+                record = {"rlwatch": _FORMAT, "event": event, **record}
+            else:
+                record["metrics"] = _numbers(logs or {})
+            if event == "start":
+                settings = {name: getattr(args, name, None) for name in _SETTINGS}
+                record["settings"] = {"max_steps": state.max_steps, **settings}
+            self._write(args.output_dir, json.dumps(record, default=str) + "\n")
+        except Exception as error:
+            self._close()
+            if not self._warned:
+                self._warned = True
+                logging.getLogger(__name__).warning("%s is not written: %r", _FILE_NAME, error)
+
+    def _write(self, folder: str, line: str) -> None:
+        if self._file is None:
+            os.makedirs(folder, exist_ok=True)
+            flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+            self._file = os.open(os.path.join(folder, _FILE_NAME), flags, 0o666)
+            size = os.fstat(self._file).st_size
+            self._torn = size > 0 and os.pread(self._file, 1, size - 1) != b"\n"
+        # After a kill or a full disk, a torn line must not swallow the next one.
+        data = ("\n" * self._torn + line).encode()
+        self._torn = os.write(self._file, data) < len(data)
+
+    def _close(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):
+                os.close(self._file)
+            self._file = None
+
+
+def _numbers(logs: dict[Any, Any]) -> dict[str, Any]:
+    numbers = {}
+    for key, value in logs.items():
+        with suppress(Exception):
+            number = float(value)
+            # Strict JSON has no NaN or infinity, so those go as text.
+            numbers[str(key)] = number if math.isfinite(number) else json.dumps(number)
+    return numbers
