@@ -1,8 +1,18 @@
 """Short phrases about a run that the screens and the commands share."""
 
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.snapshot import Metric, Snapshot, State
-from rlwatch_tui.text import duration, number, percent
+from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.snapshot import Metric, Snapshot
+from rlwatch_tui.text import duration, number, percent, seconds
+
+PER_STEP_WAYS = 'report_to="tensorboard", --log FILE, or the LiveLog callback'
+
+
+def freshness_hint(run: Snapshot) -> str | None:
+    """How to get data sooner, for a run that gives it only with each save."""
+    if run.sources != ("checkpoint",) or run.state is not State.RUNNING:
+        return None
+    return f"Checkpoints only. For every step: {PER_STEP_WAYS}."
 
 
 def progress(run: Snapshot) -> str:
@@ -21,11 +31,13 @@ def status(run: Snapshot, now: float) -> list[str]:
     if run.state not in (State.RUNNING, State.UNKNOWN):
         facts.append(run.state.value)
     if run.written_at is not None:
-        facts.append(f"data {duration(now - run.written_at)} old")
+        facts.append(f"{next(iter(run.sources), 'data')} {duration(now - run.written_at)} old")
     if run.next_save_step is not None:
         facts.append(f"next save {run.next_save_step:,}")
     if run.seconds_left is not None:
         facts.append(f"eta {duration(run.seconds_left)}")
+    if run.seconds_per_step and run.state is State.RUNNING:
+        facts.append(f"{seconds(run.seconds_per_step)}/step")
     return facts
 
 

@@ -33,5 +33,8 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "last_good_checkpoint": str(run.last_good_checkpoint) if run.last_good_checkpoint else None,
         "alerts": [alert_as_json(alert) for alert in run.alerts],
         "unavailable": [name for name, _ in run.unavailable],
+        "trainer": run.trainer,
+        "sources": list(run.sources),
+        "roles": {metric.role.value: metric.key for metric in run.metrics if metric.role},
         "notices": [str(problem) for problem in run.problems],
     }

@@ -1,10 +1,11 @@
 """A run as it stood at one moment. Frozen, so the screens and commands can use it freely."""
 
 from dataclasses import dataclass
-from enum import Enum
 from pathlib import Path
+from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import NO_DATA, Health, Verdict
 from rlwatch_tui.sources.checkpoints import Checkpoint
 from rlwatch_tui.sources.source import Problem
@@ -12,14 +13,11 @@ from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
 
 
-class State(Enum):
-    WAITING = "waiting"
-    RUNNING = "running"
-    FINISHED = "finished"
-    STALLED = "stalled"
-    STOPPED = "stopped"
-    CRASHED = "crashed"
-    UNKNOWN = "unknown"
+class Unchecked(NamedTuple):
+    """A check that could not run, and what it needs."""
+
+    rule: str
+    needs: str
 
 
 @dataclass(frozen=True)
@@ -49,10 +47,12 @@ class Snapshot:
     # Every logged key, those that matter most to an RL run first.
     metrics: tuple[Metric, ...] = ()
     alerts: tuple[Alert, ...] = ()
-    # Each rule that could not run, and the roles that it lacks.
-    unavailable: tuple[tuple[str, tuple[Role, ...]], ...] = ()
+    unavailable: tuple[Unchecked, ...] = ()
     checkpoints: tuple[Checkpoint, ...] = ()
     last_good_checkpoint: Path | None = None
+    trainer: str = ""
+    # The kinds of log in use, the most up to date first.
+    sources: tuple[str, ...] = ()
     written_at: float | None = None
     seconds_per_step: float | None = None
     # Set when data comes only with saves.

@@ -69,6 +69,11 @@ def duration(seconds: float) -> str:
     return f"{hours // 24}d{hours % 24}h"
 
 
+def seconds(amount: float) -> str:
+    """A short time, to two digits."""
+    return f"{number(float(f'{amount:.2g}'))}s" if amount < 120 else duration(amount)
+
+
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 

@@ -42,6 +42,8 @@ class Tracker:
             return
         series = history.roles[role]
         steps, values, stop = series.steps, series.values, series.count_through(through_step)
+        if stop and not self._next_row:
+            rule.prepare(history.trainer)
         past, judge, row = Past(history), rule.judge, self._next_row
         takes_any = rule.sees_non_finite or series.all_finite
         while row < stop:

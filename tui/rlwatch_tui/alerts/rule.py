@@ -9,6 +9,7 @@ from rlwatch_tui.alerts.alert import Severity, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 
 Evidence = TypeVar("Evidence")
 
@@ -56,6 +57,15 @@ class Rule(ABC, Generic[Evidence]):
     @abstractmethod
     def explain(self, finding: Finding[Evidence], past: Past) -> Wording:
         """Put a finding into words. `past` ends at the row that gave it."""
+
+    def prepare(self, trainer: Trainer) -> None:
+        """Called once before the first look, for thresholds that depend on the trainer."""
+
+    def lacks(self, history: History) -> str:
+        """What the run would have to log for this check to run."""
+        wanted = [*(() if any(r in history.roles for r in self.follows) else self.follows[:1])]
+        wanted += [role for role in self.needs if role not in history.roles]
+        return " and ".join(role.label for role in wanted)
 
     def followed(self, history: History) -> Role | None:
         """The role to follow in this run; None if the check is unavailable."""

@@ -19,14 +19,17 @@ _PATH_HELP = "a trainer's output folder or a log file (default: the current fold
 def parse(argv: Sequence[str]) -> Namespace:
     words = list(argv)
     command = _take_command(words)
-    options = _parser(command).parse_intermixed_args(words)
+    parser = _parser(command)
+    options = parser.parse_intermixed_args(words)
+    if options.log and len(options.paths) > 1:
+        parser.error("--log goes with one run only")
     options.command = command
     return options
 
 
 def _take_command(words: list[str]) -> str:
     """The first word that is not an option or an option's value, if it names a command."""
-    takes_value = {"--format", "--fail-on"}
+    takes_value = {"--format", "--fail-on", "--log"}
     for index, word in enumerate(words):
         if word == "--":
             break
@@ -38,7 +41,9 @@ def _take_command(words: list[str]) -> str:
 def _parser(command: str) -> ArgumentParser:
     parser = _watch_parser() if command == "watch" else _command_parser(command)
     if command == "export":
-        parser.add_argument("path", type=Path, metavar="PATH", help="a run's folder or a log file")
+        parser.add_argument(
+            "paths", type=Path, nargs=1, metavar="PATH", help="a run's folder or a log file"
+        )
         parser.add_argument(
             "--format", choices=("csv", "jsonl"), default="csv", help="default: csv"
         )
@@ -46,6 +51,8 @@ def _parser(command: str) -> ArgumentParser:
         parser.add_argument(
             "paths", type=Path, nargs="*", default=[Path()], metavar="PATH", help=_PATH_HELP
         )
+    if command != "demo":
+        parser.add_argument("--log", type=Path, metavar="FILE", help="a console log kept elsewhere")
     if command in ("check", "follow"):
         parser.add_argument("--json", action="store_true", help="print JSON")
     if command == "check":
@@ -56,7 +63,7 @@ def _parser(command: str) -> ArgumentParser:
             help="the health from which to exit 1 (default: critical)",
         )
     parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
-    parser.set_defaults(json=False, fail_on="critical")
+    parser.set_defaults(json=False, log=None, fail_on="critical")
     return parser
 
 

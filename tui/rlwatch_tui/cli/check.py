@@ -13,7 +13,7 @@ _WIDEST = 100
 
 
 def run(options: Namespace) -> int:
-    reading = read_once(options.paths)
+    reading = read_once(options)
     if options.json:
         errors = [{"path": str(error.path), "message": error.cause} for error in reading.errors]
         runs = [run_as_json(snapshot) for snapshot in reading.snapshots]

@@ -14,7 +14,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def run(options: Namespace) -> int:
-    reading = read_once([options.path])
+    reading = read_once(options)
     for each in reading.runs:
         (_write_csv if options.format == "csv" else _write_jsonl)(each.feed.store)
     notices = [problem for snapshot in reading.snapshots for problem in snapshot.problems]

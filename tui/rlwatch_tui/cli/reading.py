@@ -4,7 +4,6 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.verdict import Health
@@ -27,10 +26,10 @@ class Reading(NamedTuple):
         return [run.snapshot for run in self.runs]
 
 
-def read_once(paths: Sequence[Path]) -> Reading:
+def read_once(options: Namespace) -> Reading:
     reading = Reading([], [])
-    for path in paths:
-        run = Run(path)
+    for path in options.paths:
+        run = Run(path, options.log)
         run.refresh(time.time())
         if run.feed.has_log:
             reading.runs.append(run)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from rlwatch_tui import phrases
 from rlwatch_tui.snapshot import Snapshot
 from rlwatch_tui.sources.source import Problem
-from rlwatch_tui.text import count, listing, plain
+from rlwatch_tui.text import count, plain
 
 _LABEL_WIDTH = 10
 _MOST_ALERTS = 6
@@ -41,10 +41,13 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
     main = [metric for metric in run.metrics if metric.role] or run.metrics
     latest = (f"{m.label} {phrases.latest(m)}" for m in main[:_MOST_METRICS])
     yield "Latest", [", ".join(latest)] if main else []
-    if run.unavailable and run.metrics:
-        missing = dict.fromkeys(role.label for _, roles in run.unavailable for role in roles)
-        names = ", ".join(name for name, _ in run.unavailable)
-        yield "Unchecked", [f"{names}: the log has no {listing(list(missing), 'or')}."]
+    if run.metrics:
+        rules_by_need: dict[str, list[str]] = {}
+        for rule, needs in run.unavailable:
+            rules_by_need.setdefault(needs, []).append(rule)
+        parts = [f"{', '.join(rules)}: needs {needs}" for needs, rules in rules_by_need.items()]
+        yield "Unchecked", ["; ".join(parts)] if parts else []
+    yield "Source", [hint] if (hint := phrases.freshness_hint(run)) else []
     yield "Notice", [plain(str(problem)) for problem in run.problems if problem not in told]
 
 

@@ -8,7 +8,7 @@ from rlwatch_tui.snapshot import Snapshot
 
 
 def run(options: Namespace) -> int:
-    reading = read_once(options.paths)
+    reading = read_once(options)
     if reading.runs:
         say(" | ".join(map(_line, reading.snapshots)), options)
     for error in reading.errors:

@@ -1,72 +1,190 @@
-"""Everything that can be read about one run, kept up to date."""
+"""Everything that can be read about one run, merged and kept up to date."""
 
+import math
+import os
+from dataclasses import fields, replace
 from pathlib import Path
 
+from rlwatch_tui.sources.attempts import Plan, plan_merge
 from rlwatch_tui.sources.checkpoints import STATE_NAME, Checkpoint, find_checkpoints
-from rlwatch_tui.sources.source import Facts, Problem, Progress
-from rlwatch_tui.sources.state import StateSource
+from rlwatch_tui.sources.discovery import Found, find_logs
+from rlwatch_tui.sources.formats.console import ConsoleSource
+from rlwatch_tui.sources.formats.console_steps import Cadence
+from rlwatch_tui.sources.formats.state import StateSource
+from rlwatch_tui.sources.log_file import LogFile
+from rlwatch_tui.sources.merge import Merger
+from rlwatch_tui.sources.source import Ending, Facts, Problem, Progress, Source
 from rlwatch_tui.store.store import Store
+
+# A log's last lines and a last checkpoint are written in either order.
+_ENDING_SLACK_SECONDS = 30
+_NEWEST_FOLDERS_WATCHED = 8
 
 
 class Feed:
     """Follows a run's folder, or one file. The path need not exist yet."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, log: Path | None = None) -> None:
         self.path = path
-        self.checkpoints: list[Checkpoint] = []
         self.is_folder = False
+        self.facts = Facts()
+        self.plan: Plan = {}
+        self._on_disk: list[Checkpoint] = []
+        self._found = Found([], [])
         self._state = StateSource(path, self._state_files)
+        self._log = log and Path(os.path.realpath(log))
+        self._files = {log: LogFile(log, named=True)} if log else {}
         self._path_problem: Problem | None = None
+        self._merger = Merger()
 
     @property
     def store(self) -> Store:
-        return self._state.store
+        return self._merger.store
 
     @property
-    def facts(self) -> Facts:
-        return self._state.facts
+    def current(self) -> list[Source]:
+        """The sources that the latest attempt still writes, newest first."""
+        return [source for source, until in self.plan.items() if until == math.inf]
+
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        """Those on disk, less the ones left over from an abandoned attempt."""
+        until = self.plan.get(self._state, 0 if self._state.store else math.inf)
+        last = self._state.facts.step or self._state.store.last_step or math.inf
+        return [c for c in self._on_disk if c.step < until and (c.step <= last or not c.saved_at)]
 
     @property
     def written_at(self) -> float | None:
-        return self._state.written_at
-
-    @property
-    def problems(self) -> list[Problem]:
-        return [problem for problem in (self._path_problem, self._state.problem) if problem]
+        return max(filter(None, (source.written_at for source in self.current)), default=None)
 
     @property
     def has_log(self) -> bool:
-        return self.written_at is not None
+        return bool(self.plan or self.facts.ending)
+
+    @property
+    def problems(self) -> list[Problem]:
+        files = (file.problem for file in self._files.values())
+        found = dict.fromkeys(filter(None, (self._path_problem, self._state.problem, *files)))
+        # That a log's steps are estimated matters only while its rows are used.
+        unused = {f.path for f in self._files.values() if f.source not in self.plan}
+        return [problem for problem in found if not (problem.minor and problem.path in unused)]
 
     @property
     def error(self) -> Problem | None:
         """Why the path cannot count as read. In a folder, one good log is enough."""
-        if self.problems and not (self.is_folder and self._state.found_whole):
-            return self.problems[0]
+        serious = [problem for problem in self.problems if not problem.minor]
+        named = {file.path for file in self._files.values() if file.named}
+        readable = self._state.found_whole or any(each is not self._state for each in self.plan)
+        for problem in serious:
+            empty_extra = self.has_log and problem.cut_short and problem.path != self.path
+            if not readable or (problem.path in named and not empty_extra):
+                return problem
         if not self.has_log:
-            return Problem(self.path, f"no {STATE_NAME} here, nor in a checkpoint-N folder")
+            return Problem(self.path, f"no {STATE_NAME}, event file or other log with metrics here")
         return None
 
     def poll(self, progress: Progress) -> bool:
         """Read what is new. Returns whether anything may have changed."""
-        before = (self.checkpoints, self._path_problem)
-        self.checkpoints, self._path_problem = [], None
-        try:
-            self.checkpoints, self.is_folder = find_checkpoints(self.path), True
-        except NotADirectoryError:
-            self.is_folder = False
-        except OSError as error:
-            self._path_problem = Problem.of(self.path, error)
-        return self._state.poll(progress) or before != (self.checkpoints, self._path_problem)
+        news = self._look_around()
+        news |= self._state.poll(progress)
+        for file in self._files.values():
+            news |= file.poll(progress)
+        if news:
+            self._inform_consoles(progress)
+            sources = [f.source for f in self._files.values() if f.source and f.is_log]
+            self.plan = plan_merge([s for s in (self._state, *sources) if s.written_at is not None])
+            self._merger.update(self.plan)
+            self.facts = self._gather_facts(sources)
+        return news
 
     def folders(self) -> set[Path]:
         """The folders in which a change may bring news."""
+        folders = {file.path.parent for file in self._files.values() if file.named}
+        folders |= {source.path.parent for source in self.current if source.path != self.path}
         if not self.is_folder:
-            return {self.path.parent}
-        unfinished = [each.path for each in self.checkpoints if each.saved_at is None]
-        return {self.path, self._state.path.parent, *unfinished[-2:]}
+            return {*folders, self.path.parent}
+        unfinished = [each.path for each in self._on_disk if each.saved_at is None]
+        logs = self._found.folders[1:]
+        return {*folders, self.path, *unfinished[-2:], *logs[:2], *logs[-_NEWEST_FOLDERS_WATCHED:]}
+
+    def _look_around(self) -> bool:
+        before = (self._on_disk, self._path_problem)
+        self._on_disk, self._path_problem = [], None
+        try:
+            self._on_disk, self.is_folder = find_checkpoints(self.path), True
+        except NotADirectoryError:
+            self.is_folder = False
+            if self.path not in self._files:
+                self._files = {self.path: LogFile(self.path, named=True), **self._files}
+        except OSError as error:
+            self._path_problem = Problem.of(self.path, error)
+        else:
+            self._find_files()
+        return before != (self._on_disk, self._path_problem)
+
+    def _find_files(self) -> None:
+        self._files.pop(self.path, None)
+        self._found = find_logs(self.path, is_run=bool(self._on_disk or self._state.store))
+        present = set(self._found.files)
+        for path in present - self._files.keys():
+            if not self._log or Path(os.path.realpath(path)) != self._log:
+                self._files[path] = LogFile(path, named=False)
+        # A log that was deleted keeps its rows, for as long as they belong to the run.
+        self._files = {
+            path: file
+            for path, file in self._files.items()
+            if path in present or file.named or file.source in self.plan
+        }
 
     def _state_files(self) -> list[Path]:
         if not self.is_folder:
-            return [self.path]
-        return [*(each.path / STATE_NAME for each in self.checkpoints), self.path / STATE_NAME]
+            return []
+        return [*(each.path / STATE_NAME for each in self._on_disk), self.path / STATE_NAME]
+
+    def _inform_consoles(self, progress: Progress) -> None:
+        sources = [self._state, *(file.source for file in self._files.values() if file.source)]
+        exact = [s for s in sources if s.facts.logging_steps and not isinstance(s, ConsoleSource)]
+        if not exact:
+            return
+        teacher = max(exact, key=lambda source: source.written_at or 0)
+        epochs = teacher.store.series.get("epoch")
+        ratio = epochs.last_step / epochs.last_value if epochs and epochs.last_value > 0 else None
+        for source in sources:
+            if isinstance(source, ConsoleSource) and source.inform(
+                Cadence(teacher.facts.logging_steps, ratio)
+            ):
+                source.poll(progress)
+
+    def _gather_facts(self, logs: list[Source]) -> Facts:
+        # Settings come from the most exact source that has them; a console's are scraped.
+        current = sorted(self.current, key=lambda source: source.kind == "log")
+        gathered = Facts()
+        for field in fields(Facts):
+            values = (getattr(source.facts, field.name) for source in (*current, *self.plan))
+            setattr(gathered, field.name, next((v for v in values if v is not None), None))
+        steps = [self.store.last_step, *(source.facts.step for source in current)]
+        step = max((step for step in steps if step is not None), default=None)
+        return replace(
+            gathered,
+            step=step,
+            pauses_at_epochs=any(source.facts.pauses_at_epochs for source in current),
+            finished=any(s.finished and s.store.last_step == self.store.last_step for s in current)
+            or bool(gathered.max_steps and (step or 0) >= gathered.max_steps),
+            ending=self._ending(logs),
+        )
+
+    def _ending(self, logs: list[Source]) -> Ending | None:
+        """An error in a console log, unless the run has gone on since."""
+        for source in logs:
+            ending = source.facts.ending
+            if not ending or (source.store and source not in self.current):
+                continue
+            # Beside a run's own logs, a file with neither rows nor a bar may be any program's.
+            if source.on_trial and not (source.store or ending.step):
+                continue
+            went_on = source.store and (self.store.last_step or 0) > ending.step + (
+                self.facts.logging_steps or 1
+            )
+            if not went_on and ending.written_at >= (self.written_at or 0) - _ENDING_SLACK_SECONDS:
+                return ending
+        return None

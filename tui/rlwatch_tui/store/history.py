@@ -42,11 +42,7 @@ class History:
         """Work out which key plays which role. Returns whether that changed."""
         logged = self.store.series
         trainer = recognise(logged)
-        keys = {
-            role: key
-            for role, choices in trainer.keys.items()
-            if (key := next((key for key in choices if key in logged), None))
-        }
+        keys = trainer.cast(logged)
         pattern = trainer.reward_part
         matches = map(pattern.fullmatch, sorted(logged)) if pattern else ()
         part_keys = {match[1]: match[0] for match in matches if match}

@@ -19,6 +19,11 @@ class Role(str, Enum):
     LEARNING_RATE = "learning_rate"
     CLIPPED = "clip_share"
     STEP_TIME = "step_time"
+    # The sampler against the trainer: mean gap in log-probability, the same in probability,
+    # and the mean importance ratio.
+    SAMPLER_GAP = "sampler_gap"
+    SAMPLER_PROBABILITY_GAP = "sampler_probability_gap"
+    SAMPLER_RATIO = "sampler_ratio"
     ADVANTAGE_MIN = "advantage_min"
     ADVANTAGE_MAX = "advantage_max"
 
@@ -36,4 +41,5 @@ _LABELS = {
     Role.TIED: "tied groups",
     Role.TRUNCATED: "truncated",
     Role.CLIPPED: "clipped",
+    Role.SAMPLER_PROBABILITY_GAP: "prob gap",
 }

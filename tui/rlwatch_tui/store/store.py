@@ -16,6 +16,10 @@ def is_evaluation(key: str) -> bool:
     return key.startswith(_EVALUATION_PREFIXES)
 
 
+def is_training(key: str) -> bool:
+    return not is_evaluation(key) and key not in _SHARED_KEYS
+
+
 class Store:
     """Series by key. It notes the earliest step touched, so later stages redo only the rest."""
 
@@ -32,11 +36,15 @@ class Store:
         if not row:
             return
         if self.last_step is not None and step < self.last_step:
-            if all(is_evaluation(key) or key in _SHARED_KEYS for key in row):
+            if not any(map(is_training, row)):
                 # An evaluation that reports late says nothing about the steps since.
                 row = {key: value for key, value in row.items() if is_evaluation(key)}
             else:
                 self.cut(step)
+        self.add_apart(step, row)
+
+    def add_apart(self, step: int, row: Mapping[str, float]) -> None:
+        """Add a row with no effect on the keys that it lacks."""
         for key, value in row.items():
             self._series(key).put(step, value)
         self._touch(step, step)

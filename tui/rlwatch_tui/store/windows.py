@@ -77,8 +77,9 @@ class Window:
 
     def shift_from(self, earlier: "Window") -> float:
         """How far this mean lies above an earlier window's, in standard errors."""
-        # Few rows can be calm by chance, so neither window is taken as calmer than the longer.
-        floor = max(self, earlier, key=len).deviation
+        # Few rows can be calm by chance, so neither is taken as calmer than both together.
+        squares = sum(len(each) * each.deviation * each.deviation for each in (self, earlier))
+        floor = math.sqrt(squares / max(len(self) + len(earlier) - 2, 1))
         error = math.hypot(
             max(self.deviation, floor) / math.sqrt(len(self)),
             max(earlier.deviation, floor) / math.sqrt(len(earlier)),

@@ -20,9 +20,11 @@ from rlwatch_tui.ui.screens.overview import OverviewScreen
 
 # Ages are shown to the minute.
 _CLOCK_SECONDS = 10
-# After drawing, rest this many times as long, so that a fast run cannot take much of a core.
-_REST_FACTOR = 12
-_LONGEST_REST_SECONDS = 0.7
+# Drawing may take this share of a core. A short burst is drawn at once; a run that keeps
+# logging faster is drawn less often.
+_DRAWING_SHARE = 0.06
+_BURST_SECONDS = 4.0
+_LONGEST_REST_SECONDS = 1.0
 
 
 class _News(Message):
@@ -45,7 +47,7 @@ class WatchApp(App[None]):
         self._monitor = monitor
         self._extra_filters = [AsciiFilter()] if ascii_only else []
         self._news_pending = False
-        self._rest_until = 0.0
+        self._paid_off_at = 0.0
         self._event_loop: asyncio.AbstractEventLoop | None = None
 
     def get_line_filters(self) -> Sequence[LineFilter]:
@@ -79,7 +81,7 @@ class WatchApp(App[None]):
 
     @on(_News)
     def _take_news(self) -> None:
-        rest = self._rest_until - time.monotonic()
+        rest = self._paid_off_at - _BURST_SECONDS - time.monotonic()
         if rest > 0:
             self.set_timer(rest, self._show_latest)
         else:
@@ -89,5 +91,5 @@ class WatchApp(App[None]):
         self._news_pending = False
         started = time.thread_time()
         self._overview.show(self._monitor.snapshots[0])
-        rest = (time.thread_time() - started) * _REST_FACTOR
-        self._rest_until = time.monotonic() + min(rest, _LONGEST_REST_SECONDS)
+        debt = min((time.thread_time() - started) / _DRAWING_SHARE, _LONGEST_REST_SECONDS)
+        self._paid_off_at = max(self._paid_off_at, time.monotonic()) + debt

@@ -11,6 +11,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.spikes import WIDEST_ROWS, log_spread
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import number, times
 
 _HOLD_ROWS = WIDEST_ROWS + 1
@@ -50,6 +51,11 @@ class KlExplosion(Rule[Rise]):
         self._refresh_at = 0
         self._rise: Rise | None = None
 
+    def prepare(self, trainer: Trainer) -> None:
+        self.least_kl *= trainer.kl_tokens
+        self.high_kl *= trainer.kl_tokens
+        self.huge_kl *= trainer.kl_tokens
+
     def judge(self, past: Past) -> Finding[Rise] | Clear:
         if not self.firing:
             self._rise = self._find_rise(past) if past.value >= self.least_kl else None
@@ -83,7 +89,9 @@ class KlExplosion(Rule[Rise]):
         usual = max(earlier.median, 0.0)
         if lowest < self.huge_kl and lowest < usual * math.exp(min(2.5 * log_spread(earlier), 3)):
             return None
-        settled = len(earlier) >= _SETTLED_ROWS and usual >= _NEAR_ZERO
+        # Early on KL takes off in most runs, so a low one needs a longer past to be a leap.
+        needed = _SETTLED_ROWS if held.median >= self.high_kl else _USUAL_ROWS
+        settled = len(earlier) >= needed and usual >= _NEAR_ZERO
         jump = past.first(Role.KL, _HOLD_ROWS, since=onset).median
         return Rise(onset, usual, abrupt=settled and jump >= self.ratio * earlier[-3:].median)
 

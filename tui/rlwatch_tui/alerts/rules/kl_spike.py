@@ -8,6 +8,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.spikes import WIDEST_ROWS, Spike, spike_just_ended
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import number, times
 
 Spikes = tuple[Spike, ...]
@@ -34,6 +35,11 @@ class KlSpike(Rule[Spikes]):
         self._last_values = (0.0,) * WIDEST_ROWS
         self._episode: Spikes = ()
         self._notable: Spikes = ()
+
+    def prepare(self, trainer: Trainer) -> None:
+        self.least_kl *= trainer.kl_tokens
+        self.notable_kl *= trainer.kl_tokens
+        self.huge_kl *= trainer.kl_tokens
 
     def judge(self, past: Past) -> Finding[Spikes] | Clear:
         value, peak = past.value, max(self._last_values)

@@ -4,9 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
 from rlwatch_tui.sources.rows import add_records, as_step
-from rlwatch_tui.sources.source import BadInputError, Facts, Problem, Progress, Source, Stamp
-from rlwatch_tui.sources.state_json import Bookmark, StateFile
+from rlwatch_tui.sources.source import (
+    BadInputError,
+    Exactness,
+    Facts,
+    Problem,
+    Progress,
+    Source,
+    Stamp,
+)
 from rlwatch_tui.store.store import Store
 
 
@@ -17,12 +25,13 @@ class StateSource(Source):
     from an earlier checkpoint, higher ones linger.
     """
 
-    kind = "checkpoints"
+    kind = "checkpoint"
+    exactness = Exactness.FULL
 
-    def __init__(self, path: Path, candidates: Callable[[], Sequence[Path]]) -> None:
-        """`candidates` lists the run's state files in order of step."""
+    def __init__(self, path: Path, candidates: Callable[[], Sequence[Path]] | None = None) -> None:
+        """`candidates` lists the run's state files in order of step; by default, just `path`."""
         super().__init__(path)
-        self._candidates = candidates
+        self._candidates = candidates or (lambda: [path])
         self._bookmark = Bookmark()
         self._seen: dict[Path, Stamp] = {}
         self._whole = False
@@ -123,8 +132,6 @@ class StateSource(Source):
         self.written_at = self._seen[path].modified
         # The fields after the history are lost in a cut, so those of the last save stand in.
         self.facts = _facts_in(state, Facts() if state.complete else self.facts)
-        summary = self.store.series.get("train_runtime")
-        self.facts.finished = summary is not None and summary.last_step == self.store.last_step
 
 
 def _facts_in(state: StateFile, known: Facts) -> Facts:
@@ -140,6 +147,6 @@ def _facts_in(state: StateFile, known: Facts) -> Facts:
 
 
 def _fill(store: Store, state: StateFile, progress: Progress) -> None:
-    skipped = sum(add_records(store, records) for records in state.records(progress))
-    if skipped and not store:
-        raise BadInputError("JSON of another shape: its rows have no step")
+    for records in state.records(progress):
+        if add_records(store, records) and not store:
+            raise BadInputError("JSON of another shape: its rows have no step")

@@ -8,6 +8,7 @@ from textual.binding import BindingType
 from textual.containers import Container
 from textual.screen import Screen
 
+from rlwatch_tui import phrases
 from rlwatch_tui.snapshot import Snapshot
 from rlwatch_tui.sources.source import Problem
 from rlwatch_tui.store.roles import Role
@@ -122,8 +123,9 @@ class OverviewScreen(Screen[None]):
         notices = tuple(_notice(run, problem) for problem in run.problems)
         verdict = run.verdict
         advice = verdict.advice[: None if height >= _ALL_ADVICE_FROM else 1]
+        hint = phrases.freshness_hint(run)
         self._verdict.show(
-            Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines)
+            Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines, hint)
         )
         self._alerts.show(Digest(run.alerts, shape.alert_rows, _calm(run)))
         self._show_metrics(shape)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rlwatch_tui.phrases import PER_STEP_WAYS
 from rlwatch_tui.snapshot import Snapshot
 from rlwatch_tui.text import plain
 from rlwatch_tui.ui.lines import Line, width_of, wrap
@@ -23,6 +24,9 @@ class Situation:
         path = plain(str(run.path))
         if run.loading is not None:
             return cls("Reading", (path,), progress=run.loading)
+        if run.verdict.cause:
+            details = (run.verdict.summary, *run.verdict.advice)
+            return cls(run.health.name, details, run.health.word)
         problem = run.problems[0] if run.problems else None
         if problem and problem.missing:
             return cls("Waiting for the run", (f"{path}: no such file or folder yet.",))
@@ -34,10 +38,10 @@ class Situation:
         if run.written_at is not None:
             return cls("Waiting for the first rows", (run.verdict.summary,))
         return cls(
-            "Waiting for the first save",
+            "Waiting for the first rows",
             (
-                f"There is no trainer_state.json in {path} yet.",
-                "The trainer writes one with each checkpoint, every save_steps steps.",
+                f"There is no log with metrics in {path} yet.",
+                f"Data comes with each checkpoint, or with every step given {PER_STEP_WAYS}.",
             ),
         )
 

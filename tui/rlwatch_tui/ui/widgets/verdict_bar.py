@@ -16,6 +16,7 @@ class Statement:
     advice: tuple[str, ...]
     notices: tuple[str, ...]
     most_lines: int
+    hint: str | None = None
 
 
 class VerdictBar(Panel[Statement]):
@@ -40,7 +41,11 @@ class VerdictBar(Panel[Statement]):
             if len(lines) + len(wrapped) > most:
                 break
             lines += _marked("→", wrapped, indent, "accent", "")
-        return lines + _marked("!", notices, indent, "warning", "warning")
+        lines += _marked("!", notices, indent, "warning", "warning")
+        hint = wrap(value.hint or "", room)
+        if len(lines) + len(hint) <= value.most_lines:
+            lines += [[(" " * (indent + 1), ""), (text, "dim")] for text in hint]
+        return lines
 
 
 def _marked(mark: str, texts: list[str], indent: int, mark_style: str, style: str) -> list[Line]:

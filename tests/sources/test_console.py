@@ -1,0 +1,177 @@
+import math
+import time
+
+import pytest
+
+from rlwatch_tui.store.roles import Role
+from tests.support.logs import as_console, bar, printed
+from tests.support.runs import column, healthy, read, save_checkpoint
+
+ROWS = healthy(23, every=10)
+STEPS = [row["step"] for row in ROWS]
+UNCAUGHT = (
+    "Traceback (most recent call last):\n"
+    '  File "train.py", line 9, in <module>\n    main()\n'
+    '  File "train.py", line 5, in main\n    trainer.train()\n'
+)
+CAUGHT = (
+    'Traceback (most recent call last):\n  File "rewards.py", line 5, in score\n'
+    "    parse(text)\nValueError: no answer\n"
+)
+
+
+def log_of(tmp_path, *parts):
+    path = tmp_path / "train.log"
+    path.write_bytes(b"".join(part if isinstance(part, bytes) else part.encode() for part in parts))
+    return read(path)
+
+
+def steps_of(run):
+    return [step for step, _ in column(run)]
+
+
+@pytest.mark.parametrize("burst", [1, 7])
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_steps_are_exact_however_stdout_is_buffered(tmp_path, burst, ending):
+    run = log_of(tmp_path, as_console(ROWS, burst).replace(b"\n", ending))
+    assert (steps_of(run), run.snapshot.problems, run.snapshot.max_steps) == (STEPS, (), 1000)
+    assert run.snapshot.seconds_per_step == 1
+
+
+def test_other_text_printed_through_tqdm_does_not_shift_steps(tmp_path):
+    wipe, text = f"\r{' ' * 40}\r", bar(0)
+    for step in range(1, 31):
+        text += f"{bar(step)}{wipe}sampled 64 prompts\n{bar(step)}"
+        text += f"{wipe}{printed(ROWS[step // 10 - 1])}{bar(step)}" if step % 10 == 0 else ""
+    assert steps_of(log_of(tmp_path, text)) == [10, 20, 30]
+
+
+def test_without_a_bar_steps_are_counted_and_called_estimated(tmp_path):
+    run = log_of(tmp_path, "Namespace(logging_steps=10)\n", *map(printed, ROWS))
+    assert steps_of(run) == STEPS
+    assert "steps are estimated" in run.snapshot.problems[0].cause
+    assert run.feed.error is None
+
+
+def test_a_checkpoint_anchors_the_estimate_of_a_resumed_log(tmp_path):
+    saved = [{**row, "epoch": row["step"] / 500} for row in ROWS[:10]]
+    save_checkpoint(tmp_path, saved, logging_steps=10, age=60)
+    log_of(tmp_path, *map(printed, ROWS[10:]))
+    assert steps_of(read(tmp_path)) == STEPS
+
+
+def test_the_bare_numbers_of_transformers_4(tmp_path):
+    line = "{'loss': 0.0, 'grad_norm': nan, 'kl': None, 'reward': -1e-05, 'epoch': 0.29}\n"
+    row = dict(log_of(tmp_path, line).feed.store.rows())[1]
+    assert math.isnan(row.pop("grad_norm"))
+    assert row == {"loss": 0, "reward": -1e-5, "epoch": 0.29}
+
+
+def test_nothing_is_evaluated(tmp_path):
+    line = f"{{'loss': open('{tmp_path}/touched', 'w').close(), 'reward': 1, 'epoch': 1}}\n"
+    assert column(log_of(tmp_path, line)) == [(1, 1)]
+    assert not (tmp_path / "touched").exists()
+
+
+def test_verl(tmp_path):
+    prefix = "\x1b[36m(TaskRunner pid=7)\x1b[0m "
+    run = log_of(
+        tmp_path,
+        f"{prefix}step:0 - val-core/gsm8k/reward/mean@1:np.float64(0.3)\n\0\0",
+        f"{prefix}\rTraining Progress:   0%|   | 0/300 [00:00<?, ?it/s]\n",
+        f"{prefix}step:1 - actor/ppo_kl:9.0 - actor/kl_loss:np.float64(0.002) - "
+        "training/global_step:1 - critic/score/mean:-0.5 - actor/lr(1e-4):0.010 - "
+        "response_length/clip_ratio:0.25 - critic/advantages/max:0.0 - critic/advantages/min:0.0\n",
+        f"{prefix}\rTraining Progress:   0%|   | 1/300 [00:59<4:58:16, 59.85s/it]\n",
+    )
+    values = {role: series.last_value for role, series in run.history.roles.items()}
+    assert (run.snapshot.trainer, run.snapshot.step, run.snapshot.max_steps) == ("verl", 1, 300)
+    assert values.pop(Role.LEARNING_RATE) == pytest.approx(1e-6)
+    assert values == {
+        Role.REWARD: -0.5,
+        Role.KL: 0.002,
+        Role.TRUNCATED: 0.25,
+        Role.EVAL_REWARD: 0.3,
+        Role.TIED: 1,
+        Role.ADVANTAGE_MIN: 0,
+        Role.ADVANTAGE_MAX: 0,
+    }
+
+
+def test_openrlhf(tmp_path):
+    prefix = "(PPOTrainer pid=7) INFO 12-01 10:00:00 ppo_trainer.py:547] ✨ "
+    run = log_of(
+        tmp_path,
+        f"{prefix}Global step 12: {{'reward': 0.5, 'ppo_kl': 9, 'kl': 0.01, 'actor_lr': 1e-06}}\n",
+        f"{prefix}Evaluation completed, global_step 12, eval_metrics: {{'eval_a_pass1': 0.4}}\n",
+    )
+    assert (run.snapshot.trainer, column(run, "kl")) == ("OpenRLHF", [(12, 0.01)])
+    assert run.history.roles[Role.EVAL_REWARD].at(12) == 0.4
+
+
+def test_ms_swift(tmp_path):
+    line = "{'loss': 0.1, 'reward': 0.5, 'epoch': 0.1, 'global_step/max_steps': '20/438', "
+    run = log_of(tmp_path, line, "'elapsed_time': '1m 6s', 'train_speed(s/it)': 3.3}\n")
+    assert (run.snapshot.trainer, column(run), run.snapshot.max_steps) == (
+        "ms-swift",
+        [(20, 0.5)],
+        438,
+    )
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [
+        (f"{UNCAUGHT}KeyError: 'answer'\n", "KeyError: 'answer'"),
+        (f"{UNCAUGHT}torch.OutOfMemoryError: CUDA out of memory. GPU 0 has\n", "out of memory"),
+        ("".join(f"[rank1]: {line}\n" for line in f"{UNCAUGHT}OSError: x".split("\n")), "OSError"),
+        (
+            "[rank0]:[E ProcessGroupNCCL.cpp:616] Watchdog caught collective operation timeout\n",
+            "NCCL",
+        ),
+        ("slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.\n", "oom_kill"),
+    ],
+)
+def test_a_fatal_error_is_a_crash(tmp_path, ending, words):
+    run = log_of(tmp_path, as_console(ROWS), ending, bar(230), "\n").snapshot
+    assert (run.state.value, run.verdict.cause.id) == ("crashed", "crash@230")
+    assert words in run.verdict.summary
+
+
+def test_the_launchers_own_traceback_does_not_hide_the_cause(tmp_path):
+    errors = f"{UNCAUGHT}KeyError: 'a'\n{UNCAUGHT}torch.distributed.ChildFailedError:\n"
+    assert "KeyError" in log_of(tmp_path, as_console(ROWS), errors).snapshot.verdict.summary
+
+
+def test_an_error_after_which_steps_go_on_is_no_crash(tmp_path):
+    run = log_of(tmp_path, as_console(ROWS), UNCAUGHT, "KeyError: 'a'\n", bar(231))
+    assert run.snapshot.state.value != "crashed"
+
+
+def test_a_caught_error_is_given_time_to_prove_harmless(tmp_path):
+    run = log_of(tmp_path, as_console(ROWS[:-1]))
+    with (tmp_path / "train.log").open("a") as file:
+        file.write(f"\r{' ' * 40}\r{printed(ROWS[-1])}{bar(230)}{CAUGHT}")
+    run.refresh(time.time())
+    assert run.snapshot.state.value == "running"
+    run.refresh(time.time() + 40)
+    assert run.snapshot.state.value == "crashed"
+
+
+def test_a_restart_resolves_the_crash(tmp_path):
+    run = log_of(tmp_path, as_console(ROWS), UNCAUGHT, "KeyError: 'a'\n")
+    with (tmp_path / "train.log").open("a") as file:
+        file.write(bar(0) + bar(201))
+    run.refresh(time.time())
+    assert [(alert.rule, alert.current) for alert in run.snapshot.alerts] == [("crash", None)]
+    assert steps_of(run)[-1] == 200
+
+
+def test_ctrl_c_is_a_stop(tmp_path):
+    run = log_of(tmp_path, as_console(ROWS), UNCAUGHT, "KeyboardInterrupt\n").snapshot
+    assert (run.state.value, run.alerts) == ("stopped", ())
+
+
+def test_a_crash_before_the_first_step(tmp_path):
+    run = log_of(tmp_path, "loading\n", UNCAUGHT, "ImportError: no vllm\n")
+    assert run.snapshot.verdict.summary.startswith("The trainer crashed before its first step")

@@ -1,0 +1,68 @@
+"""Rows written in each log format."""
+
+import json
+import struct
+
+from rlwatch_tui.sources.formats.event_records import event_class
+
+
+def _masked_crc(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = (crc >> 1) ^ (0x82F63B78 if crc & 1 else 0)
+    crc ^= 0xFFFFFFFF
+    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) % 2**32)
+
+
+def event(step, wall_time, tag, **value):
+    summary = {"values": [{"tag": tag.encode(), **value}]}
+    data = event_class()(step=step, wall_time=wall_time, summary=summary).SerializeToString()
+    length = struct.pack("<Q", len(data))
+    return length + _masked_crc(length) + data + _masked_crc(data)
+
+
+def as_events(rows, start=1.7e9, pace=1.0, settings=None):
+    text = {"dtype": 7, "texts": [json.dumps(settings).encode()]}
+    opening = event(0, start, "args/text_summary", tensor=text) if settings else b""
+    return opening + b"".join(
+        event(row["step"], start + pace * row["step"], f"train/{key}", simple=value)
+        for row in rows
+        for key, value in row.items()
+        if key != "step"
+    )
+
+
+def as_json_lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def as_csv(rows):
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [keys, *([str(row.get(key, "")) for key in keys] for row in rows)]
+    return "".join(",".join(line) + "\n" for line in lines).encode()
+
+
+def bar(done, total=1000):
+    times = f"{done // 60:02}:{done % 60:02}<09:00,  1.00it/s"
+    return f"\r{100 * done // total:3}%|██  | {done}/{total} [{times}]"
+
+
+def printed(row):
+    fields = {**row, "epoch": row["step"] / 500}
+    return str({key: f"{value:.4g}" for key, value in fields.items() if key != "step"}) + "\n"
+
+
+def as_console(rows, burst=1, total=1000):
+    """As transformers 5 prints; with `burst`, stdout is held back for that many rows."""
+    text, held = bar(0, total), []
+    for row in rows:
+        held.append(printed(row))
+        flushed = "".join(held) if len(held) >= burst or row is rows[-1] else ""
+        held = [] if flushed else held
+        text += f"{bar(row['step'], total)}\r{' ' * 40}\r{flushed}{bar(row['step'], total)}"
+    return text.encode()
+
+
+WRITERS = {"events": as_events, "jsonl": as_json_lines, "csv": as_csv, "log": as_console}

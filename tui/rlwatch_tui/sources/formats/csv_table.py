@@ -1,0 +1,122 @@
+"""CSV with one row a step, as pandas, spreadsheets and `rlwatch export` write it."""
+
+import csv
+import re
+
+from rlwatch_tui.sources.formats.records import STEP_KEYS, interpret
+from rlwatch_tui.sources.formats.tabular import TabularSource
+from rlwatch_tui.sources.rows import as_number, state_name
+from rlwatch_tui.sources.source import BadInputError
+from rlwatch_tui.store.trainers import KNOWN_KEYS
+
+_DELIMITERS = ",;\t"
+_LINES_TRIED = 10
+_STEP_NAMES = {*STEP_KEYS, "global_step/max_steps"}
+_MISSING = {"", "-", "na", "n/a", "#n/a", "null", "none"}
+_GROUPED_STEP = re.compile(r"[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3})+")
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in row]
+
+
+def _plain_name(cell: str) -> str:
+    return state_name(cell.lower().replace(" ", "_"))
+
+
+def _header_delimiter(line: str) -> str | None:
+    """The delimiter with which a line reads as a header of metrics."""
+    for delimiter in _DELIMITERS:
+        cells = _cells(line, delimiter)
+        names = set(map(_plain_name, cells))
+        named = len(cells) > 1 and all(as_number(cell) is None for cell in cells)
+        if named and (names & _STEP_NAMES or len(names & KNOWN_KEYS) > 1):
+            return delimiter
+    return None
+
+
+class CsvSource(TabularSource):
+    kind = "csv"
+
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        lines = [line for line in head.decode("utf-8-sig", "replace").splitlines() if line.strip()]
+        return any(map(_header_delimiter, lines[:_LINES_TRIED]))
+
+    def restart(self) -> None:
+        super().restart()
+        self._header: list[str] = []
+        self._names: list[str] = []
+        self._delimiter = ","
+        self._decimal_commas = False
+
+    def consume(self, data: bytes, at_end: bool) -> int:
+        lines = data.splitlines(keepends=True)
+        rest = b"" if lines[-1].endswith((b"\n", b"\r")) else lines.pop()
+        for line in lines:
+            self.line_number += 1
+            self._take_line(line, whole=True)
+        # A saved file may lack its last line ending; in a live one, the last number may be torn.
+        if at_end and self.first_read and self._names:
+            self._take_line(rest, whole=False)
+        return len(data) - len(rest)
+
+    def _take_line(self, raw: bytes, whole: bool) -> None:
+        line = raw.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+        if not self._names:
+            self._take_header(line)
+            return
+        cells = _cells(line, self._delimiter)
+        if not any(cells) or cells == self._header or (not whole and len(cells) < len(self._names)):
+            return
+        if any(cells[len(self._names) :]):
+            self.skip(f"has {len(cells)} cells under {len(self._names)} headings")
+            return
+        pairs = zip(self._names, cells, strict=False)
+        record = interpret({name: self._value(name, cell) for name, cell in pairs if name})
+        if record.step is None:
+            self.skip("has no whole number for its step")
+        self.take(record)
+
+    def _take_header(self, line: str) -> None:
+        delimiter = _header_delimiter(line)
+        if delimiter is None:
+            return
+        header = _cells(line, delimiter)
+        step = next((cell for cell in header if _plain_name(cell) in _STEP_NAMES), None)
+        if step is None:
+            raise BadInputError("the CSV has no step column")
+        # `Step` or `STEP` tells that the case of every heading was changed.
+        recased = step != step.lower()
+        names = [_plain_name(c) if recased or _plain_name(c) in KNOWN_KEYS else c for c in header]
+        # pandas leaves its index unnamed, and `export` guards a heading that looks like a formula.
+        names = ["" if name.lower().startswith("unnamed:") else name for name in names]
+        self._names = [re.sub(r"^'(?=\s*[=+@-])", "", name) for name in names]
+        self._header, self._delimiter = header, delimiter
+        if twice := next(
+            (name for name in self._names if name and self._names.count(name) > 1), None
+        ):
+            self._names = []
+            raise BadInputError(f"the CSV has two columns named {twice}")
+
+    def _value(self, name: str, cell: str) -> str | None:
+        if cell.lower() in _MISSING:
+            return None
+        european = self._delimiter == ";"
+        if name in _STEP_NAMES and _GROUPED_STEP.fullmatch(cell) and (european or "." not in cell):
+            return re.sub(r"\D", "", cell)
+        if european and _DECIMAL_COMMA.fullmatch(cell):
+            self._decimal_commas = True
+            return cell.replace(",", ".")
+        cell = cell.replace("−", "-")
+        measured = name in KNOWN_KEYS or name in self.store.series
+        unclear = self._decimal_commas and "." in cell
+        if measured and (unclear or as_number(cell) is None):
+            self.skip(f"has {cell[:20]} for {name}, which is no plain number like 1234.5")
+            return None
+        return cell

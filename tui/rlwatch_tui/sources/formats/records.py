@@ -1,0 +1,91 @@
+"""Rows as people and trainers write them in JSON Lines, CSV and printed dicts."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from rlwatch_tui.sources.rows import as_number, as_step, state_name
+
+STEP_KEYS = ("step", "global_step", "current_steps", "_step", "steps", "iteration", "iter")
+_SWIFT_STEP = "global_step/max_steps"
+_CLOCK_KEYS = ("time", "timestamp", "_timestamp", "ts", "wall_time")
+_TOTAL_KEYS = ("total_steps", "max_steps")
+_BOOKKEEPING = ("percentage", "elapsed_time", "remaining_time")
+_WRAPPERS = ("data", "metrics", "logs")
+_MOST_DEPTH = 4
+# A smaller number under a name like `time` is a duration, not a date.
+_EARLIEST_CLOCK = 1e9
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+class Record(NamedTuple):
+    step: int | None
+    row: dict[str, float]
+    max_steps: int | None = None
+    clock: float | None = None
+    elapsed: float | None = None
+    has_text: bool = False
+
+
+def interpret(raw: Mapping[str, object]) -> Record:
+    fields = _flatten(raw)
+    step, max_steps = _take_step(fields)
+    clock = _take_clock(fields)
+    elapsed = seconds_in(fields.get("elapsed_time"))
+    for key in _BOOKKEEPING:
+        fields.pop(key, None)
+    if "current_steps" in raw and "lr" in fields:
+        fields["learning_rate"] = fields.pop("lr")
+    row = {key: number for key, value in fields.items() if (number := as_number(value)) is not None}
+    has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
+    return Record(step, row, max_steps, clock, elapsed, has_text)
+
+
+def seconds_in(text: object) -> float | None:
+    """A duration written as `1:02:03` or as `1h 2m 3s`."""
+    if not isinstance(text, str) or len(text) > 40:
+        return None
+    if re.fullmatch(r"[0-9]+(:[0-9]+){1,2}", text):
+        return float(sum(int(part) * 60**i for i, part in enumerate(reversed(text.split(":")))))
+    parts = re.findall(r"([0-9]+)([dhms])\b", text)
+    return float(sum(int(amount) * _UNITS[unit] for amount, unit in parts)) if parts else None
+
+
+def _flatten(raw: Mapping[str, object], prefix: str = "", depth: int = 0) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for key, value in raw.items():
+        if not isinstance(value, dict):
+            fields[state_name(prefix + key)] = value
+        elif depth < _MOST_DEPTH:
+            inner = "" if not depth and key in _WRAPPERS else f"{prefix}{key}/"
+            fields = {**_flatten(value, inner, depth + 1), **fields}
+    return fields
+
+
+def _take_step(fields: dict[str, object]) -> tuple[int | None, int | None]:
+    done, _, total = str(fields.pop(_SWIFT_STEP, "")).partition("/")
+    # W&B's own `step` counts calls to its logger, so the trainer's count goes first.
+    keys = ("global_step", *STEP_KEYS) if "_step" in fields else STEP_KEYS
+    steps = [as_step(done or None), *(as_step(fields.pop(key)) for key in keys if key in fields)]
+    totals = [as_step(total or None), *(as_step(fields.pop(k)) for k in _TOTAL_KEYS if k in fields)]
+    return next((step for step in steps if step is not None), None), next(
+        filter(None, totals), None
+    )
+
+
+def _take_clock(fields: dict[str, object]) -> float | None:
+    for key in _CLOCK_KEYS:
+        value = fields.get(key)
+        if value is None:
+            continue
+        seconds = as_number(value)
+        if seconds is None and isinstance(value, str):
+            try:
+                seconds = datetime.fromisoformat(value.replace("Z", "+00:00")).timestamp()
+            except (ValueError, OverflowError, OSError):
+                continue
+        if seconds is not None and _EARLIEST_CLOCK < seconds < _EARLIEST_CLOCK * 1e4:
+            del fields[key]
+            return seconds if seconds < _EARLIEST_CLOCK * 100 else seconds / 1000
+    return None

@@ -1,0 +1,80 @@
+"""One file of any format, which may be missing, empty, or replaced by one of another format."""
+
+import os
+from pathlib import Path
+
+from rlwatch_tui.sources.recognise import reader_for
+from rlwatch_tui.sources.source import BadInputError, Problem, Progress, Source, Stamp
+from rlwatch_tui.store.trainers import KNOWN_KEYS
+
+
+class LogFile:
+    def __init__(self, path: Path, named: bool) -> None:
+        """`named` is false for a file that merely lies in a run's folder."""
+        self.path = path
+        self.named = named
+        self.source: Source | None = None
+        self._stamp: Stamp | None = None
+        self._problem: Problem | None = None
+
+    @property
+    def is_log(self) -> bool:
+        source = self.source
+        if source is None or not (source.written_at is not None or source.facts.ending):
+            return False
+        # A data set can have a `step` column too.
+        trusted = self.named or source.kind in ("events", "callback", "log")
+        return trusted or not KNOWN_KEYS.isdisjoint(source.store.series)
+
+    @property
+    def problem(self) -> Problem | None:
+        problem = self._problem or (self.source.problem if self.source else None)
+        if self.named and not self.is_log and (problem is None or problem.minor):
+            return self._no_metrics(self.source)
+        if not self.named and problem and (problem.missing or not (self.is_log or problem.denied)):
+            return None
+        return problem
+
+    def poll(self, progress: Progress) -> bool:
+        before = self._problem
+        try:
+            stamp = Stamp.of(os.stat(self.path))
+            if stamp != self._stamp:
+                self._recognise(stamp)
+        except (OSError, BadInputError) as error:
+            self._problem = Problem.of(self.path, error)
+            if isinstance(error, OSError):
+                self._stamp = None
+        if self._problem or not self.source:
+            return self._problem != before
+        try:
+            return self.source.poll(progress) or before is not None
+        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+            self._problem = Problem(self.path, f"the {self.source.kind} reader failed: {error!r}")
+            return True
+
+    def _no_metrics(self, source: Source | None) -> Problem:
+        why = (source or Source).why_empty
+        return Problem(self.path, f"holds no metrics: {why}", cut_short=True)
+
+    def _recognise(self, stamp: Stamp) -> None:
+        earlier, self._stamp, problem, self._problem = self._stamp, stamp, self._problem, None
+        grew = earlier and earlier.inode == stamp.inode and earlier.size < stamp.size
+        if grew and not problem and self.source and self.source.store:
+            return
+        reader = reader_for(self.path)
+        if reader is None:
+            self._problem = Problem(self.path, "the file is empty", cut_short=True)
+        elif type(self.source) is not reader:
+            self._try(reader)
+
+    def _try(self, reader: type[Source]) -> None:
+        """The first bytes of a file being rewritten can look like any format."""
+        source = reader(self.path)
+        source.on_trial = not self.named
+        if self.source and self.source.store:
+            source.poll(lambda _: None)
+            if not source.store:
+                self._problem = source.problem or self._no_metrics(source)
+                return
+        self.source = source
