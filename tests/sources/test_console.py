@@ -1,4 +1,5 @@
 import math
+import re
 import time
 
 import pytest
@@ -175,3 +176,48 @@ def test_ctrl_c_is_a_stop(tmp_path):
 def test_a_crash_before_the_first_step(tmp_path):
     run = log_of(tmp_path, "loading\n", UNCAUGHT, "ImportError: no vllm\n")
     assert run.snapshot.verdict.summary.startswith("The trainer crashed before its first step")
+
+
+@pytest.mark.parametrize("burst", [1, 6])
+def test_an_evaluation_between_logging_steps_keeps_its_own_step(tmp_path, burst):
+    evaluations = [{"step": step, "eval_reward": 0.5} for step in (25, 50, 75)]
+    rows = sorted([*ROWS, *evaluations], key=lambda row: row["step"])
+    coarse = re.sub(rb"'epoch': '[^']*'", b"'epoch': 0.01", as_console(rows, burst))
+    run = log_of(tmp_path, coarse)
+    assert steps_of(run) == STEPS
+    assert [step for step, _ in column(run, "eval_reward")] == [25, 50, 75]
+
+
+def test_a_traceback_among_other_hosts_output(tmp_path):
+    lines = [f"node1: {line}\n" for line in f"{UNCAUGHT}KeyError: 'a'".split("\n")]
+    lines.insert(2, "node1: INFO 12-25 Successfully reset prefix cache\n")
+    run = log_of(tmp_path, as_console(ROWS), "\n", *lines).snapshot
+    assert run.verdict.summary == "The trainer crashed after step 230: KeyError: 'a'."
+
+
+@pytest.mark.parametrize(
+    "text", [CAUGHT, "Killed\n", UNCAUGHT.replace("train.py", "/tmp/tmpab/x.py") + "KeyError\n"]
+)
+def test_what_rewards_and_completions_print_is_no_crash_at_first(tmp_path, text):
+    assert log_of(tmp_path, as_console(ROWS), "\n", text).snapshot.alerts == ()
+
+
+def test_slurms_two_files_are_one_job(tmp_path):
+    wipes = "".join(f"\r{' ' * 40}\r{bar(step)}" for step in STEPS)
+    (tmp_path / "slurm-1.out").write_text("".join(map(printed, ROWS)))
+    (tmp_path / "slurm-1.err").write_text(f"{bar(0)}{wipes}{UNCAUGHT}KeyError: 'a'\n")
+    run = read(tmp_path)
+    assert (steps_of(run), run.snapshot.verdict.cause.id) == (STEPS, "crash@230")
+
+
+def test_another_programs_error_is_not_the_trainers(tmp_path):
+    log_of(tmp_path, as_console(ROWS))
+    (tmp_path / "eval.log").write_text(f"{bar(7, 1319)}{UNCAUGHT}KeyError: 'a'\n")
+    assert read(tmp_path).snapshot.state.value == "running"
+
+
+def test_a_failed_last_save_is_a_crash_but_an_error_after_training_is_not(tmp_path):
+    whole, error = as_console(ROWS, total=230), f"\n{UNCAUGHT}OSError: disk full\n"
+    summary = "{'train_runtime': '9', 'epoch': '1'}"
+    assert log_of(tmp_path, whole, error).snapshot.state.value == "crashed"
+    assert log_of(tmp_path, whole, summary, error).snapshot.state.value == "finished"

@@ -126,3 +126,25 @@ def test_a_missing_log_is_an_error(rlwatch, tmp_path):
     save_checkpoint(tmp_path, ROWS)
     result = rlwatch("check", tmp_path, "--log", tmp_path / "gone")
     assert (result.returncode, "gone: no such file" in result.stderr) == (2, True)
+
+
+def test_a_table_of_samples_never_overrules_the_trainer(tmp_path):
+    save_checkpoint(tmp_path, ROWS, age=60)
+    samples = [{"step": step, "completion": "x", "reward": 1} for step in range(1, 201)]
+    write(tmp_path / "samples.jsonl", as_json_lines(samples))
+    assert column(read(tmp_path)) == expected(ROWS)
+
+
+def test_an_export_into_the_folder_is_no_sign_of_life(tmp_path, rlwatch):
+    crash = b"\nsrun: error: node1: task 0: Killed\n"
+    write(tmp_path / "train.log", as_console(ROWS) + crash, age=900)
+    write(tmp_path / "history.csv", rlwatch("export", tmp_path).stdout.encode())
+    assert read(tmp_path).snapshot.state.value == "crashed"
+
+
+def test_a_rerun_with_the_same_values_is_told_by_its_time(tmp_path):
+    save_checkpoint(tmp_path, ROWS, age=200_000, max_steps=200)
+    write(tmp_path / "train.log", as_console(ROWS[:60]))
+    assert read(tmp_path).snapshot.step == 60
+    save_checkpoint(tmp_path, ROWS[:50])
+    assert read(tmp_path).snapshot.step == 60

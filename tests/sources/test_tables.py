@@ -23,11 +23,13 @@ VARIANTS = {
     "csv title": "My run, second try\n\n" + CSV,
     "csv capitals": f"{HEADER.upper()}\n{BODY}",
     "csv title case": f"{HEADER.title()}\n{BODY}",
-    "csv quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CSV.splitlines()),
+    "csv quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CSV.splitlines()),
     "csv pandas index": "".join(
         f"{i - 1 if i else ''},{x}\n" for i, x in enumerate(CSV.splitlines())
     ),
     "csv grouped steps": CSV.replace("\n1000,", '\n"1,000",'),
+    "csv text over lines": HEADER + ",text\n" + BODY.replace("\n", ',"a ""b""\n\nc"\n'),
+    "jsonl two counters": LINES.replace('"step"', '"step": 1, "global_step"'),
     "jsonl mark": "\ufeff" + LINES,
     "jsonl crlf": LINES.replace("\n", "\r\n"),
     "jsonl blank lines": "\n" + LINES.replace("\n", "\n \n"),
@@ -47,7 +49,7 @@ def rows_in(tmp_path, text):
 def test_an_ordinary_variant_gives_the_same_rows(variant, tmp_path):
     run = rows_in(tmp_path, VARIANTS[variant])
     assert [{"step": step, **row} for step, row in run.feed.store.rows()] == ROWS
-    assert run.snapshot.problems == ()
+    assert len(run.snapshot.problems) == (variant == "csv no last newline")
 
 
 @pytest.mark.parametrize(
@@ -56,6 +58,8 @@ def test_an_ordinary_variant_gives_the_same_rows(variant, tmp_path):
         ("reward,kl\n0.5,0.1\n", "no step column"),
         ("step,reward,reward\n1,2,3\n", "two columns named reward"),
         ('{"name": "x", "size": 3}\n', "holds no metrics"),
+        (as_csv(healthy(9)[::-1]).decode(), "not in order of step"),
+        (json.dumps(healthy(9)[::-1]), "not in order of step"),
         ("hello\n", "holds no metrics"),
         ('{"rlwatch": 2, "event": "start"}\n', "upgrade rlwatch"),
     ],

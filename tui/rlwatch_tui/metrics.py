@@ -10,7 +10,6 @@ from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text import plain
 
-_TIED_KEY = "frac_reward_zero_std"
 # Reward functions are listed after this role.
 _LAST_MAIN_ROLE = Role.EVAL_REWARD
 _MISSED_ROWS = 5
@@ -24,9 +23,9 @@ def list_metrics(history: History) -> tuple[Metric, ...]:
         Role, key=lambda role: role is not Role.LOSS or Role.REWARD in history.roles
     ):
         if role in history.roles:
-            key = history.keys.get(role, _TIED_KEY)
+            key = history.key_of(role)
             # Without a logged share, only rows in which every group ties can be told.
-            label = role.label if role in history.keys else "tied rows"
+            label = "tied rows" if role is Role.TIED and role not in history.keys else role.label
             metrics.append(Metric(key, label, history.roles[role].view(), role))
         if role is _LAST_MAIN_ROLE:
             metrics += [

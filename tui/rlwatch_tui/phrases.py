@@ -1,6 +1,6 @@
 """Short phrases about a run that the screens and the commands share."""
 
-from rlwatch_tui.alerts.alert import Alert, Severity
+from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.snapshot import Metric, Snapshot
 from rlwatch_tui.text import duration, number, percent, seconds
@@ -43,7 +43,7 @@ def status(run: Snapshot, now: float) -> list[str]:
 
 def severity(alert: Alert) -> str:
     """Capitals mean that it needs attention now."""
-    if alert.current and alert.current > Severity.INFO:
+    if alert.current and alert.is_loud:
         return alert.current.name
     return alert.severity.word
 

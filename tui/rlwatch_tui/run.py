@@ -3,11 +3,12 @@
 import os
 from pathlib import Path
 
+from rlwatch_tui.alerts.aftermath import Shelf
 from rlwatch_tui.alerts.engine import Engine
-from rlwatch_tui.alerts.liveness import CRASH, STALL, Liveness, Pulse
+from rlwatch_tui.alerts.liveness import CRASH, STALL, Pulse
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rules import RULES
-from rlwatch_tui.alerts.verdict import Verdict, reach_verdict
+from rlwatch_tui.alerts.verdict import Setting, reach_verdict
+from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.metrics import list_metrics
 from rlwatch_tui.snapshot import Snapshot, Unchecked
 from rlwatch_tui.sources.checkpoints import STATE_NAME, run_folder_of
@@ -27,11 +28,11 @@ def _ignore(_: float) -> None:
 
 
 class Run:
-    def __init__(self, path: Path, log: Path | None = None) -> None:
+    def __init__(self, path: Path, log: Path | None = None, config: Config = DEFAULTS) -> None:
         self.feed = Feed(path, log)
-        self.history = History()
-        self._engine = Engine([rule() for rule in RULES])
-        self._liveness = Liveness()
+        self.history = History(config.roles)
+        self._engine = Engine(config.rules())
+        self._liveness = config.liveness()
         self._metronome, self._rhythm = Metronome(), Rhythm()
         self.snapshot = Snapshot(_name_of(path), path, loading=0.0)
 
@@ -39,11 +40,13 @@ class Run:
         """Read what is new and judge it. Returns whether the snapshot changed."""
         news = self.feed.poll(progress) or self.snapshot.loading is not None
         if news:
-            self._engine.update(self.history, self.history.update(self.feed.store))
+            self._engine.update(self.history, self.history.update(self.feed.store, self.feed.clock))
             self._rhythm = self._metronome.measure(
                 self.feed, self.history.roles.get(Role.STEP_TIME)
             )
-        news |= self._liveness.observe(self._pulse(now), Past(self.history))
+        news |= self._liveness.observe(
+            self._pulse(now), Past(self.history, self.feed.facts.step or 0)
+        )
         if not news:
             return False
         before, self.snapshot = self.snapshot, self._take_snapshot()
@@ -52,10 +55,11 @@ class Run:
     def _pulse(self, now: float) -> Pulse:
         facts, rhythm = self.feed.facts, self._rhythm
         return Pulse(
-            step=facts.step,
+            step=facts.ending.step if facts.ending else facts.step,
             finished=facts.finished,
             silence=now - (rhythm.heard_at or now),
             usual_gap=rhythm.usual_gap,
+            trusted=rhythm.trusted,
             due_pause=rhythm.due_pause,
             looks_live=self.feed.is_folder,
             error=facts.ending.error if facts.ending else None,
@@ -65,7 +69,7 @@ class Run:
     def _take_snapshot(self) -> Snapshot:
         feed, engine = self.feed, self._engine
         alerts = (*engine.alerts, *self._liveness.alerts)
-        verdict = reach_verdict(self.history, alerts, checks_ran=bool(engine.available))
+        verdict = reach_verdict(self.history, alerts, bool(engine.available), self._setting())
         failures = (
             Problem(feed.path, f"the {name} check failed: {error}", minor=True)
             for name, error in engine.failures.items()
@@ -83,7 +87,7 @@ class Run:
             alerts=alerts,
             unavailable=self._unchecked(sources),
             checkpoints=tuple(feed.checkpoints),
-            last_good_checkpoint=self._last_good_checkpoint(verdict),
+            resumes=feed.resumes,
             trainer=self.history.trainer.name,
             sources=sources,
             written_at=self._rhythm.heard_at or feed.written_at,
@@ -97,11 +101,11 @@ class Run:
             Unchecked(rule.name, rule.lacks(self.history)) for rule in self._engine.unavailable
         ]
         if not self.feed.facts.finished:
-            if self._rhythm.usual_gap is None:
-                unchecked.append(Unchecked(STALL, "logged times"))
+            if not (self._rhythm.trusted and self._rhythm.usual_gap):
+                unchecked.append(Unchecked(STALL, "a log with times"))
             if "log" not in sources and not self.feed.facts.ending:
                 unchecked.append(Unchecked(CRASH, "a console log (--log FILE)"))
-        return tuple(unchecked)
+        return tuple(each for each in unchecked if each.rule not in self._liveness.muted)
 
     def _next_save(self) -> int | None:
         facts = self.feed.facts
@@ -110,12 +114,11 @@ class Run:
         due = (facts.step // facts.save_steps + 1) * facts.save_steps
         return min(due, facts.max_steps or due)
 
-    def _last_good_checkpoint(self, verdict: Verdict) -> Path | None:
-        if verdict.cause is None:
-            return None
-        onset = verdict.cause.onset_step
-        good = [each for each in self.feed.checkpoints if each.saved_at and each.step < onset]
-        return good[-1].path if good else None
+    def _setting(self) -> Setting:
+        feed, facts = self.feed, self.feed.facts
+        saved = {each.step: each.path for each in feed.checkpoints if each.saved_at}
+        shelf = Shelf(saved, facts.save_steps, facts.checkpoints_kept, not facts.finished)
+        return Setting(facts.step or 0, shelf, self._rhythm.seconds_per_step, feed.resumes)
 
 
 def _name_of(path: Path) -> str:

@@ -21,6 +21,7 @@ def alert_as_json(alert: Alert) -> dict[str, object]:
 
 
 def run_as_json(run: Snapshot) -> dict[str, object]:
+    checkpoint = run.verdict.last_good_checkpoint
     return {
         "name": run.name,
         "path": str(run.path),
@@ -30,9 +31,13 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "health": run.health.word,
         "cause": run.verdict.cause.rule if run.verdict.cause else None,
         "summary": run.verdict.summary,
-        "last_good_checkpoint": str(run.last_good_checkpoint) if run.last_good_checkpoint else None,
+        "last_good_checkpoint": str(checkpoint) if checkpoint else None,
         "alerts": [alert_as_json(alert) for alert in run.alerts],
         "unavailable": [name for name, _ in run.unavailable],
+        "effects": list(run.verdict.effects),
+        "advice": list(run.verdict.advice),
+        "way_back": run.verdict.way_back,
+        "cost": run.verdict.cost,
         "trainer": run.trainer,
         "sources": list(run.sources),
         "roles": {metric.role.value: metric.key for metric in run.metrics if metric.role},

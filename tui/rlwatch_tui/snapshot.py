@@ -49,7 +49,8 @@ class Snapshot:
     alerts: tuple[Alert, ...] = ()
     unavailable: tuple[Unchecked, ...] = ()
     checkpoints: tuple[Checkpoint, ...] = ()
-    last_good_checkpoint: Path | None = None
+    # The first step of each resumed attempt.
+    resumes: tuple[int, ...] = ()
     trainer: str = ""
     # The kinds of log in use, the most up to date first.
     sources: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """Suggestions, in the option names of the trainer in use."""
 
 from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.store.roles import Role
 
 _MOST_SUGGESTIONS = 3
 
@@ -95,11 +96,41 @@ _OPTIONS = {
         "correct_sampler": "--algo.advantage.is_correction_enable",
     },
 }
+_NEEDS = {
+    Role.TIED: "reward std",
+    Role.TRUNCATED: "the truncated share",
+    Role.SAMPLER_GAP: "sampler metrics",
+}
+_SWITCHES = {
+    "TRL": {
+        Role.KL: "beta above 0",
+        Role.ENTROPY: "TRL 0.20+",
+        Role.TRUNCATED: "TRL 0.17+",
+        Role.STEP_TIME: 'report_to="tensorboard"',
+        Role.SAMPLER_GAP: "only with vLLM",
+        Role.EVAL_REWARD: "eval_strategy",
+    },
+    "ms-swift": {
+        Role.KL: "--beta above 0",
+        Role.ENTROPY: "--log_entropy true",
+        Role.SAMPLER_GAP: "--log_rollout_offpolicy_metrics true",
+        Role.EVAL_REWARD: "--eval_steps",
+    },
+    "verl": {
+        Role.KL: f"{_ACTOR}.use_kl_loss=True",
+        Role.SAMPLER_GAP: f"{_ROLLOUT}.calculate_log_probs=True",
+        Role.EVAL_REWARD: "trainer.test_freq",
+    },
+    "OpenRLHF": {Role.ENTROPY: "--actor.entropy_coef 0", Role.EVAL_REWARD: "--eval.dataset"},
+}
 
 
-def advise(past: Past, *suggestions: str) -> tuple[str, ...]:
-    """Fill in each `{option}`, leaving out suggestions whose option this trainer lacks."""
-    options = _OPTIONS[past.trainer]
+def advise(past: Past, *suggestions: str, **facts: object) -> tuple[str, ...]:
+    """Fill in each `{option}`, leaving out suggestions whose option this trainer lacks.
+
+    Names from a log go in as `facts`, never into the template.
+    """
+    options = {**_OPTIONS[past.trainer], **facts}
     usable = []
     for suggestion in filter(None, suggestions):
         try:
@@ -107,3 +138,10 @@ def advise(past: Past, *suggestions: str) -> tuple[str, ...]:
         except KeyError:
             continue
     return tuple(usable[:_MOST_SUGGESTIONS])
+
+
+def how_to_log(role: Role, trainer: str) -> str:
+    """A metric that a check needs, and the setting that makes this trainer log it."""
+    name = _NEEDS.get(role, role.label)
+    switch = _SWITCHES.get(trainer, {}).get(role)
+    return f"{name} ({switch})" if switch else name

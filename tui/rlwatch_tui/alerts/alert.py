@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
-from rlwatch_tui.store.roles import Role
-
 
 class Severity(IntEnum):
     INFO = 1
@@ -25,6 +23,26 @@ class Wording:
     brief: str
     # At most three suggestions, the best first.
     advice: tuple[str, ...] = ()
+    # The share of the steps since the onset that was wasted; 0 if that says nothing useful.
+    wasted: float = 1.0
+    # The message says why, so no other alert is to be blamed for this one.
+    explained: bool = False
+    # The reward function whose chart shows the trouble.
+    part: str | None = None
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What holds for every alert of a rule."""
+
+    # What the rule means, for someone who has not met it.
+    meaning: str
+    # How the verdict tells of it beside another alert: "reward collapsed".
+    clause: str
+    # The rules whose alerts this trouble can bring about.
+    leads_to: tuple[str, ...] = ()
+    # Whether the steps since the onset should be thrown away.
+    go_back: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,8 +59,9 @@ class Alert:
     last_step: int
     resolved_step: int | None
     wording: Wording
-    # The metric whose chart shows the trouble.
-    role: Role | None = None
+    traits: Traits
+    # The key of the metric whose chart shows the trouble.
+    metric: str | None = None
     # The trouble is over, like a spike, even if the alert stays on for a while.
     momentary: bool = False
 
@@ -55,7 +74,11 @@ class Alert:
         return max(self.raised)
 
     @property
+    def is_loud(self) -> bool:
+        return self.current is not None and self.current > Severity.INFO
+
+    @property
     def urgency(self) -> tuple[int, int, int]:
         """Sorts alerts that need attention first, then the worst and the latest of the rest."""
-        loud = self.current if self.current and self.current > Severity.INFO else 0
+        loud = self.current if self.current and self.is_loud else 0
         return -loud, -self.severity, self.onset_step if loud else -self.onset_step

@@ -37,10 +37,10 @@ class Tracker:
 
     def advance(self, history: History, through_step: float) -> None:
         rule = self.rule
-        role = rule.followed(history)
-        if role is None:
+        followed = rule.followed(history)
+        if followed is None:
             return
-        series = history.roles[role]
+        series = followed[1]
         steps, values, stop = series.steps, series.values, series.count_through(through_step)
         if stop and not self._next_row:
             rule.prepare(history.trainer)
@@ -99,6 +99,8 @@ class Tracker:
         firing = resolved_step is None
         finding, step = episode.latest if firing else episode.worst
         last, last_step = episode.latest
+        wording = self.rule.explain(finding, Past(history, step))
+        followed = self.rule.followed(history)
         return Alert(
             rule=self.rule.name,
             raised=dict(episode.raised),
@@ -106,8 +108,9 @@ class Tracker:
             onset_step=finding.onset,
             last_step=last_step if last.ended is None else last.ended,
             resolved_step=resolved_step,
-            wording=self.rule.explain(finding, Past(history, step)),
-            role=self.rule.followed(history),
+            wording=wording,
+            traits=self.rule.traits,
+            metric=history.part_keys.get(wording.part or "", followed[0] if followed else None),
             momentary=last.ended is not None,
         )
 

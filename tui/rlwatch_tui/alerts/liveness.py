@@ -7,12 +7,22 @@ from enum import Enum
 from typing import ClassVar, NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
-from rlwatch_tui.alerts.alert import Alert, Severity, Wording
+from rlwatch_tui.alerts.alert import Alert, Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.text import duration, plain, seconds
+from rlwatch_tui.store.roles import Role
+from rlwatch_tui.text import duration, non_finite, plain, seconds
 
 STALL, CRASH = "stall", "crash"
 _DAY = 24 * 3600
+TRAITS = {
+    STALL: Traits(
+        "Nothing has been logged for far longer than this run's own rhythm. The trainer has hung "
+        "or been killed, and may still hold its GPUs.",
+        "the log went silent",
+        go_back=True,
+    ),
+    CRASH: Traits("The console log ends with a fatal error.", "the trainer crashed", go_back=True),
+}
 
 
 class State(Enum):
@@ -31,7 +41,8 @@ class Pulse(NamedTuple):
     # Seconds since the trainer was last heard from, and how long that usually is.
     silence: float
     usual_gap: float | None = None
-    # As in `Rhythm`.
+    # These two are as in `Rhythm`.
+    trusted: bool = False
     due_pause: float | None = None
     # A folder, as opposed to a lone file, which is more likely a copy.
     looks_live: bool = False
@@ -44,6 +55,7 @@ class Pulse(NamedTuple):
 class Liveness:
     settings: ClassVar[tuple[str, ...]] = ("least_seconds", "gaps")
 
+    muted: frozenset[str] = frozenset()
     # A stall is a silence of this many usual gaps, and at least this long.
     gaps: float = 5.0
     least_seconds: float = 300.0
@@ -68,19 +80,20 @@ class Liveness:
         return before != (self.state, self.alerts)
 
     def _state(self, pulse: Pulse) -> State:
-        if pulse.finished:
-            return State.FINISHED
         if pulse.error is not None:
             if pulse.error.startswith("KeyboardInterrupt"):
                 return State.STOPPED
             if pulse.fatal or pulse.silence >= self.caught_gaps * (pulse.usual_gap or 0):
                 return State.CRASHED
+        if pulse.finished:
+            return State.FINISHED
         if pulse.step is None:
             return State.WAITING
+        known = pulse.trusted and pulse.usual_gap is not None
         patience = self._patience(pulse)
-        if pulse.silence > max(_DAY, patience if pulse.usual_gap else 0):
+        if pulse.silence > max(_DAY, patience if known else 0):
             return State.STOPPED
-        if pulse.usual_gap is None:
+        if not known:
             return State.RUNNING if pulse.looks_live and pulse.silence < patience else State.UNKNOWN
         return State.STALLED if pulse.silence > patience else State.RUNNING
 
@@ -99,10 +112,9 @@ class Liveness:
         step = pulse.step or 0
         others = tuple(a for a in self.alerts if not (a.rule == rule and a.current))
         firing = next((a for a in self.alerts if a.rule == rule and a.current), None)
-        if isinstance(wording, Wording):
-            fresh = Alert(
-                rule, {Severity.CRITICAL: step}, Severity.CRITICAL, step, step, None, wording
-            )
+        if isinstance(wording, Wording) and rule not in self.muted:
+            raised, traits = {Severity.CRITICAL: step}, TRAITS[rule]
+            fresh = Alert(rule, raised, Severity.CRITICAL, step, step, None, wording, traits)
             alert = replace(firing, wording=wording) if firing else fresh
             self.alerts = (*(other for other in others if other.id != alert.id), alert)
         elif firing:
@@ -121,6 +133,7 @@ def _stall_wording(pulse: Pulse, past: Past) -> Wording:
             "See if it is alive (nvidia-smi, squeue), and read the end of its output.",
             "If it hangs, py-spy dump --pid PID shows where: often in NCCL or waiting for vLLM.",
         ),
+        wasted=0,
     )
 
 
@@ -142,8 +155,13 @@ def _crash_wording(pulse: Pulse, past: Past) -> Wording:
         )
     elif "probability tensor" in error:
         advice = (
-            "The weights are likely NaN: resume from before the gradient went wrong.",
+            "The weights are likely NaN: resume from an earlier checkpoint.",
             "Prefer {bf16} to fp16, and lower {learning_rate}.",
         )
     where = f"after step {pulse.step:,}" if pulse.step else "before its first step"
-    return Wording(f"The trainer crashed {where}: {error}.", error, advise(past, *advice))
+    message = f"The trainer crashed {where}: {error}."
+    gradient = past.at(pulse.step or 0).raw(Role.GRAD_NORM, 1)
+    if gradient and not math.isfinite(gradient.values[0]):
+        word = non_finite(gradient.values[0])
+        message += f" The gradient norm was {word} at step {gradient.steps[0]:,}."
+    return Wording(message, error, advise(past, *advice), wasted=0)

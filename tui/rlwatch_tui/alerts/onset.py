@@ -1,8 +1,13 @@
-"""Finding where a change began, once it is certain that there was one."""
+"""Finding where a change began, and what reward has done since."""
 
 from collections.abc import Callable
 
+from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.windows import Window
+
+# A gradual change has begun once it has come this part of the way.
+_LEFT_BY = 1 / 3
 
 
 def onset_of(window: Window, score: Callable[[float], float]) -> int:
@@ -20,6 +25,12 @@ def onset_of(window: Window, score: Callable[[float], float]) -> int:
 
 
 def onset_beyond(window: Window, before: float, after: float) -> int:
-    """Where values moved from one level to another."""
-    middle, side = before / 2 + after / 2, after > before
+    """Where values left one level for another."""
+    middle, side = before + (after - before) * _LEFT_BY, after > before
     return onset_of(window, lambda value: 1.0 if (value > middle) == side else -1.0)
+
+
+def reward_change(past: Past, onset: int) -> float:
+    """How far reward has moved since a step, in standard errors."""
+    before, since = past.before(Role.REWARD, onset, 20), past.since(Role.REWARD, onset, 20)
+    return since.shift_from(before) if len(before) > 2 and len(since) > 1 else 0.0

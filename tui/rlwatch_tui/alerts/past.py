@@ -5,6 +5,8 @@ from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.windows import Window
 
+_SAMPLE_ROWS = 1000
+
 
 class Past:
     """Methods take a role, or the name of a reward function."""
@@ -34,8 +36,17 @@ class Past:
     def count(self, metric: Role | str) -> int:
         return self._series(metric).count_through(self.step)
 
+    def is_logged(self, role: Role) -> bool:
+        """Whether the trainer logs it, as opposed to our working it out."""
+        return role in self._history.keys
+
     def now(self, metric: Role | str) -> float | None:
         return self._series(metric).at(self.step)
+
+    def latest(self, metric: Role | str) -> float | None:
+        series = self._series(metric)
+        rows = series.count_through(self.step)
+        return series.values[rows - 1] if rows else None
 
     def recent(self, metric: Role | str, rows: int, skip: int = 0) -> Window:
         """The finite values among the last `rows` rows, after leaving out the last `skip`."""
@@ -56,6 +67,12 @@ class Past:
         series = self._series(metric)
         stop = series.count_through(self.step)
         return series.rows(max(series.count_before(step), stop - most), stop)
+
+    def sample(self, metric: Role | str, since: float = 0) -> Window:
+        """The values from a step on, thinned evenly if there are many."""
+        series = self._series(metric)
+        start, stop = series.count_before(since), series.count_through(self.step)
+        return series.rows(start, stop, every=(stop - start) // _SAMPLE_ROWS + 1)
 
     def raw(self, metric: Role | str, rows: int) -> Window:
         """The last rows as logged, NaN and infinity included."""

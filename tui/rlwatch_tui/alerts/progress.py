@@ -1,5 +1,7 @@
 """What to say of a run with nothing wrong: learning, level, or too early to tell."""
 
+import math
+
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import EMPTY, SeriesView
@@ -44,6 +46,8 @@ def _describe_reward(reward: SeriesView) -> str:
     before, now = distinct(start.mean, end.mean)
     whole = reward.latest(4 * _MOST_WINDOW_ROWS)
     change = max(end.shift_from(start), _CLEAR) if quick_gain else end.shift_from(start)
+    if abs(end.mean - start.mean) < _STILL * whole.noise * math.sqrt(2 / len(end)):
+        change = math.copysign(min(abs(change), _STILL), change)
     if len(whole) == len(reward) and change * whole.trend.z > 0:
         change = max(change, whole.trend.z, key=abs)
     if change <= -_CLEAR:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar, Generic, TypeVar
 
-from rlwatch_tui.alerts.alert import Severity, Wording
+from rlwatch_tui.alerts.advice import how_to_log
+from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.store.trainers import Trainer
 
 Evidence = TypeVar("Evidence")
@@ -37,7 +39,10 @@ FINE, UNSURE = Clear.FINE, Clear.UNSURE
 class Rule(ABC, Generic[Evidence]):
     """Looks at each row of one metric in turn. Subclasses are dataclasses of thresholds."""
 
-    name: ClassVar[str]
+    name: str
+    traits: Traits
+    # The fields that the config may set.
+    settings: ClassVar[tuple[str, ...]] = ()
     # The rule follows the first of these that the run logs, and also needs all of `needs`.
     follows: ClassVar[tuple[Role, ...]]
     needs: ClassVar[tuple[Role, ...]] = ()
@@ -61,14 +66,19 @@ class Rule(ABC, Generic[Evidence]):
     def prepare(self, trainer: Trainer) -> None:
         """Called once before the first look, for thresholds that depend on the trainer."""
 
+    def followed(self, history: History) -> tuple[str, SeriesView] | None:
+        """The key and the series to follow in this run; None if the check is unavailable."""
+        role = next((role for role in self.follows if role in history.roles), None)
+        if role is None or not all(needed in history.roles for needed in self.needs):
+            return None
+        return history.key_of(role), history.roles[role]
+
     def lacks(self, history: History) -> str:
         """What the run would have to log for this check to run."""
-        wanted = [*(() if any(r in history.roles for r in self.follows) else self.follows[:1])]
-        wanted += [role for role in self.needs if role not in history.roles]
-        return " and ".join(role.label for role in wanted)
+        missing = [role for role in self.needs if role not in history.roles]
+        return how_to_log(missing[0] if missing else self.follows[0], history.trainer.name)
 
-    def followed(self, history: History) -> Role | None:
-        """The role to follow in this run; None if the check is unavailable."""
-        if not all(role in history.roles for role in self.needs):
-            return None
-        return next((role for role in self.follows if role in history.roles), None)
+
+def leisurely(past: Past, most: int = 1000) -> int:
+    """A stride for slow changes: a fortieth of the run so far, so a long run costs little."""
+    return min(max(past.rows // 40, 2), most)

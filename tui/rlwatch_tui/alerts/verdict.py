@@ -1,12 +1,23 @@
 """The one or two sentences that say how a run is doing."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
 
-from rlwatch_tui.alerts.alert import Alert, Severity
+from rlwatch_tui.alerts.aftermath import Shelf, cost, way_back
+from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.liveness import CRASH, STALL
+from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.progress import describe_progress
+from rlwatch_tui.alerts.story import tell_story
 from rlwatch_tui.store.history import History
+from rlwatch_tui.store.roles import Role
+
+_MOST_SUGGESTIONS = 3
 
 
 class Health(IntEnum):
@@ -25,20 +36,57 @@ class Verdict:
     health: Health
     summary: str
     cause: Alert | None = None
+    # The ids of the alerts that the cause brought about.
+    effects: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
+    last_good_checkpoint: Path | None = None
+    way_back: str | None = None
+    cost: str | None = None
 
-    @property
-    def advice(self) -> tuple[str, ...]:
-        return self.cause.wording.advice if self.cause else ()
+
+class Setting(NamedTuple):
+    """What the verdict needs to know beside the metrics."""
+
+    step: int
+    shelf: Shelf
+    seconds_per_step: float | None = None
+    resumes: Collection[int] = ()
 
 
 NO_DATA = Verdict(Health.UNKNOWN, "No metrics have been logged yet.")
 
 
-def reach_verdict(history: History, alerts: Sequence[Alert], checks_ran: bool) -> Verdict:
-    loud = [alert for alert in alerts if alert.current and alert.current > Severity.INFO]
+def reach_verdict(
+    history: History, alerts: Sequence[Alert], checks_ran: bool, setting: Setting
+) -> Verdict:
+    loud = [alert for alert in alerts if alert.is_loud]
     if not loud:
         if not history.store:
             return NO_DATA
         return Verdict(Health.OK if checks_ran else Health.UNKNOWN, describe_progress(history))
-    cause = min(loud, key=lambda alert: alert.urgency)
-    return Verdict(Health(cause.current or 0), cause.wording.message, cause)
+    past = Past(history, setting.step)
+    story = tell_story(loud, past, setting.resumes)
+    cause, trigger, shelf = story.cause, story.trigger, setting.shelf
+    bad_from = trigger.step if trigger else cause.onset_step
+    if cause.rule in (STALL, CRASH) and math.isfinite(past.latest(Role.GRAD_NORM) or 0):
+        # The last step itself was sound, unless something else had gone wrong before.
+        bad_from = min(
+            [bad_from + 1, *(a.onset_step for a in loud if a is not cause and a.traits.go_back)]
+        )
+    advice = cause.wording.advice
+    if trigger:
+        # With a known trigger, the general advice about the learning rate adds nothing.
+        rest = (each for each in advice if not re.fullmatch(r"Lower \S*(learning_rate|lr)\.", each))
+        advice = (trigger.advice, *rest)
+    good = shelf.last_before(bad_from)
+    worth_going_back = cause.traits.go_back and not cause.wording.explained
+    return Verdict(
+        Health(max(alert.current or 0 for alert in loud)),
+        story.summary,
+        cause,
+        effects=tuple(alert.id for alert in story.effects),
+        advice=advice[:_MOST_SUGGESTIONS],
+        last_good_checkpoint=None if good is None else shelf.checkpoints[good],
+        way_back=way_back(shelf, bad_from) if worth_going_back else None,
+        cost=cost(cause, setting.step, setting.seconds_per_step),
+    )

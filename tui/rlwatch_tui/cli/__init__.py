@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from rlwatch_tui.cli.arguments import parse
+from rlwatch_tui.cli.reading import UNREADABLE, complain
+from rlwatch_tui.config.loading import ConfigError, load_config
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -17,12 +19,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
         options.ascii = options.ascii or not sys.stdout.encoding.lower().startswith("utf")
     try:
+        options.config = load_config(options.config_path)
         code: int = import_module(f"rlwatch_tui.cli.{options.command}").run(options)
         sys.stdout.flush()
+    except ConfigError as error:
+        complain(error)
+        return UNREADABLE
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
+    except OSError as error:
         # Python flushes again at exit, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        complain(f"{error.filename or 'output'}: {str(error.strerror).lower()}")
+        return UNREADABLE
     return code

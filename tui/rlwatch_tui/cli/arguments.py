@@ -29,7 +29,7 @@ def parse(argv: Sequence[str]) -> Namespace:
 
 def _take_command(words: list[str]) -> str:
     """The first word that is not an option or an option's value, if it names a command."""
-    takes_value = {"--format", "--fail-on", "--log"}
+    takes_value = {"--format", "--fail-on", "--log", "--config"}
     for index, word in enumerate(words):
         if word == "--":
             break
@@ -62,6 +62,9 @@ def _parser(command: str) -> ArgumentParser:
             default="critical",
             help="the health from which to exit 1 (default: critical)",
         )
+    parser.add_argument(
+        "--config", dest="config_path", type=Path, metavar="FILE", help="a TOML file of settings"
+    )
     parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
     parser.set_defaults(json=False, log=None, fail_on="critical")
     return parser

@@ -29,7 +29,7 @@ class Reading(NamedTuple):
 def read_once(options: Namespace) -> Reading:
     reading = Reading([], [])
     for path in options.paths:
-        run = Run(path, options.log)
+        run = Run(path, options.log, options.config)
         run.refresh(time.time())
         if run.feed.has_log:
             reading.runs.append(run)

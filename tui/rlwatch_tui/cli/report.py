@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from rlwatch_tui import phrases
 from rlwatch_tui.snapshot import Snapshot
 from rlwatch_tui.sources.source import Problem
-from rlwatch_tui.text import count, plain
+from rlwatch_tui.store.roles import Role
+from rlwatch_tui.text import count, listing, plain
 
 _LABEL_WIDTH = 10
 _MOST_ALERTS = 6
@@ -34,19 +35,22 @@ def write_report(run: Snapshot, now: float, width: int, told: Collection[Problem
 
 def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, list[str]]]:
     yield run.health.name, [run.verdict.summary]
-    if run.last_good_checkpoint:
-        yield "Go back", [plain(str(run.last_good_checkpoint))]
+    yield "Cost", [run.verdict.cost] if run.verdict.cost else []
+    yield "Restart", [run.verdict.way_back] if run.verdict.way_back else []
     yield "Do", list(run.verdict.advice)
     yield "Alerts", _alert_table(run)
     main = [metric for metric in run.metrics if metric.role] or run.metrics
     latest = (f"{m.label} {phrases.latest(m)}" for m in main[:_MOST_METRICS])
     yield "Latest", [", ".join(latest)] if main else []
-    if run.metrics:
+    if run.metric(Role.REWARD):
         rules_by_need: dict[str, list[str]] = {}
         for rule, needs in run.unavailable:
             rules_by_need.setdefault(needs, []).append(rule)
-        parts = [f"{', '.join(rules)}: needs {needs}" for needs, rules in rules_by_need.items()]
-        yield "Unchecked", ["; ".join(parts)] if parts else []
+        parts = [
+            f"{listing(rules)} need{'s' * (len(rules) == 1)} {needs}"
+            for needs, rules in rules_by_need.items()
+        ]
+        yield "Unchecked", ["; ".join(parts) + "."] if parts else []
     yield "Source", [hint] if (hint := phrases.freshness_hint(run)) else []
     yield "Notice", [plain(str(problem)) for problem in run.problems if problem not in told]
 

@@ -17,7 +17,9 @@ def has_terminal() -> bool:
 def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
     if not has_terminal():
         return check.run(options)
-    with Monitor([Run(run_folder_of(path), options.log) for path in options.paths]) as monitor:
+    with Monitor(
+        [Run(run_folder_of(path), options.log, options.config) for path in options.paths]
+    ) as monitor:
         # Imported once reading has begun, and never by the other commands: it is slow.
         from rlwatch_tui.ui.terminal import show_screens
 

@@ -5,18 +5,22 @@ already accepted: a resume agrees up to its checkpoint, and an unrelated attempt
 """
 
 import math
+import os
 from bisect import bisect_left
 from collections.abc import Sequence
 
 from rlwatch_tui.sources.source import Exactness, Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import is_training
+from rlwatch_tui.store.trainers import KNOWN_KEYS
 
 # Each source in use, newest first, and the step from which it is superseded.
 Plan = dict[Source, float]
 
 # File times and logged times may come from different machines.
 _CLOCK_SLACK_SECONDS = 5
+_LONGEST_COPY_SECONDS = 600
+_TRAINER_KEYS = 3
 
 
 def plan_merge(sources: Sequence[Source]) -> Plan:
@@ -30,11 +34,21 @@ def plan_merge(sources: Sequence[Source]) -> Plan:
 
 
 def _newest_first(sources: Sequence[Source]) -> list[Source]:
-    ordered = sorted(sources, key=lambda source: -(source.written_at or 0))
+    ordered = sorted(sources, key=lambda source: (_is_side_file(source), -(source.written_at or 0)))
     # Copying scrambles file times, so logs with a clock of their own are ranked by that.
-    timed = [source for source in ordered if source.has_clock and source.times]
+    timed = [
+        source
+        for source in ordered
+        if source.has_clock and source.times and not _is_side_file(source)
+    ]
     by_clock = iter(sorted(timed, key=lambda source: -source.times.last_value))
     return [next(by_clock) if source in timed else source for source in ordered]
+
+
+def _is_side_file(source: Source) -> bool:
+    """A table of samples or scores in the folder never overrules the trainer's own logs."""
+    known = KNOWN_KEYS.intersection(source.store.series)
+    return source.on_trial and source.exactness is Exactness.UNKNOWN and len(known) < _TRAINER_KEYS
 
 
 def _training_rows(source: Source) -> SeriesView:
@@ -53,8 +67,13 @@ def _superseded_from(old: Source, new: Source, new_until: float) -> float:
     start = 0 if first <= interval else first
     if _ended_before(old, new):
         return start if ours.last_step >= first or not start else math.inf
-    if ours.steps[0] > last and _is_older(old, new):
+    if ours.steps[0] > last and _is_older(old, new, _CLOCK_SLACK_SECONDS):
         return 0
+    # A log that is ahead, yet long silent or deleted, is of an attempt that got further.
+    if ours.last_step > last and new_until == math.inf:
+        patience = _LONGEST_COPY_SECONDS if os.path.exists(old.path) else 0
+        if _is_older(old, new, patience):
+            return start
     shared = range(
         theirs.count_before(ours.steps[0]), min(theirs.count_through(ours.last_step), size)
     )
@@ -75,8 +94,8 @@ def _ended_before(old: Source, new: Source) -> bool:
     return (old.written_at or 0) < began - _CLOCK_SLACK_SECONDS
 
 
-def _is_older(old: Source, new: Source) -> bool:
-    return (old.written_at or 0) < (new.written_at or 0) - _CLOCK_SLACK_SECONDS
+def _is_older(old: Source, new: Source, by_seconds: float) -> bool:
+    return (old.written_at or 0) < (new.written_at or 0) - by_seconds
 
 
 def _agree(first: Source, second: Source, step: int) -> bool:

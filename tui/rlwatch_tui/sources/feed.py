@@ -2,22 +2,20 @@
 
 import math
 import os
-from dataclasses import fields, replace
 from pathlib import Path
 
 from rlwatch_tui.sources.attempts import Plan, plan_merge
 from rlwatch_tui.sources.checkpoints import STATE_NAME, Checkpoint, find_checkpoints
 from rlwatch_tui.sources.discovery import Found, find_logs
+from rlwatch_tui.sources.facts import cadence_for, current, gather_facts, last_news
 from rlwatch_tui.sources.formats.console import ConsoleSource
-from rlwatch_tui.sources.formats.console_steps import Cadence
 from rlwatch_tui.sources.formats.state import StateSource
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.merge import Merger
-from rlwatch_tui.sources.source import Ending, Facts, Problem, Progress, Source
+from rlwatch_tui.sources.source import Facts, Problem, Progress, Source
+from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import Store
 
-# A log's last lines and a last checkpoint are written in either order.
-_ENDING_SLACK_SECONDS = 30
 _NEWEST_FOLDERS_WATCHED = 8
 
 
@@ -44,7 +42,7 @@ class Feed:
     @property
     def current(self) -> list[Source]:
         """The sources that the latest attempt still writes, newest first."""
-        return [source for source, until in self.plan.items() if until == math.inf]
+        return current(self.plan)
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
@@ -54,8 +52,21 @@ class Feed:
         return [c for c in self._on_disk if c.step < until and (c.step <= last or not c.saved_at)]
 
     @property
+    def clock(self) -> SeriesView:
+        """When each step was logged, from the source that has the most such times."""
+        timed = sorted((each for each in self.current if each.has_clock), key=lambda s: str(s.path))
+        return max((source.times for source in timed), key=len, default=EMPTY)
+
+    @property
+    def resumes(self) -> tuple[int, ...]:
+        """The first step of each attempt that took over from an earlier one."""
+        steps = {int(until) for until in self.plan.values() if until < math.inf}
+        steps.update(step for source in self.plan for step in source.store.restarts)
+        return tuple(sorted(step for step in steps if step <= (self.facts.step or 0)))
+
+    @property
     def written_at(self) -> float | None:
-        return max(filter(None, (source.written_at for source in self.current)), default=None)
+        return last_news(self.plan, self.store)
 
     @property
     def has_log(self) -> bool:
@@ -94,7 +105,7 @@ class Feed:
             sources = [f.source for f in self._files.values() if f.source and f.is_log]
             self.plan = plan_merge([s for s in (self._state, *sources) if s.written_at is not None])
             self._merger.update(self.plan)
-            self.facts = self._gather_facts(sources)
+            self.facts = gather_facts(self.plan, self.store, sources)
         return news
 
     def folders(self) -> set[Path]:
@@ -143,48 +154,6 @@ class Feed:
 
     def _inform_consoles(self, progress: Progress) -> None:
         sources = [self._state, *(file.source for file in self._files.values() if file.source)]
-        exact = [s for s in sources if s.facts.logging_steps and not isinstance(s, ConsoleSource)]
-        if not exact:
-            return
-        teacher = max(exact, key=lambda source: source.written_at or 0)
-        epochs = teacher.store.series.get("epoch")
-        ratio = epochs.last_step / epochs.last_value if epochs and epochs.last_value > 0 else None
         for source in sources:
-            if isinstance(source, ConsoleSource) and source.inform(
-                Cadence(teacher.facts.logging_steps, ratio)
-            ):
+            if isinstance(source, ConsoleSource) and source.inform(cadence_for(source, sources)):
                 source.poll(progress)
-
-    def _gather_facts(self, logs: list[Source]) -> Facts:
-        # Settings come from the most exact source that has them; a console's are scraped.
-        current = sorted(self.current, key=lambda source: source.kind == "log")
-        gathered = Facts()
-        for field in fields(Facts):
-            values = (getattr(source.facts, field.name) for source in (*current, *self.plan))
-            setattr(gathered, field.name, next((v for v in values if v is not None), None))
-        steps = [self.store.last_step, *(source.facts.step for source in current)]
-        step = max((step for step in steps if step is not None), default=None)
-        return replace(
-            gathered,
-            step=step,
-            pauses_at_epochs=any(source.facts.pauses_at_epochs for source in current),
-            finished=any(s.finished and s.store.last_step == self.store.last_step for s in current)
-            or bool(gathered.max_steps and (step or 0) >= gathered.max_steps),
-            ending=self._ending(logs),
-        )
-
-    def _ending(self, logs: list[Source]) -> Ending | None:
-        """An error in a console log, unless the run has gone on since."""
-        for source in logs:
-            ending = source.facts.ending
-            if not ending or (source.store and source not in self.current):
-                continue
-            # Beside a run's own logs, a file with neither rows nor a bar may be any program's.
-            if source.on_trial and not (source.store or ending.step):
-                continue
-            went_on = source.store and (self.store.last_step or 0) > ending.step + (
-                self.facts.logging_steps or 1
-            )
-            if not went_on and ending.written_at >= (self.written_at or 0) - _ENDING_SLACK_SECONDS:
-                return ending
-        return None

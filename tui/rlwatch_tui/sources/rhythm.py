@@ -21,8 +21,10 @@ _LEAST_SAVE_GAP_SECONDS = 1.0
 class Rhythm:
     heard_at: float | None = None
     seconds_per_step: float | None = None
-    # The usual time between two pieces of news; None if the files' times cannot be trusted.
+    # The usual time between two pieces of news.
     usual_gap: float | None = None
+    # Whether the files' times are those of the run, and not of a copy.
+    trusted: bool = False
     # The longest that an evaluation or a save has taken, if one is due now. Infinite if one is
     # due for the first time, and None if the log does not say when they are due.
     due_pause: float | None = None
@@ -32,10 +34,11 @@ class Metronome:
     def __init__(self) -> None:
         # When we saw each new step arrive.
         self._arrivals = Series()
+        self._trusted = False
 
     def measure(self, feed: Feed, step_time: SeriesView | None) -> Rhythm:
         step, sources = feed.facts.step, feed.current
-        beats = (each for source in sources for each in (source.written_at, source.alive_at))
+        beats = (feed.written_at, *(source.alive_at for source in sources))
         heard_at = max(filter(None, beats), default=None)
         if step is None or heard_at is None:
             return Rhythm()
@@ -52,9 +55,9 @@ class Metronome:
         logged = step_time.latest(_RECENT_ROWS) if step_time else None
         saves = _saves(feed)
         pace = _pace(recent) or max(_pace(saves) or 0, logged.median if logged else 0) or None
-        trusted = seen_live or clocked or len(saves) > 1 or any(map(_grew_in_place, sources))
-        gap = self._usual_gap(feed, pace) if trusted and pace else None
-        return Rhythm(heard_at, pace, gap, _due_pause(feed, times))
+        self._trusted |= seen_live or clocked or len(saves) > 1 or any(map(_grew_in_place, sources))
+        gap = self._usual_gap(feed, pace) if pace else None
+        return Rhythm(heard_at, pace, gap, self._trusted, _due_pause(feed, times))
 
     def _usual_gap(self, feed: Feed, pace: float) -> float:
         if all(source.kind == "checkpoint" for source in feed.current):

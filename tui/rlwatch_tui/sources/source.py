@@ -17,6 +17,9 @@ from rlwatch_tui.store.store import Store
 Progress = Callable[[float], None]
 
 
+DISORDERED = "its rows are not in order of step; sort them, oldest first"
+
+
 class BadInputError(Exception):
     """A file cannot be read as a log. The text is the cause, without the file's name."""
 
@@ -52,6 +55,8 @@ class Ending:
     # False if the program may have caught the error and be going on.
     certain: bool
     written_at: float
+    # The length of the progress bar in the same file, which tells whose log it is.
+    bar_total: int | None = None
 
 
 class Exactness(IntEnum):

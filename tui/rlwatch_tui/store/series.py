@@ -50,9 +50,9 @@ class SeriesView:
         index = bisect_left(self.steps, step, 0, self.size)
         return self.values[index] if index < self.size and self.steps[index] == step else None
 
-    def rows(self, start: int, stop: int) -> Window:
+    def rows(self, start: int, stop: int, every: int = 1) -> Window:
         """The finite values among rows `start` up to `stop`."""
-        part = slice(max(start, 0), max(min(stop, self.size), 0))
+        part = slice(max(start, 0), max(min(stop, self.size), 0), every)
         steps, values = self.steps[part], self.values[part]
         if self.all_finite:
             return Window(steps, values)

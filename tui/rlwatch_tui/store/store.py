@@ -26,21 +26,31 @@ class Store:
     def __init__(self) -> None:
         self.series: dict[str, Series] = {}
         self.last_step: int | None = None
+        # The steps from which the rows were replaced while earlier ones stayed.
+        self.restarts: list[int] = []
+        self._disorder = 0.0
         self._changed_from: float = math.inf
 
     def __bool__(self) -> bool:
         return self.last_step is not None
 
+    @property
+    def is_disordered(self) -> bool:
+        """Whether rows go back too often for restarts to explain it."""
+        return self._disorder >= 5
+
     def add(self, step: int, row: Mapping[str, float]) -> None:
         """Add a row. One that goes back to an earlier step replaces the run from there on."""
         if not row:
             return
+        self._disorder = max(self._disorder - 0.5, 0)
         if self.last_step is not None and step < self.last_step:
             if not any(map(is_training, row)):
                 # An evaluation that reports late says nothing about the steps since.
                 row = {key: value for key, value in row.items() if is_evaluation(key)}
             else:
                 self.cut(step)
+                self._disorder += 1.5
         self.add_apart(step, row)
 
     def add_apart(self, step: int, row: Mapping[str, float]) -> None:
@@ -58,13 +68,17 @@ class Store:
             for index, step in enumerate(steps):
                 self.add(step, {key: values[index] for key, values in columns.items()})
             return
+        self._disorder = 0
         for key, values in columns.items():
             self._series(key).extend(steps, values)
         self._touch(steps[0], steps[-1])
 
     def cut(self, step: float) -> None:
         """Forget everything from a step on."""
+        before = self.last_step
         self.revise(step, {})
+        if self.last_step != before:
+            self._note_restart(step)
 
     def revise(
         self, from_step: float, columns: "Mapping[str, tuple[array[int], array[float]]]"
@@ -80,7 +94,15 @@ class Store:
 
     def replace(self, other: "Store") -> None:
         """Take over another store's content."""
+        before = self.last_step
         self.revise(-math.inf, {key: (s.steps, s.values) for key, s in other.series.items()})
+        if self and before is not None and self._changed_from <= before:
+            self._note_restart(self._changed_from)
+
+    def _note_restart(self, step: float) -> None:
+        self.restarts = [each for each in self.restarts if each < step]
+        if any(series.steps[0] < step and is_training(key) for key, series in self.series.items()):
+            self.restarts.append(int(step))
 
     def take_change(self) -> float:
         """The earliest step touched since the last call; infinity if none was."""

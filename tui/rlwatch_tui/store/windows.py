@@ -21,6 +21,11 @@ class Trend(NamedTuple):
     start: float
     end: float
     z: float
+    error: float = math.inf
+
+    @property
+    def rise(self) -> float:
+        return self.end - self.start
 
 
 class Window:
@@ -37,6 +42,15 @@ class Window:
 
     def __getitem__(self, part: slice) -> "Window":
         return Window(self.steps[part], self.values[part])
+
+    @property
+    def span(self) -> float:
+        """The steps that the rows stand for."""
+        return self.steps_a_row * len(self)
+
+    @property
+    def steps_a_row(self) -> float:
+        return (self.steps[-1] - self.steps[0]) / (len(self) - 1) if len(self) > 1 else 1
 
     @property
     def mean(self) -> float:
@@ -67,13 +81,15 @@ class Window:
         size, mean = len(self), self.mean
         if size < 3:
             return Trend(mean, mean, 0.0)
-        middle = (size - 1) / 2
         leverage = size * (size * size - 1) / 12
         slope = sum(map(mul, range(size), map(sub, self.values, repeat(mean)))) / leverage
         deviation = self.deviation
         residual = max(size * deviation * deviation - slope * slope * leverage, 0.0) / (size - 2)
-        z = _in_errors(slope, math.sqrt(residual / leverage), mean)
-        return Trend(mean - slope * middle, mean + slope * middle, z)
+        rise, error = slope * (size - 1), math.sqrt(residual / leverage) * (size - 1)
+        return Trend(mean - rise / 2, mean + rise / 2, _in_errors(rise, error, mean), error)
+
+    def quantile(self, share: float) -> float:
+        return sorted(self.values)[int(share * (len(self) - 1))]
 
     def shift_from(self, earlier: "Window") -> float:
         """How far this mean lies above an earlier window's, in standard errors."""

@@ -9,7 +9,7 @@ _MOST_CHECKPOINTS = 10
 
 
 def line_style(run: Snapshot, metric: Metric) -> str:
-    firing = [a.current for a in run.alerts if a.current and a.role and a.role is metric.role]
+    firing = [a.current for a in run.alerts if a.current and a.metric == metric.key]
     worst = max(firing, default=Severity.INFO)
     return worst.word if worst > Severity.INFO else "line"
 
@@ -19,10 +19,10 @@ def marks_for(run: Snapshot, metric: Metric) -> tuple[Mark, ...]:
     saved = [each.step for each in run.checkpoints if each.saved_at]
     marks = [Mark(step, "┴", "accent") for step in saved[-_MOST_CHECKPOINTS:]]
     cause = run.verdict.cause
-    if cause and cause.role is not metric.role:
+    if cause and cause.metric != metric.key:
         marks.append(Mark(cause.onset_step, "▲", cause.severity.word))
     for alert in sorted(run.alerts, key=lambda alert: alert.severity):
-        if alert.role and alert.role is metric.role:
+        if alert.metric == metric.key:
             through = None if alert.momentary else alert.last_step
             marks.append(Mark(alert.onset_step, "▲", alert.severity.word, through))
     return tuple(marks)

@@ -3,15 +3,41 @@
 from typing import Any
 
 from rlwatch_tui.alerts.rule import Rule
+from rlwatch_tui.alerts.rules.dead_reward import DeadReward
+from rlwatch_tui.alerts.rules.entropy_collapse import EntropyCollapse
+from rlwatch_tui.alerts.rules.entropy_explosion import EntropyExplosion
+from rlwatch_tui.alerts.rules.grad_spike import GradSpike
+from rlwatch_tui.alerts.rules.kl_drift import KlDrift
 from rlwatch_tui.alerts.rules.kl_explosion import KlExplosion
 from rlwatch_tui.alerts.rules.kl_spike import KlSpike
+from rlwatch_tui.alerts.rules.length_shift import LengthShift
+from rlwatch_tui.alerts.rules.no_gradient import NoGradient
 from rlwatch_tui.alerts.rules.non_finite import NonFinite
+from rlwatch_tui.alerts.rules.plateau import Plateau
+from rlwatch_tui.alerts.rules.reward_collapse import RewardCollapse
+from rlwatch_tui.alerts.rules.reward_hacking import RewardHacking
+from rlwatch_tui.alerts.rules.sampler_mismatch import SamplerMismatch
+from rlwatch_tui.alerts.rules.slowdown import Slowdown
+from rlwatch_tui.alerts.rules.truncation import Truncation
 from rlwatch_tui.alerts.rules.zero_std import ZeroStd
 
 # Causes come before their effects: of two alerts that begin together, the first is blamed.
 RULES: tuple[type[Rule[Any]], ...] = (
     NonFinite,
     KlExplosion,
+    SamplerMismatch,
+    RewardHacking,
+    EntropyExplosion,
+    Truncation,
     ZeroStd,
+    NoGradient,
+    DeadReward,
+    RewardCollapse,
+    EntropyCollapse,
+    LengthShift,
     KlSpike,
+    GradSpike,
+    KlDrift,
+    Plateau,
+    Slowdown,
 )

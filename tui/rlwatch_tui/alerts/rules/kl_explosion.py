@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
-from rlwatch_tui.alerts.alert import Severity, Wording
-from rlwatch_tui.alerts.onset import onset_of
+from rlwatch_tui.alerts.alert import Severity, Traits, Wording
+from rlwatch_tui.alerts.onset import onset_of, reward_change
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.spikes import WIDEST_ROWS, log_spread
@@ -34,6 +34,18 @@ class Rise(NamedTuple):
 @dataclass
 class KlExplosion(Rule[Rise]):
     name = "kl-explosion"
+    traits = Traits(
+        "KL measures how far the policy is from the reference model. When it leaps and stays, "
+        "an update has thrown the policy somewhere else, usually for the worse.",
+        "KL exploded",
+        leads_to=(
+            *("reward-collapse", "entropy-collapse", "entropy-explosion", "zero-std", "plateau"),
+            *("length-shift", "truncation", "dead-reward", "reward-hacking", "slowdown"),
+            *("grad-spike", "kl-spike", "kl-drift", "no-gradient", "non-finite", "crash"),
+        ),
+        go_back=True,
+    )
+    settings = ("ratio", "least_kl", "high_kl", "huge_kl")
     follows = (Role.KL,)
 
     # How many times its usual level KL must hold, for longer than a spike lasts.
@@ -115,17 +127,28 @@ class KlExplosion(Rule[Rise]):
             return Severity.WARNING if rewards and rewards.trend.z > 4 else Severity.CRITICAL
         if level < max(self.least_kl, rise.usual * (1 + self.ratio) / 2):
             return None
-        reward_change = _reward_change(past, rise.onset)
-        if level >= self.huge_kl or reward_change < -4:
+        reward = reward_change(past, rise.onset)
+        if level >= self.huge_kl or reward < -4:
             return Severity.CRITICAL
-        # A policy that moves fast and earns more for it is learning.
-        if reward_change > 2:
+        if reward > 2 and self._is_earned(rise, level, past):
             return None
         lasting = len(since) == 2 * _HOLD_ROWS and level >= self.high_kl
         if lasting and (rise.abrupt or rise.accelerating):
             return Severity.CRITICAL
         far = level >= self.high_kl or level >= self.ratio**2 * rise.usual
         return Severity.WARNING if (rise.abrupt and far) or self.firing else None
+
+    def _is_earned(self, rise: Rise, level: float, past: Past) -> bool:
+        """A policy that moves fast and earns more for it is learning.
+
+        Reward that was rising anyway excuses a sudden, high leap only once it has kept rising.
+        """
+        if not (rise.abrupt and level >= self.high_kl):
+            return True
+        before = past.before(Role.REWARD, rise.onset, _SETTLED_ROWS)
+        after = past.first(Role.REWARD, _USUAL_ROWS, since=rise.onset)
+        jump = after[:_SETTLED_ROWS].mean - before.mean if before and after else 0
+        return len(after) == _USUAL_ROWS or jump > 3 * before.deviation > 0
 
     def explain(self, finding: Finding[Rise], past: Past) -> Wording:
         onset, usual, _, accelerating = finding.evidence
@@ -150,14 +173,8 @@ class KlExplosion(Rule[Rise]):
             f"KL went {change}{ratio}",
             advise(
                 past,
-                "Go back to before the onset and lower {learning_rate}.",
+                "Lower {learning_rate}.",
                 "Raise {kl_weight} to hold the policy nearer the reference.",
                 "Check that {gradient_clip} is set.",
             ),
         )
-
-
-def _reward_change(past: Past, onset: int) -> float:
-    """How far reward has moved since a step, in standard errors."""
-    before, since = past.before(Role.REWARD, onset, 20), past.since(Role.REWARD, onset, 20)
-    return since.shift_from(before) if len(before) > 2 and len(since) > 1 else 0.0

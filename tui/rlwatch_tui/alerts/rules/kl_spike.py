@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rlwatch_tui.alerts.advice import advise
-from rlwatch_tui.alerts.alert import Severity, Wording
+from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.spikes import WIDEST_ROWS, Spike, spike_just_ended
@@ -17,6 +17,13 @@ Spikes = tuple[Spike, ...]
 @dataclass
 class KlSpike(Rule[Spikes]):
     name = "kl-spike"
+    traits = Traits(
+        "The KL estimate is exponential in a token's log-probability, so one unlikely token can "
+        "throw it. A lone spike is harmless; huge or recurring ones can kick the weights.",
+        "KL spiked",
+        leads_to=("grad-spike",),
+    )
+    settings = ("ratio", "least_kl", "huge_kl")
     follows = (Role.KL,)
     clear_looks = 20
 
@@ -93,4 +100,5 @@ class KlSpike(Rule[Spikes]):
                 "Keep {gradient_clip} set, so that such a step cannot move the weights far.",
                 "A few unlikely tokens can dominate the KL estimate; {no_kl} drops the term.",
             ),
+            wasted=0,
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
-from rlwatch_tui.alerts.alert import Severity, Wording
+from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.store.roles import Role
@@ -31,6 +31,17 @@ class Trouble(NamedTuple):
 @dataclass
 class NonFinite(Rule[Trouble]):
     name = "non-finite"
+    traits = Traits(
+        "A NaN or infinite gradient is either skipped or ruins the weights. One is a skipped "
+        "step; a row of them means that nothing is learned any more.",
+        "values turned NaN",
+        leads_to=(
+            *("reward-collapse", "entropy-collapse", "entropy-explosion", "zero-std", "plateau"),
+            *("length-shift", "truncation", "dead-reward", "kl-explosion", "slowdown", "crash"),
+        ),
+        go_back=True,
+    )
+    settings = ("rows",)
     follows = _VITAL
     sees_non_finite = True
     clear_looks = 5
@@ -105,13 +116,13 @@ class NonFinite(Rule[Trouble]):
             return Wording(f"{message}.", brief, (advice,))
         message += ": the model is not being trained."
         if role is Role.GRAD_NORM and past.now(Role.LOSS) == 0 and past.trainer == "TRL":
-            message += " The loss reads 0 only because the trainer hides a NaN."
+            message += " The logged loss of 0 hides a NaN."
         return Wording(
             message,
             brief,
             advise(
                 past,
-                "Stop, and go back to before the onset: later weights are likely NaN.",
+                "Do not train on from the later weights: they are likely NaN.",
                 precision,
                 "The KL term can overflow; try {no_kl}." if past.count(Role.KL) else "",
             ),

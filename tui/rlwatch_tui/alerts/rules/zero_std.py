@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rlwatch_tui.alerts.advice import advise
-from rlwatch_tui.alerts.alert import Severity, Wording
+from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
@@ -19,11 +19,21 @@ _MEMORY = 400
 _EVIDENCE_ROWS = 5000
 _WHOLLY = 0.99
 _MOST_GROUPS = 32
+# A dead run is looked at afresh only this often.
+_REVIEW_ROWS = 16
 
 
 @dataclass
 class ZeroStd(Rule[Case]):
     name = "zero-std"
+    traits = Traits(
+        "GRPO learns from the differences between rewards within a group. A group whose rewards "
+        "are all equal teaches nothing.",
+        "groups tied",
+        leads_to=("reward-collapse", "dead-reward", "entropy-collapse", "plateau", "kl-drift"),
+        go_back=True,
+    )
+    settings = ("warning_share", "critical_share")
     follows = (Role.TIED,)
 
     warning_share: float = 0.8
@@ -52,7 +62,12 @@ class ZeroStd(Rule[Case]):
             if past.value < self.warning_share:
                 return FINE
         held = self._finding
-        if held and held.severity is Severity.CRITICAL and self._streak > 1 and past.rows % 16:
+        if (
+            held
+            and held.severity is Severity.CRITICAL
+            and self._streak > 1
+            and past.rows % _REVIEW_ROWS
+        ):
             return held
         severity = Severity.CRITICAL if self._dead_streak(past) else self._level(past)
         if held:
@@ -75,7 +90,7 @@ class ZeroStd(Rule[Case]):
         if self._streak < 3:
             return False
         if self._streak == past.rows:
-            return past.rows * _steps_a_row(past.raw(Role.TIED, 2)) >= self.dead_start_steps
+            return past.rows * past.raw(Role.TIED, 2).steps_a_row >= self.dead_start_steps
         if self._streak < self.streak_rows:
             return False
         # Ties may have been building up, so the streak must surprise the recent past too.
@@ -122,6 +137,7 @@ class ZeroStd(Rule[Case]):
     def explain(self, finding: Finding[Case], past: Past) -> Wording:
         case, dead = finding.evidence, finding.severity is Severity.CRITICAL
         ties = past.since(Role.TIED, finding.onset, _EVIDENCE_ROWS)
+        wasted = ties.mean
         opening = f"Little learning signal since step {finding.onset:,}"
         if dead and ties.mean >= self.critical_share:
             opening = f"No learning signal since step {finding.onset:,}"
@@ -133,6 +149,8 @@ class ZeroStd(Rule[Case]):
             f"{opening}: {share} of groups tie{where}.{why}",
             f"{share} of groups give no gradient",
             advise(past, *advice),
+            wasted=wasted,
+            explained=case is Case.CEILING,
         )
 
     def _story(self, case: Case, onset: int, past: Past) -> tuple[str, str, tuple[str, ...]]:
@@ -149,7 +167,10 @@ class ZeroStd(Rule[Case]):
             "Read some completions ({show_completions}) and test the reward functions on them."
         )
         if case is Case.STUCK:
-            why = " Likely the samples are alike, or the reward cannot tell them apart."
+            if len(set(past.since(Role.REWARD, onset, 20).values)) == 1:
+                why = " Likely the reward functions cannot tell the completions apart."
+                return f" at reward {level}", why, (inspect, variety)
+            why = " Likely the samples are alike, or each prompt is too easy or too hard."
             return f" at about reward {level}", why, (variety, inspect, skip_tied)
         where = f" at reward {level}, its floor"
         before, since = past.before(Role.REWARD, onset, 10), past.first(Role.REWARD, 10, onset)
@@ -165,14 +186,10 @@ class ZeroStd(Rule[Case]):
         return where, why, (inspect, easier, variety)
 
 
-def _steps_a_row(window: Window) -> float:
-    return (window.steps[-1] - window.steps[0]) / (len(window) - 1) if len(window) > 1 else 1
-
-
 def _groups_a_row(window: Window) -> float:
     """How many independent groups a row is worth, from how much the rows vary."""
     share, variance = window.mean, window.deviation**2
-    groups = share * (1 - share) / variance if variance > 1e-12 else _steps_a_row(window)
+    groups = share * (1 - share) / variance if variance > 1e-12 else window.steps_a_row
     return min(max(groups, 1), _MOST_GROUPS)
 
 

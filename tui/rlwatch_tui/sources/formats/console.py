@@ -27,6 +27,7 @@ class ConsoleSource(GrowingSource):
     kind = "log"
     why_empty = "it is not JSON, CSV or an event file, and no trainer printed a row in it"
     exactness = Exactness.ROUNDED
+    tears = False
     trial_bytes = 32 * 1024 * 1024
 
     def __init__(self, path: Path) -> None:
@@ -36,10 +37,15 @@ class ConsoleSource(GrowingSource):
     def restart(self) -> None:
         self._steps, self._errors = StepFinder(self._hint), ErrorWatch()
         self._after_return = False
+        self._bar_is_last = False
         # A bar has begun, and no row has come since.
         self._starting = False
         self._settings: dict[str, object] = {}
         self.facts = Facts()
+
+    @property
+    def cadence(self) -> Cadence:
+        return Cadence(None if self.store else self._steps.marked_interval)
 
     def inform(self, hint: Cadence) -> bool:
         """Tell it the run's cadence. Returns whether its steps must be estimated again."""
@@ -61,6 +67,9 @@ class ConsoleSource(GrowingSource):
             self._take_line(line)
             self._after_return = line.endswith(b"\r")
         if at_end:
+            # On attaching, the file's time is the bar's only if nothing was printed after it.
+            if self.first_read and self._bar_is_last:
+                self.alive_at = self.modified
             self._store(self._steps.pause())
         self._sum_up()
         return len(data) - len(rest)
@@ -83,6 +92,7 @@ class ConsoleSource(GrowingSource):
         for record in records:
             self._store(self._steps.record(record) if record.step is None else [record])
         if not records:
+            self._bar_is_last = False
             self._steps.text()
             self._errors.see(line)
             if settings := settings_in(line):
@@ -96,7 +106,8 @@ class ConsoleSource(GrowingSource):
 
     def _take_bar(self, bar: Bar, below: bool) -> None:
         before = self._steps.bar
-        if self.store or before:
+        self._bar_is_last = True
+        if (self.store or before) and not self.first_read:
             self.alive_at = self.modified
         if below or not bar.maybe_training:
             return
@@ -131,7 +142,9 @@ class ConsoleSource(GrowingSource):
             self.facts.ending = None
         elif ending is None or (ending.error, ending.certain) != error:
             step = self.facts.step or (bar.done if bar else 0)
-            self.facts.ending = Ending(step, error.text, error.certain, self.modified)
+            self.facts.ending = Ending(
+                step, error.text, error.certain, self.modified, bar.total if bar else None
+            )
         if self._steps.estimated:
             every = self._steps.cadence.logging_steps
             how = f"{every} a row" if every else "by counting rows"

@@ -6,6 +6,7 @@ at once. Each wipe thus marks a logged step, and the dicts follow in the same or
 """
 
 from collections import deque
+from itertools import pairwise
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.console_lines import Bar
@@ -13,6 +14,7 @@ from rlwatch_tui.sources.formats.records import Record
 from rlwatch_tui.store.store import is_training
 
 _SUMMARY_KEY = "train_runtime"
+_MOST_MARKS = 10_000
 
 
 class Cadence(NamedTuple):
@@ -27,7 +29,7 @@ class StepFinder:
         self.cadence = cadence
         self.estimated = False
         self.bar: Bar | None = None
-        self._marks: deque[Bar] = deque()
+        self._marks: deque[Bar] = deque(maxlen=_MOST_MARKS)
         self._wiped = False
         self._wiped_just_now = False
         # Dicts that wait for the bar to be drawn again, and whether the first came with the wipe.
@@ -35,6 +37,13 @@ class StepFinder:
         self._prompt = False
         self._step = 0
         self._epoch: float | None = None
+
+    @property
+    def marked_interval(self) -> int | None:
+        """The steps between unused marks: stderr alone tells the cadence of stdout's rows."""
+        steps = sorted({mark.done for mark in self._marks})[:20]
+        gaps = [later - sooner for sooner, later in pairwise(steps)]
+        return max(gaps, key=gaps.count, default=None)
 
     def wipe(self) -> None:
         self._wiped = self._wiped_just_now = True
@@ -54,8 +63,7 @@ class StepFinder:
         if self.bar is None or bar.total != self.bar.total or bar.done < self.bar.done:
             settled = self._settle()
             self._marks.clear()
-        last_mark = self._marks[-1].done if self._marks else None
-        if self._wiped and bar.done != last_mark:
+        if self._wiped:
             self._marks.append(bar)
         self.bar, self._wiped, self._wiped_just_now = bar, False, False
         if len(self._waiting) == 1 and self._prompt:
@@ -72,7 +80,7 @@ class StepFinder:
 
     def _settle(self, keep_unmarked: bool = False) -> list[Record]:
         settled = []
-        while self._waiting and (self._has_mark() or not keep_unmarked):
+        while self._waiting and (self._has_mark(self._waiting[0]) or not keep_unmarked):
             record = self._waiting.pop(0)
             step, elapsed = self._place(record)
             self._step, self._epoch = step, record.row.get("epoch", self._epoch)
@@ -80,10 +88,11 @@ class StepFinder:
             settled.append(record._replace(step=step, elapsed=elapsed, max_steps=total))
         return settled
 
-    def _has_mark(self) -> bool:
-        # An evaluation wipes the bar a second time at the step just used.
-        while self._marks and self._marks[0].done == self._step and self._epoch is not None:
-            self._marks.popleft()
+    def _has_mark(self, record: Record) -> bool:
+        # Only an evaluation can share its step with the row before it.
+        if self._epoch is not None and any(map(is_training, record.row)):
+            while self._marks and self._marks[0].done == self._step:
+                self._marks.popleft()
         return bool(self._marks)
 
     def _place(self, record: Record) -> tuple[int, float | None]:
@@ -91,11 +100,9 @@ class StepFinder:
         if _SUMMARY_KEY in row:
             return self.bar.done if self.bar else self._step, None
         training = any(map(is_training, row))
-        if not training and self._epoch is not None and row.get("epoch") == self._epoch:
-            return self._step, None
-        if self._has_mark():
+        if self._has_mark(record):
             mark = self._marks.popleft()
-            return mark.done, mark.elapsed
+            return mark.done, mark.elapsed if training else None
         if not training:
             return self._step, None
         self.estimated = True

@@ -56,11 +56,14 @@ class CsvSource(TabularSource):
         self._decimal_commas = False
 
     def consume(self, data: bytes, at_end: bool) -> int:
-        lines = data.splitlines(keepends=True)
-        rest = b"" if lines[-1].endswith((b"\n", b"\r")) else lines.pop()
-        for line in lines:
-            self.line_number += 1
-            self._take_line(line, whole=True)
+        rest = b""
+        for line in data.splitlines(keepends=True):
+            rest += line
+            # An odd number of quotes means that a cell runs on into the next line.
+            if line.endswith((b"\n", b"\r")) and not (self._names and rest.count(b'"') % 2):
+                self.line_number += len(rest.splitlines())
+                self._take_line(rest, whole=True)
+                rest = b""
         # A saved file may lack its last line ending; in a live one, the last number may be torn.
         if at_end and self.first_read and self._names:
             self._take_line(rest, whole=False)

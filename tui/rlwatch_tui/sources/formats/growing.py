@@ -10,6 +10,7 @@ from rlwatch_tui.sources.source import BadInputError, Problem, Progress, Source,
 _PIECE_BYTES = 256 * 1024
 _MOST_RECORD_BYTES = 16 * 1024 * 1024
 _ANCHOR_BYTES = 512
+_TORN = "the last record has no ending, so it may be cut short"
 
 
 class GrowingSource(Source):
@@ -20,11 +21,14 @@ class GrowingSource(Source):
 
     # A file on trial that has given no row in this many bytes is left alone.
     trial_bytes = 1024 * 1024
+    # Whether it is worth a notice if the file ends within a record.
+    tears = True
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._stamp: Stamp | None = None
         self._offset = 0
+        self._torn = False
         self._anchors = (b"", b"")
         # The file's time of modification, during a read.
         self.modified = 0.0
@@ -66,7 +70,8 @@ class GrowingSource(Source):
         except BadInputError as error:
             self.problem = Problem.of(self.path, error)
         else:
-            self.problem = Problem(self.path, self.notice, minor=True) if self.notice else None
+            notice = self.notice or (_TORN if self._torn else None)
+            self.problem = Problem(self.path, notice, minor=True) if notice else None
         self._stamp, self.first_read = stamp, False
         return True
 
@@ -81,6 +86,8 @@ class GrowingSource(Source):
                 used = self.consume(data, at_end=len(data) < want) if data else 0
                 self._offset += used
                 if len(data) < want:
+                    # In a live file this is a record being written; in a copy, a loss.
+                    self._torn = self.first_read and self.tears and bool(data[used:].strip())
                     return
                 if not used and want >= _MOST_RECORD_BYTES:
                     raise BadInputError(f"a record is longer than {_MOST_RECORD_BYTES >> 20} MB")

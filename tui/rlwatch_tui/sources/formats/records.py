@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from rlwatch_tui.sources.rows import as_number, as_step, state_name
 
-STEP_KEYS = ("step", "global_step", "current_steps", "_step", "steps", "iteration", "iter")
+# `global_step` goes first: beside it, `step` counts within an epoch, or calls to a logger.
+STEP_KEYS = ("global_step", "step", "current_steps", "_step", "steps", "iteration", "iter")
 _SWIFT_STEP = "global_step/max_steps"
 _CLOCK_KEYS = ("time", "timestamp", "_timestamp", "ts", "wall_time")
 _TOTAL_KEYS = ("total_steps", "max_steps")
@@ -65,9 +66,10 @@ def _flatten(raw: Mapping[str, object], prefix: str = "", depth: int = 0) -> dic
 
 def _take_step(fields: dict[str, object]) -> tuple[int | None, int | None]:
     done, _, total = str(fields.pop(_SWIFT_STEP, "")).partition("/")
-    # W&B's own `step` counts calls to its logger, so the trainer's count goes first.
-    keys = ("global_step", *STEP_KEYS) if "_step" in fields else STEP_KEYS
-    steps = [as_step(done or None), *(as_step(fields.pop(key)) for key in keys if key in fields)]
+    steps = [
+        as_step(done or None),
+        *(as_step(fields.pop(key)) for key in STEP_KEYS if key in fields),
+    ]
     totals = [as_step(total or None), *(as_step(fields.pop(k)) for k in _TOTAL_KEYS if k in fields)]
     return next((step for step in steps if step is not None), None), next(
         filter(None, totals), None

@@ -7,6 +7,7 @@ from pathlib import Path
 from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
 from rlwatch_tui.sources.rows import add_records, as_step
 from rlwatch_tui.sources.source import (
+    DISORDERED,
     BadInputError,
     Exactness,
     Facts,
@@ -16,6 +17,8 @@ from rlwatch_tui.sources.source import (
     Stamp,
 )
 from rlwatch_tui.store.store import Store
+
+_LONGEST_COPY_SECONDS = 600
 
 
 class StateSource(Source):
@@ -79,7 +82,8 @@ class StateSource(Source):
         """Copying a run scrambles its times; a higher save with the same history is not stale."""
         if self.path in paths:
             for path in paths[paths.index(self.path) + 1 :]:
-                self._read(path, progress, only_if_continued=True)
+                if self._seen[path].modified > (self.written_at or 0) - _LONGEST_COPY_SECONDS:
+                    self._read(path, progress, only_if_continued=True)
 
     def _read(self, path: Path, progress: Progress, only_if_continued: bool) -> Problem | None:
         try:
@@ -150,3 +154,6 @@ def _fill(store: Store, state: StateFile, progress: Progress) -> None:
     for records in state.records(progress):
         if add_records(store, records) and not store:
             raise BadInputError("JSON of another shape: its rows have no step")
+        if store.is_disordered:
+            store.cut(0)
+            raise BadInputError(DISORDERED)

@@ -62,7 +62,7 @@ class _Shape(NamedTuple):
             return cls("strip", False, min(max(height // 3, 1), 4), 0)
         if width < 64:
             return cls("side", height >= 30, height // 3, 2 if height < 30 else 4)
-        return cls("full", True, max(min(height // 6, 6), 3), max(height // 7, 1))
+        return cls("full", True, max(min(height // 4 - 1, 8), 3), max(height // 7, 1))
 
 
 class OverviewScreen(Screen[None]):
@@ -121,9 +121,9 @@ class OverviewScreen(Screen[None]):
             self._placeholder.show(Situation.of(run))
             return
         notices = tuple(_notice(run, problem) for problem in run.problems)
-        verdict = run.verdict
-        advice = verdict.advice[: None if height >= _ALL_ADVICE_FROM else 1]
-        hint = phrases.freshness_hint(run)
+        verdict, roomy = run.verdict, height >= _ALL_ADVICE_FROM
+        advice = tuple(filter(None, (verdict.way_back, *verdict.advice[: None if roomy else 1])))
+        hint = (verdict.cost if roomy else None) or phrases.freshness_hint(run)
         self._verdict.show(
             Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines, hint)
         )

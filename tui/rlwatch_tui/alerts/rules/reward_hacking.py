@@ -1,0 +1,129 @@
+"""Total reward rises while one part of it, or the evaluation reward, falls."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rlwatch_tui.alerts.advice import advise, how_to_log
+from rlwatch_tui.alerts.alert import Severity, Traits, Wording
+from rlwatch_tui.alerts.onset import onset_beyond
+from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
+from rlwatch_tui.store.history import History
+from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.text import distinct, plain
+
+_LEAST_ROWS = 12
+_LEAST_EVALUATIONS = 5
+# Trading a little brevity or style for the right answer is the point of having both.
+_SIDE_GOAL = re.compile(r"penal|length|brevity|concis|overlong|repetit|cosine", re.IGNORECASE)
+
+
+class Divergence(NamedTuple):
+    metric: Role | str
+    onset: int
+    before: float
+    after: float
+    total_before: float
+
+
+@dataclass
+class RewardHacking(Rule[Divergence]):
+    name = "reward-hacking"
+    traits = Traits(
+        "The total goes up while something that you care about goes down: the policy may have "
+        "found a cheaper way to be paid.",
+        "one reward fell as the total rose",
+        leads_to=("length-shift", "truncation", "entropy-collapse", "kl-drift", "dead-reward"),
+        go_back=True,
+    )
+    settings = ("least_fall",)
+    follows = (Role.REWARD,)
+    confirm_looks = 2
+    clear_looks = 3
+
+    # The fall, as a part of the total's rise.
+    least_fall: float = 0.15
+    # Trends in standard errors. Many stretches and parts are tried, so these are strict.
+    rising_errors: float = 3.5
+    falling_errors: float = 4.5
+    # The stretches tried, as parts of the run so far.
+    stretches: tuple[float, ...] = (1, 1 / 2, 1 / 4)
+
+    def __post_init__(self) -> None:
+        self._found: Divergence | None = None
+
+    def followed(self, history: History) -> tuple[str, SeriesView] | None:
+        comparable = len(history.parts) > 1 or Role.EVAL_REWARD in history.roles
+        return super().followed(history) if comparable else None
+
+    def lacks(self, history: History) -> str:
+        return f"two reward functions or {how_to_log(Role.EVAL_REWARD, history.trainer.name)}"
+
+    def judge(self, past: Past) -> Finding[Divergence] | Clear:
+        self.stride = leisurely(past)
+        if not self.firing:
+            self._found = next(filter(None, (self._search(past, s) for s in self.stretches)), None)
+        elif self._found:
+            now = _latest(self._found.metric, past)
+            total = past.recent(Role.REWARD, 30).mean
+            if (
+                now > (self._found.before + self._found.after) / 2
+                or total < self._found.total_before
+            ):
+                return FINE
+        return Finding(Severity.WARNING, self._found.onset, self._found) if self._found else FINE
+
+    def _search(self, past: Past, stretch: float) -> Divergence | None:
+        since = past.step * (1 - stretch)
+        rewards = past.sample(Role.REWARD, since)
+        if len(rewards) < _LEAST_ROWS or (total := rewards.trend).z < self.rising_errors:
+            return None
+        parts = [part for part in past.parts if not _SIDE_GOAL.search(part)]
+        candidates: list[Role | str] = [Role.EVAL_REWARD, *(parts if len(past.parts) > 1 else ())]
+        for metric in candidates:
+            window = past.sample(metric, since)
+            if len(window) < (_LEAST_EVALUATIONS if metric is Role.EVAL_REWARD else _LEAST_ROWS):
+                continue
+            trend = window.trend
+            # With few points, a line fits well by chance.
+            bar = self.falling_errors * (1 + 2 / (len(window) - 2))
+            if trend.z < -bar and -trend.rise >= max(
+                total.rise * self.least_fall, window.noise / 2
+            ):
+                third = max(len(window) // 3, 2)
+                before, after = window[:third].mean, window[-third:].mean
+                if _latest(metric, past) > (before + after) / 2:
+                    continue
+                onset = onset_beyond(window, before, after)
+                return Divergence(metric, onset, before, after, rewards[: len(rewards) // 3].mean)
+        return None
+
+    def explain(self, finding: Finding[Divergence], past: Past) -> Wording:
+        metric, onset, before, _, total_before = finding.evidence
+        part = None if isinstance(metric, Role) else metric
+        name = plain(part) if part else "evaluation reward"
+        fall = "from {} to {}".format(*distinct(before, _latest(metric, past)))
+        rise = "from {} to {}".format(*distinct(total_before, past.recent(Role.REWARD, 30).mean))
+        return Wording(
+            f"Since about step {onset:,}, {name} has fallen {fall} while total reward rose {rise}: "
+            f"likely {'reward hacking' if part else 'overfitting or reward hacking'}.",
+            f"{name} fell as the total rose",
+            advise(
+                past,
+                "Read the best-paid completions ({show_completions}).",
+                "Give {name} more of {reward_weights}, or pay the rest only with it."
+                if part
+                else "",
+                "Raise {kl_weight}.",
+                name=name,
+            ),
+            part=part,
+        )
+
+
+def _latest(metric: Role | str, past: Past) -> float:
+    window = past.recent(metric, 2 if isinstance(metric, Role) else 30)
+    return window.mean if window else math.nan

@@ -1,0 +1,68 @@
+"""Steps take much longer than they did."""
+
+import math
+from dataclasses import dataclass
+
+from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.alert import Severity, Traits, Wording
+from rlwatch_tui.alerts.onset import onset_beyond
+from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
+from rlwatch_tui.store.roles import Role
+from rlwatch_tui.text import seconds, times
+
+_HALF_ROWS = 8
+_USUAL_ROWS = 200
+
+
+@dataclass
+class Slowdown(Rule[float]):
+    name = "slowdown"
+    traits = Traits(
+        "Steps take much longer than they did, usually because completions grew or something "
+        "else is using the machine.",
+        "steps slowed down",
+    )
+    settings = ("ratio", "least_seconds")
+    follows = (Role.STEP_TIME,)
+    clear_looks = 5
+
+    ratio: float = 2.0
+    # Very short steps jitter, so they must lose this much too, or else the ratio squared.
+    least_seconds: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._finding: Finding[float] | None = None
+
+    def judge(self, past: Past) -> Finding[float] | Clear:
+        self.stride = leisurely(past, most=50)
+        recent = past.recent(Role.STEP_TIME, 2 * _HALF_ROWS)
+        if len(recent) < 2 * _HALF_ROWS:
+            return FINE
+        # Means, since a generation may serve several steps; both halves, to rule out one pause.
+        now = min(recent[:_HALF_ROWS].mean, recent[_HALF_ROWS:].mean)
+        if self.firing and self._finding:
+            return self._finding if now >= self._finding.evidence * math.sqrt(self.ratio) else FINE
+        earlier = past.recent(Role.STEP_TIME, _USUAL_ROWS, skip=2 * _HALF_ROWS)
+        usual = earlier.mean if len(earlier) >= _HALF_ROWS else 0
+        bar = min(max(usual * self.ratio, usual + self.least_seconds), usual * self.ratio**2)
+        if usual <= 0 or now < bar:
+            return FINE
+        onset = onset_beyond(past.recent(Role.STEP_TIME, _USUAL_ROWS), usual, now)
+        before = past.before(Role.STEP_TIME, onset, _USUAL_ROWS)
+        self._finding = Finding(Severity.WARNING, onset, before.mean if before else usual)
+        return self._finding
+
+    def explain(self, finding: Finding[float], past: Past) -> Wording:
+        now = past.recent(Role.STEP_TIME, 2 * _HALF_ROWS).mean
+        change = f"{seconds(now)}, up from {seconds(finding.evidence)}"
+        before, since = past.before(Role.LENGTH, finding.onset, 50), past.recent(Role.LENGTH, 16)
+        longer = bool(before and since and since.mean > 1.4 * before.mean > 0)
+        why = f" Completions are {times(since.mean / before.mean)} as long." if longer else ""
+        shared = "Look for other jobs on the GPUs, thermal throttling, or a slow reward service."
+        return Wording(
+            f"Since step {finding.onset:,} a step takes {change}.{why}",
+            f"a step takes {change}",
+            advise(past, "Lower {length_cap}, or penalise length." if longer else shared),
+            wasted=0,
+        )

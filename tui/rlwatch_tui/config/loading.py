@@ -1,0 +1,103 @@
+"""Finding the config file, and turning it into a `Config`."""
+
+import math
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from rlwatch_tui.alerts.alert import Severity
+from rlwatch_tui.alerts.liveness import CRASH, STALL, Liveness
+from rlwatch_tui.alerts.rules import RULES
+from rlwatch_tui.alerts.rules.custom import Custom
+from rlwatch_tui.config import DEFAULTS, Config
+from rlwatch_tui.config.table import MistakeError, Table
+from rlwatch_tui.store.roles import Role
+
+_FILE_NAME = "rlwatch.toml"
+_SECTIONS = ("mute", "rules", "roles", "custom")
+_TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Liveness}
+_BUILT_IN = (*_TUNABLE, CRASH)
+_SEVERITIES = [severity.word for severity in Severity]
+
+
+class ConfigError(Exception):
+    """The text names the file and the cause."""
+
+
+def user_config_path() -> Path:
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return Path(folder, "rlwatch", _FILE_NAME)
+
+
+def load_config(named: Path | None) -> Config:
+    candidates = (path for path in (Path(_FILE_NAME), user_config_path()) if os.path.exists(path))
+    path = named or next(candidates, None)
+    return _load(path) if path else DEFAULTS
+
+
+def _load(path: Path) -> Config:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        return _interpret(Table("", tomllib.loads(path.read_text("utf-8-sig")), _SECTIONS))
+    except OSError as error:
+        raise ConfigError(f"{path}: {str(error.strerror).lower()}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: not UTF-8 text") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path}: invalid TOML: {error}") from None
+    except MistakeError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def _interpret(top: Table) -> Config:
+    custom = _custom_rules(top)
+    rules, roles = top.table("rules", _TUNABLE), top.table("roles", [role.value for role in Role])
+    return Config(
+        muted=frozenset(top.texts("mute", (*_BUILT_IN, *(rule.name for rule in custom)))),
+        thresholds={name: _thresholds(rules, name) for name in rules.content},
+        roles={Role(name): roles.get(name, str) for name in roles.content},
+        custom=custom,
+    )
+
+
+def _thresholds(rules: Table, name: str) -> dict[str, float]:
+    rule = _TUNABLE[name]
+    content = rules.content[name]
+    if isinstance(content, dict) and content.keys() & {"mute", "muted", "enabled"}:
+        raise MistakeError(f'to mute {name}, write mute = ["{name}"] at the top of the file')
+    table = rules.table(name, rule.settings)
+    return {key: table.amount(key, getattr(rule, key)) for key in table.content}
+
+
+def _custom_rules(top: Table) -> tuple[Custom, ...]:
+    entries = top.content.get("custom", [])
+    rules: list[Custom] = []
+    for entry in entries if isinstance(entries, list) else [entries]:
+        table = Table(
+            "custom", entry, ("name", "metric", "above", "below", "steps", "severity", "advice")
+        )
+        name = table.get("name", str)
+        if not re.fullmatch(r"[\w.-]{1,32}", name):
+            raise MistakeError(f"custom.name {name!r} must be up to 32 letters, digits or dashes")
+        if name in (*_BUILT_IN, *(rule.name for rule in rules)):
+            raise MistakeError(f"custom.name {name} is taken")
+        if not table.content.keys() & {"above", "below"}:
+            raise MistakeError(f"custom rule {name} needs above or below")
+        rules.append(
+            Custom(
+                name,
+                table.get("metric", str),
+                above=table.number("above", math.inf),
+                below=table.number("below", -math.inf),
+                steps=int(table.amount("steps", 1)),
+                severity=Severity[table.choice("severity", _SEVERITIES, "warning").upper()],
+                advice=table.get("advice", str, ""),
+            )
+        )
+    return tuple(rules)
