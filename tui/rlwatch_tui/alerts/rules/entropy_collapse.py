@@ -37,7 +37,7 @@ class EntropyCollapse(Rule[float]):
         self._onset, self._before = 0, 0.0
 
     def judge(self, past: Past) -> Finding[float] | Clear:
-        self.stride = leisurely(past, most=50)
+        self.stride = leisurely(past, most=20)
         # A batch that is wholly masked logs exactly 0.
         values = [value for value in past.recent(Role.ENTROPY, _RECENT_ROWS).values if value]
         if len(values) < 3:

@@ -55,7 +55,7 @@ class EntropyExplosion(Rule[Trough]):
         self._onset = 0
 
     def judge(self, past: Past) -> Finding[Trough] | Clear:
-        self.stride = leisurely(past, most=50)
+        self.stride = leisurely(past, most=20)
         window = past.recent(Role.ENTROPY, 3 * _RECENT_ROWS)
         if len(window) < _RECENT_ROWS // 2:
             return FINE

@@ -101,9 +101,15 @@ class KlExplosion(Rule[Rise]):
         usual = max(earlier.median, 0.0)
         if lowest < self.huge_kl and lowest < usual * math.exp(min(2.5 * log_spread(earlier), 3)):
             return None
-        # Early on KL takes off in most runs, so a low one needs a longer past to be a leap.
-        needed = _SETTLED_ROWS if held.median >= self.high_kl else _USUAL_ROWS
-        settled = len(earlier) >= needed and usual >= _NEAR_ZERO
+        # Early on KL takes off in most runs, so a leap needs a settled level to leap from.
+        high, full, tiny = (
+            held.median >= self.high_kl,
+            len(earlier) == _USUAL_ROWS,
+            usual < _NEAR_ZERO,
+        )
+        settled = (full and (high or not tiny)) or (
+            high and not tiny and len(earlier) >= _SETTLED_ROWS
+        )
         jump = past.first(Role.KL, _HOLD_ROWS, since=onset).median
         return Rise(onset, usual, abrupt=settled and jump >= self.ratio * earlier[-3:].median)
 
@@ -147,7 +153,9 @@ class KlExplosion(Rule[Rise]):
             return True
         before = past.before(Role.REWARD, rise.onset, _SETTLED_ROWS)
         after = past.first(Role.REWARD, _USUAL_ROWS, since=rise.onset)
-        jump = after[:_SETTLED_ROWS].mean - before.mean if before and after else 0
+        if not (before and after):
+            return False
+        jump = after[:_SETTLED_ROWS].mean - before.mean - max(before.trend.rise, 0)
         return len(after) == _USUAL_ROWS or jump > 3 * before.deviation > 0
 
     def explain(self, finding: Finding[Rise], past: Past) -> Wording:

@@ -47,7 +47,7 @@ class LengthShift(Rule[Shift]):
         self._opening: Window | None = None
 
     def judge(self, past: Past) -> Finding[Shift] | Clear:
-        self.stride = leisurely(past, most=50)
+        self.stride = leisurely(past, most=20)
         recent = past.recent(Role.LENGTH, _RECENT_ROWS)
         if not self.firing:
             self._shift = self._find(recent, past)

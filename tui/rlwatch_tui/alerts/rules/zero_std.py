@@ -47,8 +47,9 @@ class ZeroStd(Rule[Case]):
     # A streak of wholly tied rows is critical once the run's past makes it this unlikely.
     streak_odds: float = 1e-8
     streak_rows: int = 5
-    # A run that has never had a signal has no past to judge by; this many steps are enough.
-    dead_start_steps: int = 20
+    # A run that has never had a signal has no past to judge by. This many steps are critical,
+    # and two thirds of them a warning: a hard task at one group a step can start like that.
+    dead_start_steps: int = 30
 
     def __post_init__(self) -> None:
         self._streak = 0
@@ -69,7 +70,9 @@ class ZeroStd(Rule[Case]):
             and past.rows % _REVIEW_ROWS
         ):
             return held
-        severity = Severity.CRITICAL if self._dead_streak(past) else self._level(past)
+        severity = self._dead_start(past) or (
+            Severity.CRITICAL if self._dead_streak(past) else self._level(past)
+        )
         if held:
             severity = max(filter(None, (severity, self._lingering(held, past))), default=None)
         if severity is None:
@@ -86,12 +89,14 @@ class ZeroStd(Rule[Case]):
         bar = self.warning_share - (0 if severity is Severity.CRITICAL else self.doubt)
         return lambda share: share - bar
 
+    def _dead_start(self, past: Past) -> Severity | None:
+        if self._streak < max(past.rows, 3):
+            return None
+        done = past.rows * past.raw(Role.TIED, 2).steps_a_row / self.dead_start_steps
+        return Severity.CRITICAL if done >= 1 else Severity.WARNING if done >= 2 / 3 else None
+
     def _dead_streak(self, past: Past) -> bool:
-        if self._streak < 3:
-            return False
-        if self._streak == past.rows:
-            return past.rows * past.raw(Role.TIED, 2).steps_a_row >= self.dead_start_steps
-        if self._streak < self.streak_rows:
+        if not self.streak_rows <= self._streak < past.rows:
             return False
         # Ties may have been building up, so the streak must surprise the recent past too.
         return all(
