@@ -74,7 +74,7 @@ def test_a_resume_supersedes_the_stale_checkpoint_and_event_file(tmp_path):
     for run in (watching, read(tmp_path)):
         assert column(run) == roughly(ROWS[:100] + retried)
         assert (run.snapshot.step, run.snapshot.health.word) == (110, "ok")
-        assert [each.step for each in run.snapshot.checkpoints] == [100]
+        assert [each.step for each in run.feed.checkpoints] == [100]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_an_older_attempt_is_not_mixed_in(tmp_path, old_rows):
     write_events(tmp_path, 1, ROWS[:40])
     run = read(tmp_path)
     assert column(run) == roughly(ROWS[:40])
-    assert (run.snapshot.step, run.snapshot.state.value, run.snapshot.checkpoints) == (
+    assert (run.snapshot.step, run.snapshot.state.value, tuple(run.feed.checkpoints)) == (
         40,
         "running",
         (),

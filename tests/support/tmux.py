@@ -34,6 +34,9 @@ class Pane:
         env = {k: v for k, v in os.environ.items() if k not in ("NO_COLOR", "COLUMNS", "LINES")}
         return subprocess.run(command, capture_output=True, check=True, env=env).stdout.decode()
 
+    def attach_command(self):
+        return ["env", "-u", "TMUX", "tmux", "-S", self._socket, "attach"]
+
     def text(self, colours=False):
         return self.tmux("capture-pane", "-p", *(["-e", "-N"] if colours else []))
 

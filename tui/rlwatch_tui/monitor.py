@@ -1,40 +1,51 @@
 """Keeps runs up to date on a thread of its own, so that a frozen terminal stops nothing."""
 
+import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from queue import Empty, SimpleQueue
 
+from rlwatch_tui.fleet import Fleet
 from rlwatch_tui.run import Run
 from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.sources.source import Problem
 from rlwatch_tui.sources.wakeups import Wakeups
 
 RESCAN_SECONDS = 1.5
+# Runs that have ended, and the search for new ones, wait for this many rescans.
+_SLOW_RESCANS = 3
 # A file written just after its folder often brings no event, so look again soon after one.
-_FOLLOW_UPS = (0.1, 0.2, 0.3, 0.4)
+_FOLLOW_UPS = (0.1, 0.2, 0.4)
 # Writing weights brings a flood of events, which must not become a flood of scans.
 _LEAST_GAP_SECONDS = 0.05
-_WATCH_RETRY_SECONDS = 10
 _PROGRESS_STEP = 0.02
 
 Listener = Callable[[tuple[Snapshot, ...]], None]
 
 
-class _StoppedError(Exception):
-    pass
+class _StoppedError(BaseException):
+    """Unwinds a long read, past the guards against faulty readers."""
 
 
 class Monitor:
     """Listeners are called on the monitor's thread, and must not block."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self._runs = list(runs)
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
         self._listeners: list[Listener] = []
-        self._wake, self._stop = threading.Event(), threading.Event()
-        self._wakeups = Wakeups(self._wake.set)
+        self._stop = threading.Event()
+        # The folders in which something has happened.
+        self._events: SimpleQueue[set[str]] = SimpleQueue()
+        self._wakeups = Wakeups(self._events.put)
+        self._folders: dict[Run, set[str]] = {}
         self._thread = threading.Thread(target=self._watch, name="rlwatch-monitor", daemon=True)
-        self.snapshots = tuple(run.snapshot for run in runs)
+        self.snapshots = tuple(run.snapshot for run in fleet.runs)
+        # Whether every run found at the start has been read.
+        self.ready = False
 
     def subscribe(self, listener: Listener) -> None:
         self._listeners.append(listener)
@@ -45,45 +56,88 @@ class Monitor:
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
-        self._wake.set()
+        self._events.put(set())
         # A read can hang on a network file system; leaving must not.
         self._thread.join(timeout=2)
         self._wakeups.close()
 
     def _watch(self) -> None:
+        rescans, rescan_at = 0, 0.0
+        stirred: set[str] = set()
         follow_ups: list[float] = []
-        retry_at = 0.0
-        while not self._stop.is_set():
-            try:
-                self._refresh()
-            except _StoppedError:
-                return
-            retry = time.monotonic() >= retry_at
-            if retry:
-                retry_at = time.monotonic() + _WATCH_RETRY_SECONDS
-            self._wakeups.watch({path for run in self._runs for path in run.feed.folders()}, retry)
-            self._stop.wait(_LEAST_GAP_SECONDS)
-            if self._wake.wait(follow_ups.pop(0) if follow_ups else RESCAN_SECONDS):
-                self._wake.clear()
-                follow_ups = list(_FOLLOW_UPS)
+        with suppress(_StoppedError):
+            while not self._stop.is_set():
+                rescan = time.monotonic() >= rescan_at
+                if rescan:
+                    self._rescan(thorough=rescans % _SLOW_RESCANS == 0)
+                    rescans, rescan_at = rescans + 1, time.monotonic() + RESCAN_SECONDS
+                self._attend_to(stirred)
+                self._wakeups.watch(set().union(*self._folders.values()), retry=rescan)
+                if stirred:
+                    self._stop.wait(_LEAST_GAP_SECONDS)
+                wait = follow_ups.pop(0) if follow_ups else rescan_at - time.monotonic()
+                if news := self._next_events(wait):
+                    stirred, follow_ups = stirred | news, list(_FOLLOW_UPS)
+                elif not follow_ups:
+                    stirred = set()
 
-    def _refresh(self) -> None:
-        for run in self._runs:
-            if run.refresh(time.time(), partial(self._report_progress, run)):
+    def _next_events(self, seconds: float) -> set[str]:
+        folders: set[str] = set()
+        with suppress(Empty):
+            folders |= self._events.get(timeout=max(seconds, 0))
+            while True:
+                folders |= self._events.get_nowait()
+        return folders
+
+    def _rescan(self, thorough: bool) -> None:
+        if thorough and self.ready:
+            self._fleet.discover()
+        runs = self._fleet.candidates
+        self._folders = {run: self._folders.get(run, set()) for run in runs}
+        self._refresh(
+            run for run in runs if thorough or len(runs) == 1 or not run.feed.facts.finished
+        )
+        if not self.ready:
+            self.ready = True
+            self._publish()
+
+    def _attend_to(self, stirred: set[str]) -> None:
+        if not stirred:
+            return
+        # Something new in a folder that is no run itself may be a new run.
+        if any(
+            not run.feed.has_log and stirred & self._folders.get(run, set())
+            for run in self._fleet.candidates
+        ):
+            self._fleet.discover()
+        runs = self._fleet.candidates
+        self._refresh(
+            run for run in runs if run not in self._folders or stirred & self._folders[run]
+        )
+
+    def _refresh(self, runs: Iterable[Run]) -> None:
+        for run in runs:
+            try:
+                changed = run.refresh(time.time(), partial(self._report_progress, run))
+            except Exception as error:
+                problem = Problem(run.feed.path, f"rlwatch failed on this run: {error!r}")
+                before, run.snapshot = (
+                    run.snapshot,
+                    replace(run.snapshot, problems=(problem,), loading=None),
+                )
+                changed = before != run.snapshot
+            self._folders[run] = {os.path.abspath(folder) for folder in run.feed.folders()}
+            if changed:
                 self._publish()
 
     def _report_progress(self, run: Run, done: float) -> None:
         if self._stop.is_set():
             raise _StoppedError
-        if (
-            not run.snapshot.metrics
-            and done < 1
-            and done >= (run.snapshot.loading or 0) + _PROGRESS_STEP
-        ):
+        if not run.snapshot.metrics and (run.snapshot.loading or 0) + _PROGRESS_STEP <= done < 1:
             run.snapshot = replace(run.snapshot, loading=done)
             self._publish()
 
     def _publish(self) -> None:
-        self.snapshots = tuple(run.snapshot for run in self._runs)
+        self.snapshots = tuple(run.snapshot for run in self._fleet.runs)
         for listener in self._listeners:
             listener(self.snapshots)

@@ -3,7 +3,7 @@
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.snapshot import Metric, Snapshot
-from rlwatch_tui.text import duration, number, percent, seconds
+from rlwatch_tui.text import duration, listing, number, percent, seconds
 
 PER_STEP_WAYS = 'report_to="tensorboard", --log FILE, or the LiveLog callback'
 
@@ -63,3 +63,14 @@ def value(metric: Metric, amount: float) -> str:
 
 def latest(metric: Metric) -> str:
     return "no data" if metric.stopped else value(metric, metric.series.last_value)
+
+
+def unchecked(run: Snapshot) -> str:
+    """The checks that could not run, by what they need."""
+    rules: dict[str, list[str]] = {}
+    for rule, needs in run.unavailable:
+        rules.setdefault(needs or "a fix in rlwatch", []).append(rule)
+    parts = (
+        f"{listing(names)} need{'s' * (len(names) == 1)} {need}" for need, names in rules.items()
+    )
+    return "; ".join(parts) + "."

@@ -28,13 +28,19 @@ def _ignore(_: float) -> None:
 
 
 class Run:
-    def __init__(self, path: Path, log: Path | None = None, config: Config = DEFAULTS) -> None:
+    def __init__(
+        self,
+        path: Path,
+        log: Path | None = None,
+        config: Config = DEFAULTS,
+        name: str | None = None,
+    ) -> None:
         self.feed = Feed(path, log)
         self.history = History(config.roles)
         self._engine = Engine(config.rules())
         self._liveness = config.liveness()
         self._metronome, self._rhythm = Metronome(), Rhythm()
-        self.snapshot = Snapshot(_name_of(path), path, loading=0.0)
+        self.snapshot = Snapshot(plain(name or name_of(path)), path, loading=0.0)
 
     def refresh(self, now: float, progress: Progress = _ignore) -> bool:
         """Read what is new and judge it. Returns whether the snapshot changed."""
@@ -68,8 +74,9 @@ class Run:
 
     def _take_snapshot(self) -> Snapshot:
         feed, engine = self.feed, self._engine
+        setting = self._setting()
         alerts = (*engine.alerts, *self._liveness.alerts)
-        verdict = reach_verdict(self.history, alerts, bool(engine.available), self._setting())
+        verdict = reach_verdict(self.history, alerts, bool(engine.available), setting)
         failures = (
             Problem(feed.path, f"the {name} check failed: {error}", minor=True)
             for name, error in engine.failures.items()
@@ -86,7 +93,7 @@ class Run:
             metrics=list_metrics(self.history),
             alerts=alerts,
             unavailable=self._unchecked(sources),
-            checkpoints=tuple(feed.checkpoints),
+            shelf=setting.shelf,
             resumes=feed.resumes,
             trainer=self.history.trainer.name,
             sources=sources,
@@ -121,7 +128,7 @@ class Run:
         return Setting(facts.step or 0, shelf, self._rhythm.seconds_per_step, feed.resumes)
 
 
-def _name_of(path: Path) -> str:
+def name_of(path: Path) -> str:
     path = Path(os.path.abspath(run_folder_of(path)))
     path = path.parent if path.name == STATE_NAME else path
-    return plain(path.name or str(path))
+    return path.name or str(path)

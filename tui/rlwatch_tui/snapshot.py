@@ -1,13 +1,13 @@
 """A run as it stood at one moment. Frozen, so the screens and commands can use it freely."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from rlwatch_tui.alerts.aftermath import Shelf
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import NO_DATA, Health, Verdict
-from rlwatch_tui.sources.checkpoints import Checkpoint
 from rlwatch_tui.sources.source import Problem
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
@@ -48,7 +48,7 @@ class Snapshot:
     metrics: tuple[Metric, ...] = ()
     alerts: tuple[Alert, ...] = ()
     unavailable: tuple[Unchecked, ...] = ()
-    checkpoints: tuple[Checkpoint, ...] = ()
+    shelf: Shelf = field(default_factory=lambda: Shelf({}))
     # The first step of each resumed attempt.
     resumes: tuple[int, ...] = ()
     trainer: str = ""
@@ -67,10 +67,21 @@ class Snapshot:
         return self.verdict.health
 
     @property
+    def rank(self) -> tuple[int, bool, str]:
+        """Sorts the worst first, and among equals those that still run."""
+        return -self.health, self.state is State.FINISHED, self.name
+
+    @property
     def seconds_left(self) -> float | None:
         if self.state is State.RUNNING and self.seconds_per_step and self.max_steps:
             return max(self.max_steps - (self.step or 0), 0) * self.seconds_per_step
         return None
+
+    def twin_of(self, metric: Metric) -> Metric | None:
+        """This run's counterpart of another run's metric."""
+        if metric.role:
+            return self.metric(metric.role)
+        return next((each for each in self.metrics if each.key == metric.key), None)
 
     def metric(self, role: Role) -> Metric | None:
         return next((metric for metric in self.metrics if metric.role is role), None)

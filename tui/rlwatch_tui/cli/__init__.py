@@ -20,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         options.ascii = options.ascii or not sys.stdout.encoding.lower().startswith("utf")
     try:
         options.config = load_config(options.config_path)
+        for notice in options.config.notices:
+            complain(notice)
         code: int = import_module(f"rlwatch_tui.cli.{options.command}").run(options)
         sys.stdout.flush()
     except ConfigError as error:

@@ -1,8 +1,10 @@
 """The commands and their options."""
 
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from rlwatch_tui import __version__
 
@@ -13,7 +15,23 @@ _COMMANDS = {
     "status": "print one short line, for a status bar",
     "follow": "watch without a screen, and print one line for each alert",
 }
-_PATH_HELP = "a trainer's output folder or a log file (default: the current folder)"
+_TAKE_A_VALUE = {
+    *("--format", "--fail-on", "--exit-on", "--log", "--config"),
+    *("--notify", "--notify-on", "--on-alert", "--on-alert-rules"),
+}
+_PATH_HELP = "a run's folder, a folder of runs, or a log file (default: the current folder)"
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # A push address in the wrong place must not have its token printed.
+        super().error(re.sub(r"(\w+://)\S+", r"\1...", message))
+
+
+def _path(word: str) -> Path:
+    if re.match(r"\w+://", word):
+        raise ArgumentTypeError("expected a path, not an address; each address needs its --notify")
+    return Path(word)
 
 
 def parse(argv: Sequence[str]) -> Namespace:
@@ -29,11 +47,10 @@ def parse(argv: Sequence[str]) -> Namespace:
 
 def _take_command(words: list[str]) -> str:
     """The first word that is not an option or an option's value, if it names a command."""
-    takes_value = {"--format", "--fail-on", "--log", "--config"}
     for index, word in enumerate(words):
         if word == "--":
             break
-        if not word.startswith("-") and not (index and words[index - 1] in takes_value):
+        if not word.startswith("-") and not (index and words[index - 1] in _TAKE_A_VALUE):
             return words.pop(index) if word in _COMMANDS else "watch"
     return "watch"
 
@@ -42,17 +59,19 @@ def _parser(command: str) -> ArgumentParser:
     parser = _watch_parser() if command == "watch" else _command_parser(command)
     if command == "export":
         parser.add_argument(
-            "paths", type=Path, nargs=1, metavar="PATH", help="a run's folder or a log file"
+            "paths", type=_path, nargs=1, metavar="PATH", help="a run's folder or a log file"
         )
         parser.add_argument(
             "--format", choices=("csv", "jsonl"), default="csv", help="default: csv"
         )
     elif command != "demo":
         parser.add_argument(
-            "paths", type=Path, nargs="*", default=[Path()], metavar="PATH", help=_PATH_HELP
+            "paths", type=_path, nargs="*", default=[Path()], metavar="PATH", help=_PATH_HELP
         )
     if command != "demo":
-        parser.add_argument("--log", type=Path, metavar="FILE", help="a console log kept elsewhere")
+        parser.add_argument(
+            "--log", type=_path, metavar="FILE", help="a console log kept elsewhere"
+        )
     if command in ("check", "follow"):
         parser.add_argument("--json", action="store_true", help="print JSON")
     if command == "check":
@@ -63,16 +82,49 @@ def _parser(command: str) -> ArgumentParser:
             help="the health from which to exit 1 (default: critical)",
         )
     parser.add_argument(
-        "--config", dest="config_path", type=Path, metavar="FILE", help="a TOML file of settings"
+        "--config", dest="config_path", type=_path, metavar="FILE", help="a TOML file of settings"
     )
+    if command == "status":
+        parser.add_argument("--tmux", action="store_true", help="colour it for tmux's status bar")
+    if command in ("watch", "follow"):
+        _add_delivery(parser)
+    if command == "follow":
+        parser.add_argument(
+            "--exit-on",
+            choices=("critical", "finish"),
+            help="stop then, or when the run ends, with check's exit code",
+        )
+        parser.add_argument(
+            "--test-notify", action="store_true", help="push a test message, and exit"
+        )
     parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
-    parser.set_defaults(json=False, log=None, fail_on="critical")
+    parser.set_defaults(
+        json=False, log=None, delivery=None, notify=None, on_alert=None, fail_on="critical"
+    )
     return parser
+
+
+def _add_delivery(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("while you are away")
+    group.add_argument(
+        "--notify", action="append", metavar="URL", help="push alerts to an Apprise address"
+    )
+    group.add_argument(
+        "--notify-on",
+        choices=("warning", "critical"),
+        help="the least severity to push (default: critical)",
+    )
+    group.add_argument(
+        "--on-alert", metavar="COMMAND", help="run this when an incident becomes critical"
+    )
+    group.add_argument(
+        "--on-alert-rules", metavar="RULES", help="only for these rules, separated by commas"
+    )
 
 
 def _watch_parser() -> ArgumentParser:
     commands = "\n".join(f"  {name:8}{summary}" for name, summary in _COMMANDS.items())
-    parser = ArgumentParser(
+    parser = _Parser(
         prog="rlwatch",
         usage="%(prog)s [PATH ...] [options]\n       %(prog)s COMMAND [...]",
         description="Watch an RL fine-tuning run: whether it is learning, what went wrong at\n"
@@ -87,7 +139,7 @@ def _watch_parser() -> ArgumentParser:
 
 def _command_parser(command: str) -> ArgumentParser:
     summary = _COMMANDS[command]
-    return ArgumentParser(
+    return _Parser(
         prog=f"rlwatch {command}",
         description=f"{summary[0].upper()}{summary[1:]}.",
         allow_abbrev=False,

@@ -6,7 +6,7 @@ import time
 from argparse import Namespace
 
 from rlwatch_tui.cli.reading import complain, exit_code, read_once, say
-from rlwatch_tui.cli.report import write_report
+from rlwatch_tui.cli.report import write_reports
 from rlwatch_tui.schema import SCHEMA, run_as_json
 
 _WIDEST = 100
@@ -20,11 +20,7 @@ def run(options: Namespace) -> int:
         print(json.dumps({"schema": SCHEMA, "errors": errors, "runs": runs}, indent=2))
     elif reading.runs:
         width = min(shutil.get_terminal_size().columns, _WIDEST)
-        reports = (
-            write_report(each, time.time(), width, told=reading.errors)
-            for each in reading.snapshots
-        )
-        say("\n\n".join(reports), options)
+        say(write_reports(reading.snapshots, time.time(), width, told=reading.errors), options)
     for error in reading.errors:
         complain(error)
     return exit_code(reading.snapshots, reading.errors, options.fail_on)

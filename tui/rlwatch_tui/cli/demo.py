@@ -6,12 +6,15 @@ from pathlib import Path
 
 from rlwatch_tui.cli import check, watch
 from rlwatch_tui.cli.reading import HEALTHY
+from rlwatch_tui.config import Delivery
 from rlwatch_tui.demo import Replay
 
 
 def run(options: Namespace) -> int:
     scratch = tempfile.TemporaryDirectory(prefix="rlwatch-")
     options.paths = [Path(scratch.name, "demo")]
+    # A made-up incident must not page anyone, or cancel a job.
+    options.delivery = Delivery()
     replay = Replay(options.paths[0])
 
     def clean_up() -> None:

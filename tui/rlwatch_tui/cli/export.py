@@ -15,6 +15,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def run(options: Namespace) -> int:
     reading = read_once(options)
+    if len(reading.runs) > 1:
+        complain(f"{options.paths[0]}: holds {len(reading.runs)} runs; export one at a time")
+        return UNREADABLE
     for each in reading.runs:
         (_write_csv if options.format == "csv" else _write_jsonl)(each.feed.store)
     notices = [problem for snapshot in reading.snapshots for problem in snapshot.problems]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.ascii import to_ascii
+from rlwatch_tui.fleet import Fleet
 from rlwatch_tui.run import Run
 from rlwatch_tui.snapshot import Snapshot
 from rlwatch_tui.sources.source import Problem
@@ -27,15 +28,13 @@ class Reading(NamedTuple):
 
 
 def read_once(options: Namespace) -> Reading:
-    reading = Reading([], [])
-    for path in options.paths:
-        run = Run(path, options.log, options.config)
+    fleet = Fleet(options.paths, options.log, options.config)
+    for run in fleet.candidates:
         run.refresh(time.time())
-        if run.feed.has_log:
-            reading.runs.append(run)
-        if error := run.feed.error:
-            reading.errors.append(error)
-    return reading
+    runs = fleet.runs
+    # In a sweep, a run that is only just starting is no error.
+    errors = (run.feed.error for run in runs if run.feed.path in fleet.paths or run.feed.problems)
+    return Reading([run for run in runs if run.feed.has_log], list(filter(None, errors)))
 
 
 def exit_code(runs: Sequence[Snapshot], errors: Sequence[Problem], fail_on: str) -> int:

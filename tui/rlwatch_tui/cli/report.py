@@ -1,21 +1,41 @@
 """The text of `rlwatch check`."""
 
 import textwrap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from rlwatch_tui import phrases
 from rlwatch_tui.snapshot import Snapshot
 from rlwatch_tui.sources.source import Problem
 from rlwatch_tui.store.roles import Role
-from rlwatch_tui.text import count, listing, plain
+from rlwatch_tui.text import count, plain
 
 _LABEL_WIDTH = 10
 _MOST_ALERTS = 6
 _MOST_METRICS = 7
 
 
-def write_report(run: Snapshot, now: float, width: int, told: Collection[Problem] = ()) -> str:
+def write_reports(
+    runs: Sequence[Snapshot], now: float, width: int, told: Collection[Problem]
+) -> str:
     """`told` are problems reported elsewhere, which are not repeated."""
+    if len(runs) == 1:
+        return _report(runs[0], now, width, told)
+    runs = sorted(runs, key=lambda run: run.rank)
+    cells = [(run.health.name, run.name, phrases.progress(run), run.state.value) for run in runs]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for run, row in zip(runs, cells, strict=True):
+        lines.append("  ".join(map(str.ljust, row, widths)).rstrip())
+        indent = " " * (widths[0] + 2)
+        notices = (f"{problem}" for problem in run.problems if problem not in told)
+        for text in (run.verdict.summary, *map(plain, notices)):
+            lines += textwrap.wrap(
+                text, max(width, 40), initial_indent=indent, subsequent_indent=indent
+            )
+    return "\n".join(lines)
+
+
+def _report(run: Snapshot, now: float, width: int, told: Collection[Problem]) -> str:
     header = " · ".join(filter(None, (run.name, phrases.progress(run), *phrases.status(run, now))))
     lines = textwrap.wrap(header, width, subsequent_indent="  ")
     for label, paragraphs in _sections(run, told):
@@ -42,15 +62,10 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
     main = [metric for metric in run.metrics if metric.role] or run.metrics
     latest = (f"{m.label} {phrases.latest(m)}" for m in main[:_MOST_METRICS])
     yield "Latest", [", ".join(latest)] if main else []
-    if run.metric(Role.REWARD):
-        rules_by_need: dict[str, list[str]] = {}
-        for rule, needs in run.unavailable:
-            rules_by_need.setdefault(needs, []).append(rule)
-        parts = [
-            f"{listing(rules)} need{'s' * (len(rules) == 1)} {needs}"
-            for needs, rules in rules_by_need.items()
-        ]
-        yield "Unchecked", ["; ".join(parts) + "."] if parts else []
+    yield (
+        "Unchecked",
+        [phrases.unchecked(run)] if run.unavailable and run.metric(Role.REWARD) else [],
+    )
     yield "Source", [hint] if (hint := phrases.freshness_hint(run)) else []
     yield "Notice", [plain(str(problem)) for problem in run.problems if problem not in told]
 

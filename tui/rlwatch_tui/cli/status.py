@@ -1,22 +1,49 @@
-"""`rlwatch status`: one short line."""
+"""`rlwatch status`: one short line, for a status bar."""
 
+import re
 from argparse import Namespace
+from collections import Counter
 
-from rlwatch_tui import phrases
+from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, read_once, say
 from rlwatch_tui.snapshot import Snapshot
+
+_LONGEST_NAME = 20
+_TMUX_STYLES = {
+    Health.UNKNOWN: "default",
+    Health.OK: "fg=black,bg=green",
+    Health.WARNING: "fg=black,bg=yellow",
+    Health.CRITICAL: "fg=white,bg=red,bold",
+}
 
 
 def run(options: Namespace) -> int:
     reading = read_once(options)
-    if reading.runs:
-        say(" | ".join(map(_line, reading.snapshots)), options)
+    runs = sorted(reading.snapshots, key=lambda run: run.rank)
+    line = _line(runs) if runs else "no run"
+    if options.tmux:
+        # tmux expands both in a command's output, and `#(…)` runs a shell.
+        line = re.sub(r"[#%]", "_", line)
+        line = f"#[{_TMUX_STYLES[runs[0].health if runs else Health.UNKNOWN]}] {line} #[default]"
+    if runs or options.tmux:
+        say(line, options)
     for error in reading.errors:
         complain(error)
     return UNREADABLE if reading.errors else HEALTHY
 
 
-def _line(run: Snapshot) -> str:
-    cause = run.verdict.cause
-    health = f"{run.health.name} {cause.rule}@{cause.onset_step}" if cause else run.health.word
-    return " ".join(filter(None, (run.name, phrases.progress(run), health)))
+def _line(runs: list[Snapshot]) -> str:
+    worst = runs[0]
+    name = worst.name if len(worst.name) <= _LONGEST_NAME else f"…{worst.name[1 - _LONGEST_NAME :]}"
+    cause = worst.verdict.cause
+    trouble = f"{worst.health.name} {cause.rule} since {cause.onset_step}" if cause else None
+    if len(runs) > 1:
+        counts = Counter(run.health for run in runs)
+        tally = ", ".join(
+            f"{counts[health]} {health.word}" for health in sorted(counts, reverse=True)
+        )
+        return tally + (f" ({name}: {cause.rule})" if cause else "")
+    step = f"{worst.step or 0}" + (f"/{worst.max_steps}" if worst.max_steps else "")
+    ended = f" {worst.state.value}" * (worst.state in (State.FINISHED, State.STOPPED))
+    return f"{name} {step} {trouble or worst.health.word}{ended}"

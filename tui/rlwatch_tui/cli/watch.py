@@ -4,23 +4,38 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 
-from rlwatch_tui.cli import check
+from rlwatch_tui.cli.delivery import delivery_for
+from rlwatch_tui.cli.reading import complain
+from rlwatch_tui.fleet import Fleet
 from rlwatch_tui.monitor import Monitor
-from rlwatch_tui.run import Run
+from rlwatch_tui.notify.courier import Courier
 from rlwatch_tui.sources.checkpoints import run_folder_of
+
+_LAST_DELIVERY_SECONDS = 5
 
 
 def has_terminal() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
+def live_monitor(options: Namespace) -> Monitor:
+    return Monitor(Fleet([run_folder_of(p) for p in options.paths], options.log, options.config))
+
+
 def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
     if not has_terminal():
+        from rlwatch_tui.cli import check
+
+        if options.notify or options.on_alert:
+            complain("with no terminal this is one report and sends nothing; use `rlwatch follow`")
         return check.run(options)
-    with Monitor(
-        [Run(run_folder_of(path), options.log, options.config) for path in options.paths]
-    ) as monitor:
+    monitor = live_monitor(options)
+    courier = Courier(monitor, options.delivery or delivery_for(options))
+    with monitor:
         # Imported once reading has begun, and never by the other commands: it is slow.
+        from rlwatch_tui.ui.app import WatchApp
         from rlwatch_tui.ui.terminal import show_screens
 
-        return show_screens(monitor, options.ascii, clean_up)
+        code = show_screens(WatchApp(monitor, options.config, options.ascii, courier), clean_up)
+    courier.finish(_LAST_DELIVERY_SECONDS)
+    return code

@@ -4,11 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.alerts.liveness import STALL, Liveness
 from rlwatch_tui.alerts.rule import Rule
 from rlwatch_tui.alerts.rules import RULES
 from rlwatch_tui.alerts.rules.custom import Custom
 from rlwatch_tui.store.roles import Role
+
+THEMES = ("terminal", "dark", "light")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    urls: tuple[str, ...] = ()
+    # The least severity that is pushed.
+    severity: Severity = Severity.CRITICAL
+    command: str = ""
+    command_rules: tuple[str, ...] = ()
+    timeout: float = 30.0
 
 
 @dataclass(frozen=True)
@@ -17,6 +30,11 @@ class Config:
     thresholds: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     roles: Mapping[Role, str] = field(default_factory=dict)
     custom: tuple[Custom, ...] = ()
+    theme: str = THEMES[0]
+    pinned: tuple[str, ...] = ()
+    delivery: Delivery = Delivery()
+    # What was ignored, and why.
+    notices: tuple[str, ...] = ()
 
     def rules(self) -> list[Rule[Any]]:
         built_in = (rule(**self.thresholds.get(rule.name, {})) for rule in RULES)

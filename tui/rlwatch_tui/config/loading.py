@@ -4,6 +4,8 @@ import math
 import os
 import re
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,12 @@ from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.alerts.liveness import CRASH, STALL, Liveness
 from rlwatch_tui.alerts.rules import RULES
 from rlwatch_tui.alerts.rules.custom import Custom
-from rlwatch_tui.config import DEFAULTS, Config
+from rlwatch_tui.config import DEFAULTS, THEMES, Config, Delivery
 from rlwatch_tui.config.table import MistakeError, Table
 from rlwatch_tui.store.roles import Role
 
 _FILE_NAME = "rlwatch.toml"
-_SECTIONS = ("mute", "rules", "roles", "custom")
+_SECTIONS = ("mute", "rules", "roles", "custom", "screen", "notify")
 _TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Liveness}
 _BUILT_IN = (*_TUNABLE, CRASH)
 _SEVERITIES = [severity.word for severity in Severity]
@@ -31,10 +33,22 @@ def user_config_path() -> Path:
     return Path(folder, "rlwatch", _FILE_NAME)
 
 
+def rule_names(custom: Sequence[Custom]) -> tuple[str, ...]:
+    return (*_BUILT_IN, *(rule.name for rule in custom))
+
+
 def load_config(named: Path | None) -> Config:
-    candidates = (path for path in (Path(_FILE_NAME), user_config_path()) if os.path.exists(path))
-    path = named or next(candidates, None)
-    return _load(path) if path else DEFAULTS
+    if named:
+        return _load(named)
+    own_path, local_path = user_config_path(), Path(_FILE_NAME)
+    own = _load(own_path) if os.path.exists(own_path) else DEFAULTS
+    if not os.path.exists(local_path) or os.path.realpath(local_path) == os.path.realpath(own_path):
+        return own
+    # A file that merely lies here may be someone else's, so it cannot run or send anything.
+    local = _load(local_path)
+    ignored = f"{_FILE_NAME}: [notify] is ignored here; name the file with --config to allow it"
+    notices = (ignored,) * (local.delivery != DEFAULTS.delivery)
+    return replace(local, delivery=own.delivery, notices=notices)
 
 
 def _load(path: Path) -> Config:
@@ -58,11 +72,26 @@ def _load(path: Path) -> Config:
 def _interpret(top: Table) -> Config:
     custom = _custom_rules(top)
     rules, roles = top.table("rules", _TUNABLE), top.table("roles", [role.value for role in Role])
+    screen = top.table("screen", ("theme", "pinned"))
     return Config(
-        muted=frozenset(top.texts("mute", (*_BUILT_IN, *(rule.name for rule in custom)))),
+        muted=frozenset(top.texts("mute", rule_names(custom))),
         thresholds={name: _thresholds(rules, name) for name in rules.content},
         roles={Role(name): roles.get(name, str) for name in roles.content},
         custom=custom,
+        theme=screen.choice("theme", THEMES, DEFAULTS.theme),
+        pinned=screen.texts("pinned"),
+        delivery=_delivery(top, custom),
+    )
+
+
+def _delivery(top: Table, custom: Sequence[Custom]) -> Delivery:
+    table = top.table("notify", ("urls", "severity", "command", "command_rules", "timeout"))
+    return Delivery(
+        urls=table.texts("urls"),
+        severity=Severity[table.choice("severity", ("warning", "critical"), "critical").upper()],
+        command=table.get("command", str, ""),
+        command_rules=table.texts("command_rules", rule_names(custom)),
+        timeout=table.amount("timeout", Delivery.timeout),
     )
 
 
@@ -85,7 +114,7 @@ def _custom_rules(top: Table) -> tuple[Custom, ...]:
         name = table.get("name", str)
         if not re.fullmatch(r"[\w.-]{1,32}", name):
             raise MistakeError(f"custom.name {name!r} must be up to 32 letters, digits or dashes")
-        if name in (*_BUILT_IN, *(rule.name for rule in rules)):
+        if name in rule_names(rules):
             raise MistakeError(f"custom.name {name} is taken")
         if not table.content.keys() & {"above", "below"}:
             raise MistakeError(f"custom rule {name} needs above or below")

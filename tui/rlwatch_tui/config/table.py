@@ -42,7 +42,7 @@ class Table:
         if value is None:
             raise MistakeError(f"{self.path(key)} is missing")
         if not isinstance(value, kind):
-            raise MistakeError(f"{self.path(key)} must be {_KINDS[kind]}, not {value!r}")
+            raise MistakeError(f"{self.path(key)} must be {_KINDS[kind]}")
         return value
 
     def choice(self, key: str, valid: Collection[str], default: str) -> str:

@@ -28,8 +28,12 @@ class Found(NamedTuple):
     folders: list[Path]
 
 
+def is_attempt_folder(name: str) -> bool:
+    return bool(_ATTEMPT_FOLDER.fullmatch(name))
+
+
 def is_log_folder(name: str) -> bool:
-    return bool(_LOG_FOLDER.fullmatch(name) or _ATTEMPT_FOLDER.fullmatch(name))
+    return bool(_LOG_FOLDER.fullmatch(name)) or is_attempt_folder(name)
 
 
 def find_logs(folder: Path, is_run: bool) -> Found:

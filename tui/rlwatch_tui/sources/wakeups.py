@@ -2,25 +2,25 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable, Collection
 
 _BATCH_MS = 50
 
 
 class Wakeups:
-    """Calls `wake` soon after something changes in a set of folders."""
+    """Soon after something changes in some of a set of folders, calls `wake` with those."""
 
-    def __init__(self, wake: Callable[[], None]) -> None:
+    def __init__(self, wake: Callable[[set[str]], None]) -> None:
         self._wake = wake
-        self._watched: frozenset[tuple[Path, int]] = frozenset()
+        # For each folder asked for, the one that is watched for it, and that one's inode.
+        self._watched: dict[str, tuple[str, int]] = {}
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def watch(self, folders: Iterable[Path], retry: bool) -> None:
-        """Watch just these folders. With `retry`, start again if the watcher has failed."""
+    def watch(self, folders: Collection[str], retry: bool) -> None:
+        """Watch just these absolute paths. With `retry`, start again if the watcher has failed."""
         # A folder that was deleted and made again needs a new watch, hence the inode.
-        wanted = frozenset(filter(None, map(_nearest_existing, folders)))
+        wanted = {folder: _nearest_existing(folder) for folder in folders}
         failed = self._thread is not None and not self._thread.is_alive()
         if wanted == self._watched and not (failed and retry):
             return
@@ -29,7 +29,7 @@ class Wakeups:
         self._watched, self._stop = wanted, threading.Event()
         self._thread = threading.Thread(
             target=self._run,
-            args=([path for path, _ in wanted], self._stop, previous),
+            args=(wanted, self._stop, previous),
             name="rlwatch-events",
             daemon=True,
         )
@@ -41,15 +41,19 @@ class Wakeups:
             self._thread.join(timeout=2)
 
     def _run(
-        self, folders: list[Path], stop: threading.Event, previous: threading.Thread | None
+        self,
+        wanted: dict[str, tuple[str, int]],
+        stop: threading.Event,
+        previous: threading.Thread | None,
     ) -> None:
         # Imported here, off the path to the first frame.
         from watchfiles import watch
 
+        watched = {path for path, _ in wanted.values()}
         try:
             # Not recursive: an output folder can hold thousands of folders that are not ours.
             for changes in watch(
-                *folders,
+                *watched,
                 watch_filter=None,
                 recursive=False,
                 debounce=_BATCH_MS,
@@ -58,10 +62,9 @@ class Wakeups:
                 force_polling=False,
                 raise_interrupt=False,
             ):
-                self._wake()
-                if any(
-                    Path(path) in folders and change.name == "deleted" for change, path in changes
-                ):
+                touched = {each for _, path in changes for each in (path, os.path.dirname(path))}
+                self._wake({folder for folder, (path, _) in wanted.items() if path in touched})
+                if any(path in watched and change.name == "deleted" for change, path in changes):
                     break
         except Exception:
             # The watch limit, a vanished folder, an undecodable name: rescans carry on regardless.
@@ -71,11 +74,12 @@ class Wakeups:
                 previous.join()
 
 
-def _nearest_existing(folder: Path) -> tuple[Path, int] | None:
-    folder = Path(os.path.abspath(folder))
-    for candidate in (folder, *folder.parents):
+def _nearest_existing(folder: str) -> tuple[str, int]:
+    while True:
         try:
-            return candidate, candidate.stat().st_ino
+            # Events name the real path, whatever links led to it.
+            return os.path.realpath(folder), os.stat(folder).st_ino
         except OSError:
-            continue
-    return None
+            if folder == os.path.dirname(folder):
+                return folder, 0
+            folder = os.path.dirname(folder)

@@ -32,6 +32,9 @@ class SeriesView:
             and self.size == other.size
         )
 
+    def __hash__(self) -> int:
+        return hash((id(self.values), self.size))
+
     @property
     def last_step(self) -> int:
         return self.steps[self.size - 1]
@@ -49,6 +52,11 @@ class SeriesView:
     def at(self, step: int) -> float | None:
         index = bisect_left(self.steps, step, 0, self.size)
         return self.values[index] if index < self.size and self.steps[index] == step else None
+
+    def nearest(self, step: float) -> int:
+        """The row closest to a step."""
+        after = min(self.count_before(step), self.size - 1)
+        return min(max(after - 1, 0), after, key=lambda row: abs(self.steps[row] - step))
 
     def rows(self, start: int, stop: int, every: int = 1) -> Window:
         """The finite values among rows `start` up to `stop`."""

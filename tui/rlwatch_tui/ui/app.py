@@ -1,8 +1,10 @@
-"""The application: takes snapshots from the monitor and hands them to the screen in front."""
+"""The application: takes snapshots from the monitor, and moves between screens."""
 
 import asyncio
+import os
 import time
 from collections.abc import Sequence
+from importlib import import_module
 from typing import ClassVar
 
 from textual import on
@@ -11,40 +13,55 @@ from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 from textual.message import Message
 
+from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.monitor import Monitor
-from rlwatch_tui.snapshot import Snapshot
-from rlwatch_tui.ui.keys import EVERYWHERE, bindings
-from rlwatch_tui.ui.look import TERMINAL_THEME, AsciiFilter
-from rlwatch_tui.ui.screens.help import HelpScreen
-from rlwatch_tui.ui.screens.overview import OverviewScreen
+from rlwatch_tui.notify.courier import Courier
+from rlwatch_tui.ui.look import THEMES, AsciiFilter
+from rlwatch_tui.ui.screens.base import BaseScreen
+from rlwatch_tui.ui.session import Place, Session
+from rlwatch_tui.ui.signals import Signals
 
 # Ages are shown to the minute.
 _CLOCK_SECONDS = 10
 # Drawing may take this share of a core. A short burst is drawn at once; a run that keeps
 # logging faster is drawn less often.
-_DRAWING_SHARE = 0.06
-_BURST_SECONDS = 4.0
-_LONGEST_REST_SECONDS = 1.0
+_DRAWING_SHARE = 0.04
+_BURST_SECONDS = 8.0
+_LONGEST_REST_SECONDS = 2.0
+# Textual keeps a blank screen of its own at the bottom of the stack.
+_ROOT = 1
 
 
 class _News(Message):
     """The monitor has new snapshots."""
 
 
+def _screen_class(name: str) -> type[BaseScreen]:
+    """`find` is `FindScreen` in `screens/find.py`, imported when it is first opened."""
+    module = import_module(f"rlwatch_tui.ui.screens.{name}")
+    screen: type[BaseScreen] = getattr(module, f"{name.title()}Screen")
+    return screen
+
+
 class WatchApp(App[None]):
     CSS_PATH = "rlwatch.tcss"
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *bindings(EVERYWHERE),
-        Binding("ctrl+c", "quit", show=False, priority=True),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
-    def __init__(self, monitor: Monitor, ascii_only: bool = False) -> None:
-        super().__init__(ansi_color=True)
-        self.register_theme(TERMINAL_THEME)
-        self.theme = TERMINAL_THEME.name
-        self.animation_level = "none"
-        self._monitor = monitor
+    def __init__(
+        self,
+        monitor: Monitor,
+        config: Config = DEFAULTS,
+        ascii_only: bool = False,
+        courier: Courier | None = None,
+    ) -> None:
+        theme = THEMES["terminal" if "NO_COLOR" in os.environ else config.theme]
+        super().__init__(ansi_color=theme.ansi)
+        self.register_theme(theme)
+        self.theme, self.animation_level = theme.name, "none"
+        self._monitor, self._courier = monitor, courier
+        self._session = Session(monitor.snapshots, self._open, self._back, list(config.pinned))
+        self._signals = Signals()
         self._extra_filters = [AsciiFilter()] if ascii_only else []
         self._news_pending = False
         self._paid_off_at = 0.0
@@ -53,28 +70,53 @@ class WatchApp(App[None]):
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._extra_filters]
 
-    def get_default_screen(self) -> OverviewScreen:
-        self._overview = OverviewScreen(self._monitor.snapshots[0])
-        return self._overview
-
     def on_mount(self) -> None:
         self._event_loop = asyncio.get_running_loop()
         self._monitor.subscribe(self._announce)
+        if self._courier:
+            self._courier.on_outcome = self._announce
+        self._session.runs = self._monitor.snapshots
+        self.push_screen(self._root_screen())
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
-        self._show_latest()
+        self._announce(None)
 
     def request_exit(self) -> None:
         """Safe in a signal handler, where the event loop may be asleep."""
-        if self._event_loop:
-            self._event_loop.call_soon_threadsafe(self.exit)
-        else:
+        if self._event_loop is None:
             raise KeyboardInterrupt
+        self._event_loop.call_soon_threadsafe(self.exit)
 
     def action_help(self) -> None:
-        self.push_screen(HelpScreen((*self._overview.keys, *EVERYWHERE)))
+        from rlwatch_tui.ui.screens.help import HelpScreen
 
-    def _announce(self, _: tuple[Snapshot, ...]) -> None:
-        """Runs on the monitor's thread. However far behind the screen is, one message waits."""
+        if isinstance(self.screen, BaseScreen):
+            self.push_screen(HelpScreen(self.screen))
+
+    def action_palette(self) -> None:
+        from rlwatch_tui.ui.screens.palette import PaletteScreen
+
+        if isinstance(self.screen, BaseScreen):
+            self.push_screen(PaletteScreen(self.screen))
+
+    def _root_screen(self) -> BaseScreen:
+        runs = self._session.runs
+        kind = _screen_class("runs" if len(runs) > 1 else "overview")
+        return kind(self._session, Place(runs[0].path))
+
+    def _open(self, name: str, place: Place) -> None:
+        kind = _screen_class(name)
+        # One screen of each kind, so that going round in circles does not pile them up.
+        while any(isinstance(screen, kind) for screen in self.screen_stack[_ROOT + 1 :]):
+            self.pop_screen()
+        self.push_screen(kind(self._session, place))
+
+    def _back(self) -> None:
+        if len(self.screen_stack) > _ROOT + 1:
+            self.pop_screen()
+            self.call_next(self._show_latest)
+
+    def _announce(self, _: object) -> None:
+        """Runs on another thread. However far behind the screen is, one message waits."""
         if not self._news_pending:
             self._news_pending = True
             self.post_message(_News())
@@ -89,7 +131,25 @@ class WatchApp(App[None]):
 
     def _show_latest(self) -> None:
         self._news_pending = False
-        started = time.thread_time()
-        self._overview.show(self._monitor.snapshots[0])
+        started, ready = time.thread_time(), self._monitor.ready
+        session = self._session
+        session.runs = self._monitor.snapshots
+        session.notices = self._courier.failures if self._courier else ()
+        if self._driver and (codes := self._signals.codes(session.runs, ready)):
+            self._driver.write(codes)
+        screen = self.screen_stack[-1] if self.screen_stack else None
+        if not isinstance(screen, BaseScreen):
+            return
+        if len(self.screen_stack) == _ROOT + 1 and not self._is_root(screen):
+            self.switch_screen(self._root_screen())
+        else:
+            screen.update()
         debt = min((time.thread_time() - started) / _DRAWING_SHARE, _LONGEST_REST_SECONDS)
         self._paid_off_at = max(self._paid_off_at, time.monotonic()) + debt
+
+    def _is_root(self, screen: BaseScreen) -> bool:
+        """A folder can turn out to hold one run, or several, as they appear."""
+        runs = self._session.runs
+        if len(runs) > 1:
+            return isinstance(screen, _screen_class("runs"))
+        return isinstance(screen, _screen_class("overview")) and screen.place.path == runs[0].path

@@ -1,9 +1,11 @@
-"""Each key once: its binding, its hint in the footer and its line in the help."""
+"""Each key once: its binding, its hint in the footer, and its line in the help and the palette."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
+
+FAR = 1_000_000
 
 
 class Key(NamedTuple):
@@ -11,8 +13,10 @@ class Key(NamedTuple):
     shown: str
     actions: dict[str, str]
     help: str
-    # What the footer shows, for keys that it lists.
+    # The keys and the word that the footer shows, if it lists this key.
     hint: tuple[str, str] | None = None
+    # The palette's name for each action, where there are several.
+    names: tuple[str, ...] = ()
 
 
 def bindings(keys: Iterable[Key]) -> list[BindingType]:
@@ -23,11 +27,45 @@ def bindings(keys: Iterable[Key]) -> list[BindingType]:
     ]
 
 
-def hints(keys: Iterable[Key]) -> tuple[tuple[str, str], ...]:
-    return tuple(key.hint for key in keys if key.hint)
+def moving(what: str) -> tuple[Key, ...]:
+    """The keys of a list."""
+    return (
+        Key(
+            "↑ ↓ k j",
+            {"up,k": "move(-1)", "down,j": "move(1)"},
+            f"Previous or next {what}",
+            ("↑↓", what),
+            (f"Previous {what}", f"Next {what}"),
+        ),
+        Key(
+            "PgUp PgDn",
+            {"pageup": "move(-10)", "pagedown": "move(10)"},
+            "Ten at a time",
+            names=("Up ten", "Down ten"),
+        ),
+        Key(
+            "g G",
+            {"g,home": f"move(-{FAR})", "G,end": f"move({FAR})"},
+            f"First or last {what}",
+            names=(f"First {what}", f"Last {what}"),
+        ),
+    )
 
 
+BACK = Key("Esc", {"escape": "back"}, "Go back", ("esc", "back"))
+ABOUT_A_RUN = (
+    Key(
+        "a",
+        {"a": "open('alerts')"},
+        "Alerts: the history, with evidence and advice",
+        ("a", "alerts"),
+    ),
+    Key("r", {"r": "open('rewards')"}, "Rewards: each function side by side", ("r", "rewards")),
+    Key("c", {"c": "open('completions')"}, "Completions at this step", ("c", "text")),
+    Key("/", {"slash": "open('find')"}, "Find a metric", ("/", "find")),
+)
 EVERYWHERE = (
-    Key("?", {"question_mark,f1": "help"}, "This help", ("?", "help")),
-    Key("q", {"q": "quit"}, "Quit; so does Ctrl-C", ("q", "quit")),
+    Key("Ctrl-P", {"ctrl+p": "app.palette"}, "Command palette"),
+    Key("?", {"question_mark,f1": "app.help"}, "Help", ("?", "help")),
+    Key("q", {"q": "app.quit"}, "Quit; so does Ctrl-C", ("q", "quit")),
 )

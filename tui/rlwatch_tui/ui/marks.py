@@ -3,6 +3,7 @@
 from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.snapshot import Metric, Snapshot
 from rlwatch_tui.ui.plot.step_axis import Mark
+from rlwatch_tui.ui.widgets.panel import RUN_STYLES
 
 # More checkpoints than this would crowd out the step labels.
 _MOST_CHECKPOINTS = 10
@@ -14,10 +15,15 @@ def line_style(run: Snapshot, metric: Metric) -> str:
     return worst.word if worst > Severity.INFO else "line"
 
 
+def run_style(index: int) -> str:
+    return f"run-{index % RUN_STYLES}"
+
+
 def marks_for(run: Snapshot, metric: Metric) -> tuple[Mark, ...]:
     """Checkpoints, the metric's own alerts, and on every chart the onset of the verdict's cause."""
-    saved = [each.step for each in run.checkpoints if each.saved_at]
+    saved = sorted(run.shelf.checkpoints)
     marks = [Mark(step, "┴", "accent") for step in saved[-_MOST_CHECKPOINTS:]]
+    marks += [Mark(step, "◆", "accent") for step in run.resumes]
     cause = run.verdict.cause
     if cause and cause.metric != metric.key:
         marks.append(Mark(cause.onset_step, "▲", cause.severity.word))

@@ -6,17 +6,17 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
-from rlwatch_tui.monitor import Monitor
 from rlwatch_tui.ui.app import WatchApp
+from rlwatch_tui.ui.signals import RESTORE_TITLE, SAVE_TITLE
 
 # A terminal that nobody reads blocks an orderly exit for ever.
 _PATIENCE_SECONDS = 3
 
 
-def show_screens(monitor: Monitor, ascii_only: bool, clean_up: Callable[[], None]) -> int:
+def show_screens(app: WatchApp, clean_up: Callable[[], None]) -> int:
     """`clean_up` runs if the process has to end without unwinding."""
-    app = WatchApp(monitor, ascii_only)
     leaving = threading.Lock()
     signalled = 0
 
@@ -45,5 +45,12 @@ def show_screens(monitor: Monitor, ascii_only: bool, clean_up: Callable[[], None
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, leave)
     threading.Thread(target=wait_for_hang_up, args=[sys.stdin.fileno()], daemon=True).start()
+    _write(SAVE_TITLE)
     app.run()
+    _write(RESTORE_TITLE)
     return 128 + signalled if signalled else app.return_code or 0
+
+
+def _write(codes: str) -> None:
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), codes.encode())

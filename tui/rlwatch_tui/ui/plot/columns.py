@@ -60,22 +60,26 @@ def is_spiky(metric: Metric) -> bool:
     return metric.role in _SPIKY_ROLES
 
 
-def scale_for(metric: Metric, columns: list[Column]) -> Scale:
+def scale_for(metric: Metric, columns: list[Column], log: bool | None = None) -> Scale:
+    """With `log` left open, it is used where a peak would flatten the rest."""
     low = min((column.low for column in columns), default=0.0)
     high = max((column.high for column in columns), default=0.0)
-    if metric.is_share and low >= 0 and high <= 1:
-        return SHARE
     positive = [column.mean for column in columns if column.mean > 0]
-    if is_spiky(metric) and positive:
+    if positive and log is not False:
         typical = median(positive)
-        if high > _LOG_RATIO * typical and low > -typical:
+        if log:
+            return Scale.logarithmic(low if low > 0 else min(positive), high)
+        if is_spiky(metric) and high > _LOG_RATIO * typical and low > -typical:
             return Scale.logarithmic(max(low, typical / _LOG_DEPTH), high)
-    return Scale.linear(low, high)
+    return SHARE if metric.is_share and low >= 0 and high <= 1 else Scale.linear(low, high)
 
 
-def smoothed(columns: list[Column], scale: Scale) -> list[float]:
-    """Positions on the scale, averaged over a few neighbours; a median on a log scale."""
+def smoothed(columns: list[Column], scale: Scale, reach: int | None = None) -> list[float]:
+    """Positions on the scale, averaged over neighbours; a median on a log scale."""
     positions = [scale.position(column.mean) for column in columns]
-    reach = min(math.isqrt(len(columns)) // 3, 3)
+    # A few points smoothed as much as many would be a flat line.
+    reach = (
+        min(math.isqrt(len(columns)) // 3, 3) if reach is None else min(reach, len(columns) // 8)
+    )
     near = (positions[max(i - reach, 0) : i + reach + 1] for i in range(len(positions)))
     return [median(values) if scale.log else sum(values) / len(values) for values in near]

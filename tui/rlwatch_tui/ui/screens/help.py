@@ -1,79 +1,55 @@
-"""The keys, and how to read the charts."""
+"""The keys of the screen beneath, and how to read the charts."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Iterable
 
-from textual.app import ComposeResult
-from textual.binding import BindingType
-from textual.containers import VerticalScroll
-from textual.screen import Screen
+from textual.widget import Widget
 
-from rlwatch_tui.ui.keys import Key, bindings, hints
-from rlwatch_tui.ui.lines import GAP, Line, pad, wrap
-from rlwatch_tui.ui.widgets.key_hints import KeyHints
-from rlwatch_tui.ui.widgets.panel import Panel
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, Key, moving
+from rlwatch_tui.ui.screens.base import BaseScreen
+from rlwatch_tui.ui.widgets.prose import Page, Paragraph, Prose
+from rlwatch_tui.ui.widgets.run_header import Heading
 
-_KEYS = (
-    Key("↑ ↓ j k", {"up,k": "scroll(-1)", "down,j": "scroll(1)"}, "Scroll", ("↑↓", "scroll")),
-    Key("Esc", {"escape,question_mark,f1": "dismiss"}, "Close the help", ("esc", "back")),
-    Key("q", {"q": "app.quit"}, "Quit", ("q", "quit")),
-)
-# A sample, its style, and what it means.
-Entry = tuple[str, str, str]
-Sections = tuple[tuple[str, tuple[Entry, ...]], ...]
-
-_LEGEND: Sections = (
-    (
-        "Charts",
-        (
-            ("⠤⠔⠒⠉", "line", "The smoothed value, over the dim range of the raw values"),
-            ("▲━━━", "warning", "An alert's onset, and the steps that it covers"),
-            ("┴", "accent", "A checkpoint on disk"),
-            ("⠉⠉⠉⠉", "critical", "Along the top: NaN or infinity"),
-        ),
+# What it means, a sample, and the sample's style.
+_LEGEND = {
+    "Charts": (
+        ("The smoothed value, over dim dots for the raw range", "⠤⠔⠒⠉", "line"),
+        ("An alert's onset, and the steps that it covers", "▲━━━", "warning"),
+        ("A checkpoint on disk, and a resume", "┴ ◆", "accent"),
+        ("Along the top: NaN or infinity", "⠉⠉⠉⠉", "critical"),
     ),
-    (
-        "Alerts (in capitals while they fire)",
-        (
-            ("critical", "critical", "The run is not learning, or is being damaged"),
-            ("warning", "warning", "Compute is being wasted, or trouble is building"),
-            ("info", "info", "Worth knowing; nothing to do"),
-        ),
+    "Alerts, in capitals while they fire": (
+        ("The run is not learning, or is being damaged", "critical", "critical"),
+        ("Compute is being wasted, or trouble is building", "warning", "warning"),
+        ("Worth knowing; nothing to do", "info", "info"),
     ),
-)
+}
 
 
-class _HelpText(Panel[Sections]):
-    fits_content = True
+class HelpScreen(BaseScreen):
+    KEYS = (
+        moving("line")[0]._replace(hint=("↑↓", "scroll")),
+        *moving("line")[1:],
+        BACK,
+        Key("?", {"question_mark,f1": "back"}, "Close the help"),
+        EVERYWHERE[-1],
+    )
 
-    def draw(self, value: Sections, width: int, height: int) -> list[Line]:
-        column = max(len(sample) for _, entries in value for sample, _, _ in entries) + 2
-        lines: list[Line] = []
-        for heading, entries in value:
-            lines += [[GAP, (text, "title")] for text in wrap(heading, width - 2)]
-            for sample, style, meaning in entries:
-                for index, text in enumerate(wrap(meaning, width - column - 3)):
-                    lines.append(
-                        [("  ", ""), (pad("" if index else sample, column), style), (text, "")]
-                    )
-            lines.append([])
-        return lines[:-1]
+    def __init__(self, beneath: BaseScreen) -> None:
+        super().__init__(beneath.session, beneath.place)
+        self._beneath, self._text = beneath, Prose()
 
+    def heading(self) -> Heading:
+        return self._beneath.heading()
 
-class HelpScreen(Screen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(_KEYS)
+    def widgets(self) -> Iterable[Widget]:
+        return [self._text]
 
-    def __init__(self, keys: Sequence[Key]) -> None:
-        super().__init__()
-        self._explained = keys
+    def action_move(self, by: int) -> None:
+        self._text.scroll_by(by)
 
-    def compose(self) -> ComposeResult:
-        text, footer = _HelpText(), KeyHints()
-        keys = tuple((key.shown, "key", key.help) for key in self._explained)
-        text.show((("Keys", keys), *_LEGEND))
-        footer.show(hints(_KEYS))
-        yield VerticalScroll(text)
-        yield footer
-
-    def action_scroll(self, lines: int) -> None:
-        self.query_one(VerticalScroll).scroll_relative(y=lines, animate=False)
+    def fill(self) -> None:
+        paragraphs = [Paragraph(key.help, "", key.shown, "key") for key in self._beneath.keys]
+        for heading, entries in _LEGEND.items():
+            paragraphs += [Paragraph(""), Paragraph(heading, "strong")]
+            paragraphs += [Paragraph(text, "", sample, style) for text, sample, style in entries]
+        self._text.show(Page(tuple(paragraphs), "keys", "the mouse works too"))

@@ -1,51 +1,33 @@
 """The first screen: is the run going, is it learning, and if not, since when."""
 
 import time
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Container
-from textual.screen import Screen
+from textual.widget import Widget
 
 from rlwatch_tui import phrases
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.snapshot import Metric, Snapshot
 from rlwatch_tui.sources.source import Problem
 from rlwatch_tui.store.roles import Role
-from rlwatch_tui.text import listing, plain
-from rlwatch_tui.ui.keys import EVERYWHERE, Key, bindings, hints
+from rlwatch_tui.text import count, plain
+from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, moving
 from rlwatch_tui.ui.marks import line_style, marks_for
 from rlwatch_tui.ui.plot.chart import Chart
-from rlwatch_tui.ui.plot.columns import Steps
+from rlwatch_tui.ui.plot.plot import Plot, Trace
+from rlwatch_tui.ui.screens.base import ListScreen
+from rlwatch_tui.ui.session import Place, Session
+from rlwatch_tui.ui.spans import View, recent_window, whole_run
 from rlwatch_tui.ui.widgets.alert_panel import AlertPanel, Digest
 from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
-from rlwatch_tui.ui.widgets.key_hints import KeyHints
-from rlwatch_tui.ui.widgets.metric_list import Listing, MetricList
+from rlwatch_tui.ui.widgets.metric_list import MetricList, Metrics
 from rlwatch_tui.ui.widgets.placeholder import Placeholder, Situation
-from rlwatch_tui.ui.widgets.run_header import Heading, RunHeader
+from rlwatch_tui.ui.widgets.run_header import Heading
 from rlwatch_tui.ui.widgets.verdict_bar import Statement, VerdictBar
 
-_WINDOW_ROWS = 100
 _EXPECTED_ROLES = (Role.KL, Role.TIED, Role.ENTROPY)
 _ALL_ADVICE_FROM = 36
-_FAR = 1_000_000
-
-KEYS = (
-    Key(
-        "↑ ↓ j k",
-        {"up,k,left,h": "move(-1)", "down,j,right,l": "move(1)"},
-        "Previous or next metric",
-        ("↑↓", "metric"),
-    ),
-    Key("PgUp PgDn", {"pageup": "move(-10)", "pagedown": "move(10)"}, "Ten metrics at a time"),
-    Key("g G", {"home,g": f"move(-{_FAR})", "end,G": f"move({_FAR})"}, "First or last metric"),
-    Key(
-        "w",
-        {"w": "swap_window"},
-        "Swap which of charts and sparklines show the recent window, and which the whole run",
-        ("w", "window"),
-    ),
-)
 
 
 class _Shape(NamedTuple):
@@ -59,53 +41,83 @@ class _Shape(NamedTuple):
     @classmethod
     def of(cls, width: int, height: int) -> "_Shape":
         if height < 15:
-            return cls("strip", False, min(max(height // 3, 1), 4), 0)
+            return cls("strip", False, min(max((height + 1) // 3, 1), 4), 0)
         if width < 64:
             return cls("side", height >= 30, height // 3, 2 if height < 30 else 4)
         return cls("full", True, max(min(height // 4 - 1, 8), 3), max(height // 7, 1))
 
 
-class OverviewScreen(Screen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = bindings(KEYS)
-    keys: ClassVar[tuple[Key, ...]] = KEYS
+class OverviewScreen(ListScreen):
+    KEYS = (
+        *moving("metric"),
+        Key("Enter", {"enter,right,l": "enter"}, "Inspect this metric", ("enter", "inspect")),
+        *ABOUT_A_RUN,
+        Key(
+            "w",
+            {"w": "swap_window"},
+            "Swap the recent window and the whole run between charts and sparklines",
+            ("w", "window"),
+        ),
+        Key("Space", {"space": "pin"}, "Pin this metric to the top, or unpin it"),
+        BACK,
+        *EVERYWHERE,
+    )
 
-    def __init__(self, run: Snapshot) -> None:
-        super().__init__()
-        self._run = run
-        self._selected_key: str | None = None
+    def __init__(self, session: Session, place: Place) -> None:
+        super().__init__(session, place)
         self._charts_recent = False
-        self._header, self._verdict, self._placeholder = RunHeader(), VerdictBar(), Placeholder()
+        self._verdict, self._placeholder = VerdictBar(), Placeholder()
         self._charts, self._list, self._alerts = ChartGrid(), MetricList(), AlertPanel()
-        self._body, self._footer = Container(self._charts, self._list, id="body"), KeyHints()
+        self._body = Container(self._charts, self._list, id="body")
 
-    def compose(self) -> ComposeResult:
-        self._update()
-        yield from (self._header, self._verdict, self._placeholder)
-        yield from (self._body, self._alerts, self._footer)
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        return tuple(key for key in self.KEYS if key is not BACK or len(self.session.runs) > 1)
 
-    def on_resize(self) -> None:
-        self._update()
+    def widgets(self) -> Iterable[Widget]:
+        return self._verdict, self._placeholder, self._body, self._alerts
 
-    def show(self, run: Snapshot) -> None:
-        self._run = run
-        self._update()
+    def heading(self) -> Heading:
+        return Heading.of(self.run, time.time())
 
-    def action_move(self, by: int) -> None:
-        metrics = self._run.metrics
-        if metrics:
-            self._selected_key = metrics[min(max(self._selected() + by, 0), len(metrics) - 1)].key
-            self._update()
+    def names(self) -> list[object]:
+        return [metric.key for metric in self.session.metrics(self.run)]
+
+    def here(self) -> Place:
+        metric = self._metric()
+        return Place(self.place.path, metric.key if metric else None)
+
+    def action_open(self, name: str) -> None:
+        cause = self.run.verdict.cause
+        onset = cause.onset_step if cause and name == "completions" else None
+        self.session.open(name, self.here()._replace(step=onset))
+
+    def action_enter(self) -> None:
+        if self._metric():
+            self.action_open("metric")
+
+    def action_pin(self) -> None:
+        if metric := self._metric():
+            self.chosen = metric.key
+            self.session.toggle_pin(metric)
+            self.update()
 
     def action_swap_window(self) -> None:
         self._charts_recent = not self._charts_recent
-        self._update()
+        self.update()
 
-    def _selected(self) -> int:
-        keys = [metric.key for metric in self._run.metrics]
-        return keys.index(self._selected_key) if self._selected_key in keys else 0
+    def clicked(self, panel: Widget, index: int) -> None:
+        if panel is self._alerts:
+            self.action_open("alerts")
+        else:
+            super().clicked(panel, index)
 
-    def _update(self) -> None:
-        run, (width, height) = self._run, self.app.size
+    def _metric(self) -> Metric | None:
+        metrics = self.session.metrics(self.run)
+        return metrics[self.selected] if metrics else None
+
+    def fill(self) -> None:
+        run, (width, height) = self.run, self.app.size
         shape = _Shape.of(width, height)
         if not self.has_class(shape.name):
             self.set_classes(shape.name)
@@ -114,61 +126,43 @@ class OverviewScreen(Screen[None]):
         self._placeholder.display = not has_data
         self._charts.display = shape.charts
         self._alerts.display = has_data and shape.alert_rows > 0
-        self._footer.display = height >= 10
-        self._header.show(Heading.of(run, time.time()))
-        self._footer.show(hints((*KEYS, *EVERYWHERE)))
         if not has_data:
-            self._placeholder.show(Situation.of(run))
+            self._placeholder.show(Situation.of(run, self.session.notices))
             return
-        notices = tuple(_notice(run, problem) for problem in run.problems)
+        notices = (*self.session.notices, *(_notice(run, problem) for problem in run.problems))
         verdict, roomy = run.verdict, height >= _ALL_ADVICE_FROM
         advice = tuple(filter(None, (verdict.way_back, *verdict.advice[: None if roomy else 1])))
         hint = (verdict.cost if roomy else None) or phrases.freshness_hint(run)
         self._verdict.show(
             Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines, hint)
         )
-        self._alerts.show(Digest(run.alerts, shape.alert_rows, _calm(run)))
-        self._show_metrics(shape)
+        acknowledged = self.session.acknowledged_ids(run)
+        self._alerts.show(Digest(run.alerts, acknowledged, shape.alert_rows, _calm(run)))
+        self._show_metrics(run, shape)
 
-    def _show_metrics(self, shape: _Shape) -> None:
-        run, selected = self._run, self._selected()
-        views = _views(run)
-        chart_view, list_view = reversed(views) if self._charts_recent else views
-        styles = tuple(line_style(run, metric) for metric in run.metrics)
+    def _show_metrics(self, run: Snapshot, shape: _Shape) -> None:
+        metrics, selected = self.session.metrics(run), self.selected
+        views = (View(whole_run(metrics), "whole run"), recent_window(metrics))
+        for_charts, for_list = reversed(views) if self._charts_recent else views
+        traces = tuple(Trace(metric, line_style(run, metric)) for metric in metrics)
+        caption = for_charts.caption if self._charts_recent else ""
         self._charts.show(
             tuple(
                 Chart(
-                    metric,
-                    chart_view.steps,
-                    marks_for(run, metric),
-                    styles[index],
-                    selected=index == selected,
-                    caption=chart_view.caption if self._charts_recent else "",
+                    Plot((trace,), for_charts.steps),
+                    marks_for(run, trace.metric),
+                    index == selected,
+                    caption,
                 )
-                for index, metric in enumerate(run.metrics)
+                for index, trace in enumerate(traces)
             )
         )
         absent = [role.label for role in _EXPECTED_ROLES if not run.metric(role)]
         footnote = f"no {', '.join(absent)} logged" if absent and run.metric(Role.REWARD) else ""
-        framed = shape.name != "strip"
-        self._list.show(Listing(run.metrics, styles, selected, *list_view, footnote, framed))
-
-
-class _View(NamedTuple):
-    steps: Steps
-    caption: str
-
-
-def _views(run: Snapshot) -> tuple[_View, _View]:
-    """The whole run, and its recent window."""
-    series = [metric.series for metric in run.metrics]
-    first, last = min(each.steps[0] for each in series), max(each.last_step for each in series)
-    longest = max(series, key=len)
-    whole = Steps(0 if first <= last // 10 else first, last)
-    if len(longest) <= _WINDOW_ROWS:
-        return _View(whole, "whole run"), _View(Steps(first, last), "whole run")
-    start = longest.steps[len(longest) - _WINDOW_ROWS - 1]
-    return _View(whole, "whole run"), _View(Steps(start, last), f"last {last - start:,} steps")
+        pinned = sum(self.session.pin_rank(metric) is not None for metric in metrics)
+        self._list.show(
+            Metrics(traces, selected, pinned, *for_list, footnote, shape.name != "strip")
+        )
 
 
 def _notice(run: Snapshot, problem: Problem) -> str:
@@ -178,5 +172,6 @@ def _notice(run: Snapshot, problem: Problem) -> str:
 
 
 def _calm(run: Snapshot) -> str:
-    names = [name for name, _ in run.unavailable]
-    return f"None. Not checked: {listing(names)}." if names else "None."
+    if run.unavailable and run.metric(Role.REWARD):
+        return f"None. {count(len(run.unavailable), 'check')} could not run; press a to see why."
+    return "None."

@@ -13,6 +13,7 @@ _LEAST_BRIEF = 14
 @dataclass(frozen=True)
 class Digest:
     alerts: tuple[Alert, ...]
+    acknowledged: frozenset[str]
     most_rows: int
     # What to say when there are no alerts.
     calm: str
@@ -25,10 +26,15 @@ def alert_style(alert: Alert) -> str:
 class AlertPanel(Panel[Digest]):
     fits_content = True
 
+    def index_at(self, x: int, y: int) -> int | None:
+        return 0
+
     def draw(self, value: Digest, width: int, height: int) -> list[Line]:
-        alerts = sorted(value.alerts, key=lambda alert: alert.urgency)
+        alerts = sorted(value.alerts, key=lambda a: (a.id in value.acknowledged, a.urgency))
         shown = alerts[: value.most_rows]
-        rows = alert_rows(shown, width - 4) or [[(shorten(value.calm, width - 4), "dim")]]
+        rows = _rows(shown, value.acknowledged, width - 4) or [
+            [(shorten(value.calm, width - 4), "dim")]
+        ]
         hidden = len(alerts) - len(shown)
         return boxed(
             [[GAP, *row] for row in rows],
@@ -38,15 +44,16 @@ class AlertPanel(Panel[Digest]):
         )
 
 
-def alert_rows(alerts: list[Alert], width: int) -> list[Line]:
+def _rows(alerts: list[Alert], acknowledged: frozenset[str], width: int) -> list[Line]:
     cells = [(phrases.severity(alert), alert.rule, phrases.span(alert)) for alert in alerts]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     gap = 2 if sum(widths) + 4 <= width else 1
     rows = []
     for alert, (severity, rule, span) in zip(alerts, cells, strict=True):
-        quiet = "" if alert.current else "dim"
+        seen = alert.id in acknowledged
+        quiet = "" if alert.current and not seen else "dim"
         row: Line = [
-            (pad(severity, widths[0] + gap), alert_style(alert)),
+            (pad(severity, widths[0] + gap), "dim" if seen else alert_style(alert)),
             (shorten(pad(rule, widths[1]), width - widths[0] - gap), quiet),
         ]
         room = width - widths[0] - widths[1] - 2 * gap

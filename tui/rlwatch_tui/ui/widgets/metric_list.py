@@ -5,72 +5,72 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 
 from rlwatch_tui import phrases
-from rlwatch_tui.snapshot import Metric
 from rlwatch_tui.ui.lines import GAP, Line, boxed, pad, shorten_name, side_by_side, split_evenly
 from rlwatch_tui.ui.plot.columns import Steps
+from rlwatch_tui.ui.plot.plot import Trace
 from rlwatch_tui.ui.plot.sparkline import sparkline
-from rlwatch_tui.ui.widgets.panel import Panel
+from rlwatch_tui.ui.widgets.rows import Rows
 
 _COLUMN_WIDTH = 34
 _VALUE_WIDTH = 7
 _TALL_FROM = 28
 _USUAL_LABEL = 13
-_MARKS = {"warning": "!", "critical": "!"}
 
 
 @dataclass(frozen=True)
-class Listing:
-    metrics: tuple[Metric, ...]
-    styles: tuple[str, ...]
+class Metrics:
+    traces: tuple[Trace, ...]
     selected: int
+    # How many at the top are pinned.
+    pinned: int
     steps: Steps
     caption: str
     footnote: str
     framed: bool
 
 
-class MetricList(Panel[Listing]):
-    def __init__(self) -> None:
-        super().__init__()
-        self._top = 0
+class MetricList(Rows[Metrics]):
+    def draw(self, value: Metrics, width: int, height: int) -> list[Line]:
+        self._framed = value.framed and height >= 4
+        if not self._framed:
+            return self._rows(value, width, height, columns=max(width // _COLUMN_WIDTH, 1))
+        rows = self._rows(value, width - 2, height - 2, columns=1)
+        below = len(value.traces) - self.top - self._a_column
+        more = f"↓ {below}" * (below > 0)
+        footnote = " · ".join(filter(None, (value.footnote, more)))
+        footnote = footnote if len(footnote) + 6 <= width else more
+        return boxed(rows, width, [("metrics", "strong")], value.caption, footnote)
 
-    def draw(self, value: Listing, width: int, height: int) -> list[Line]:
-        if value.framed and height >= 4:
-            rows = self._rows(value, width - 2, height - 2, columns=1)
-            below = len(value.metrics) - self._top - (height - 2) // _lines_a_metric(height - 2)
-            footnote = " · ".join(filter(None, (value.footnote, f"↓ {below}" * (below > 0))))
-            footnote = footnote if len(footnote) + 6 <= width else f"↓ {below}" * (below > 0)
-            return boxed(rows, width, [("metrics", "strong")], value.caption, footnote)
-        return self._rows(value, width, height, columns=max(width // _COLUMN_WIDTH, 1))
+    def index_at(self, x: int, y: int) -> int | None:
+        row = (y - self._framed) // self._tall
+        index = self.top + row + self._a_column * (x * self._columns // self.size.width)
+        listed = self.value and 0 <= row < self._a_column and index < len(self.value.traces)
+        return index if listed else None
 
-    def _rows(self, value: Listing, width: int, height: int, columns: int) -> list[Line]:
-        tall = _lines_a_metric(height)
-        a_column = height // tall
-        room = columns * a_column
-        self._top = min(max(self._top, value.selected - room + 1), value.selected)
-        self._top = max(min(self._top, len(value.metrics) - room), 0)
+    def _rows(self, value: Metrics, width: int, height: int, columns: int) -> list[Line]:
+        self._tall, self._columns = 2 if height >= _TALL_FROM else 1, columns
+        self._a_column = height // self._tall
+        shown = self.visible_range(value.selected, columns * self._a_column, len(value.traces))
         blocks = []
         for column, wide in enumerate(split_evenly(width, columns)):
-            start = self._top + column * a_column
-            indexes = range(start, min(start + a_column, len(value.metrics)))
-            longest = max((cell_len(value.metrics[index].label) for index in indexes), default=0)
+            indexes = shown[column * self._a_column : (column + 1) * self._a_column]
+            longest = max((cell_len(value.traces[i].metric.label) for i in indexes), default=0)
             label_width = min(longest, max(wide // 2 - 3, min(wide - 12, _USUAL_LABEL), 4))
-            rows = [line for i in indexes for line in _entry(value, i, wide, label_width, tall)]
+            rows = [
+                line for i in indexes for line in _entry(value, i, wide, label_width, self._tall)
+            ]
             blocks.append(rows + [[(" " * wide, "")]] * (height - len(rows)))
         return side_by_side(blocks)
 
 
-def _lines_a_metric(height: int) -> int:
-    return 2 if height >= _TALL_FROM else 1
-
-
-def _entry(value: Listing, index: int, width: int, label_width: int, tall: int) -> list[Line]:
-    metric, style, selected = value.metrics[index], value.styles[index], index == value.selected
+def _entry(value: Metrics, index: int, width: int, label_width: int, tall: int) -> list[Line]:
+    (metric, style), selected = value.traces[index], index == value.selected
     latest = phrases.latest(metric).rjust(_VALUE_WIDTH)
-    room = label_width + _VALUE_WIDTH - len(latest)
+    room = max(label_width + _VALUE_WIDTH - len(latest), 0)
     spark_width = width - label_width - _VALUE_WIDTH - 5
+    mark = "▸" if selected else "!" if style != "line" else "•" if index < value.pinned else " "
     line: Line = [
-        ("▸" if selected else _MARKS.get(style, " "), style),
+        (mark, style),
         GAP,
         (pad(shorten_name(metric.label, room), room), "title" if selected else ""),
         GAP,

@@ -12,8 +12,10 @@ from rlwatch_tui.ui.lines import Line
 
 Value = TypeVar("Value")
 
+RUN_STYLES = 6
 _STYLES = (
     *("accent", "border", "dim", "key", "line", "raw", "selected", "strong", "title"),
+    *("cursor", *(f"run-{index}" for index in range(RUN_STYLES))),
     *("ok", "info", "warning", "critical"),
     *("badge-unknown", "badge-ok", "badge-warning", "badge-critical"),
 )
@@ -35,9 +37,15 @@ class Panel(Widget, Generic[Value]):
         raise NotImplementedError
 
     def show(self, value: Value) -> None:
-        if value == self.value:
-            return
-        self.value = value
+        if value != self.value:
+            self.value = value
+            self.redraw()
+
+    def index_at(self, x: int, y: int) -> int | None:
+        """What the mouse chooses at a cell."""
+        return None
+
+    def redraw(self) -> None:
         before, size, self._drawn_for = self._lines, self._drawn_for, None
         if size is None or not self.display:
             self.refresh(layout=self.fits_content)

@@ -1,6 +1,6 @@
 """What the screen says while there is nothing to chart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rlwatch_tui.phrases import PER_STEP_WAYS
 from rlwatch_tui.snapshot import Snapshot
@@ -20,7 +20,12 @@ class Situation:
     progress: float | None = None
 
     @classmethod
-    def of(cls, run: Snapshot) -> "Situation":
+    def of(cls, run: Snapshot, notices: tuple[str, ...]) -> "Situation":
+        situation = cls._of(run)
+        return replace(situation, details=(*situation.details, *notices))
+
+    @classmethod
+    def _of(cls, run: Snapshot) -> "Situation":
         path = plain(str(run.path))
         if run.loading is not None:
             return cls("Reading", (path,), progress=run.loading)

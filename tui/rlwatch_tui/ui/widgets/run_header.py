@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from rlwatch_tui import phrases
+from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.snapshot import Snapshot
 from rlwatch_tui.ui.lines import GAP, Line, shorten_name, spread, width_of
 from rlwatch_tui.ui.widgets.panel import Panel
@@ -17,12 +18,17 @@ class Heading:
     progress: str
     percent: int | None
     facts: tuple[str, ...]
+    # Shown on screens that have no verdict of their own.
+    health: Health | None = None
 
     @classmethod
-    def of(cls, run: Snapshot, now: float) -> "Heading":
+    def of(cls, run: Snapshot, now: float, with_health: bool = False) -> "Heading":
         done = phrases.share_done(run)
         percent = None if done is None else int(done * 100)
-        return cls(run.name, phrases.progress(run), percent, tuple(phrases.status(run, now)))
+        facts = tuple(phrases.status(run, now))
+        return cls(
+            run.name, phrases.progress(run), percent, facts, run.health if with_health else None
+        )
 
 
 def progress_bar(share: float, width: int) -> Line:
@@ -34,10 +40,16 @@ class RunHeader(Panel[Heading]):
     fits_content = True
 
     def draw(self, value: Heading, width: int, height: int) -> list[Line]:
+        if value.health is not None:
+            badge: Line = [GAP, (f" {value.health.name} ", f"badge-{value.health.word}")]
+            return [badge + self._one_line(value, width - width_of(badge))]
         if width < _TWO_LINES_BELOW:
             return [self._line(value, "", width), [GAP, (_fitting(value.facts, width - 2), "dim")]]
+        return [self._one_line(value, width)]
+
+    def _one_line(self, value: Heading, width: int) -> Line:
         needed = min(len(value.name), _LEAST_NAME) + len(value.progress) + 6
-        return [self._line(value, _fitting(value.facts, width - needed), width)]
+        return self._line(value, _fitting(value.facts, width - needed), width)
 
     def _line(self, value: Heading, facts: str, width: int) -> Line:
         right: Line = [(facts, "dim"), GAP] if facts else []

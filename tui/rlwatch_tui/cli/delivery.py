@@ -1,0 +1,29 @@
+"""Where pushes and commands come from: the command line, then the environment, then the config."""
+
+import os
+from argparse import Namespace
+from dataclasses import replace
+from importlib.util import find_spec
+
+from rlwatch_tui.alerts.alert import Severity
+from rlwatch_tui.config import Delivery
+from rlwatch_tui.config.loading import ConfigError, rule_names
+from rlwatch_tui.config.table import unknown
+
+
+def delivery_for(options: Namespace) -> Delivery:
+    configured: Delivery = options.config.delivery
+    urls = options.notify or os.environ.get("RLWATCH_NOTIFY", "").split() or configured.urls
+    if urls and find_spec("apprise") is None:
+        raise ConfigError("pushes need Apprise. Install it beside rlwatch: pip install apprise")
+    rules = [name.strip() for name in (options.on_alert_rules or "").split(",") if name.strip()]
+    valid = rule_names(options.config.custom)
+    if wrong := next((name for name in rules if name not in valid), None):
+        raise ConfigError(unknown(f"--on-alert-rules: no rule is called {wrong}", wrong, valid))
+    return replace(
+        configured,
+        urls=tuple(urls),
+        severity=Severity[options.notify_on.upper()] if options.notify_on else configured.severity,
+        command=options.on_alert or os.environ.get("RLWATCH_ON_ALERT") or configured.command,
+        command_rules=tuple(rules) or configured.command_rules,
+    )

@@ -1,0 +1,1 @@
+"""Telling someone who is not looking: events, incidents, pushes and commands."""

@@ -1,0 +1,101 @@
+"""From a run's successive snapshots to what happened between them."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.schema import SCHEMA, alert_as_json
+from rlwatch_tui.snapshot import Snapshot
+
+RAISED, ESCALATED, RESOLVED, FINISHED = "raised", "escalated", "resolved", "finished"
+# File times are coarse, and may come from another machine.
+_CLOCK_SLACK_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str
+    run: Snapshot
+    alert: Alert | None = None
+    # It was already so when watching began.
+    on_attach: bool = False
+    time: float = field(default_factory=time.time)
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "schema": SCHEMA,
+            "event": self.kind,
+            "time": self.time,
+            "run": self.run.name,
+            "path": str(self.run.path),
+            "alert": alert_as_json(self.alert) if self.alert else None,
+            "health": self.run.health.word,
+            "summary": self.run.verdict.summary,
+        }
+
+
+@dataclass(frozen=True)
+class Change:
+    before: Snapshot | None
+    run: Snapshot
+    on_attach: bool
+
+    @property
+    def finished(self) -> bool:
+        was = self.before is not None and self.before.state is State.FINISHED
+        return self.run.state is State.FINISHED and not was
+
+
+class Changes:
+    """Pairs each snapshot with the one before it, and tells old news from new."""
+
+    def __init__(self) -> None:
+        self._began = time.time()
+        self._last: dict[Path, Snapshot] = {}
+
+    def since_last(self, runs: Iterable[Snapshot], ready: bool) -> list[Change]:
+        """`ready` is false until the runs found at the start have all been read."""
+        changes = []
+        for run in runs:
+            before = self._last.get(run.path)
+            if run.loading is not None or run is before:
+                continue
+            if before is None and not (run.metrics or run.alerts):
+                continue
+            # A run that turns up later is news only if it was written while we watched.
+            old = not ready or (run.written_at or self._began) < self._began - _CLOCK_SLACK_SECONDS
+            changes.append(Change(before, run, on_attach=before is None and old))
+            self._last[run.path] = run
+        return changes
+
+
+def alert_events(change: Change) -> list[Event]:
+    """One event for each alert that was raised, escalated or resolved."""
+    run, before = change.run, change.before
+    known = {alert.id: alert for alert in before.alerts} if before else {}
+    present = {alert.id for alert in run.alerts}
+    # More exact values can move an alert by a step, and so give it another id.
+    moved = {a.rule: a for a in known.values() if a.current and a.id not in present}
+    seen_through = (before.step or 0) if before else -1
+    events = []
+    for alert in run.alerts:
+        earlier = known.get(alert.id) or (moved.pop(alert.rule, None) if alert.current else None)
+        if earlier is None:
+            in_the_past = change.on_attach or min(alert.raised.values()) < seen_through
+            kinds = [RAISED] if alert.current else [] if in_the_past else [RAISED, RESOLVED]
+        elif not earlier.current:
+            kinds = [RAISED] if alert.current else []
+        else:
+            kinds = [ESCALATED] * (alert.severity > earlier.severity) + [RESOLVED] * (
+                not alert.current
+            )
+        events += [Event(kind, run, alert, change.on_attach) for kind in kinds]
+    # What is left was taken back, as by a resume from before its onset.
+    for alert in moved.values():
+        events.append(Event(RESOLVED, run, replace(alert, current=None, resolved_step=run.step)))
+    if change.finished:
+        events.append(Event(FINISHED, run, on_attach=change.on_attach))
+    return events

@@ -1,0 +1,47 @@
+"""One incident is one event, plus escalation and recovery, however many alerts it brings."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from rlwatch_tui.alerts.alert import Alert, Severity
+from rlwatch_tui.notify.events import ESCALATED, RAISED, RESOLVED, Change, Event
+
+
+class Incidents:
+    def __init__(self, least: Severity, rules: Collection[str] = ()) -> None:
+        """Counts alerts of at least this severity; given `rules`, only theirs."""
+        self._least, self._rules = least, rules
+        # For each run: the alert that was announced, and how severe each rule was then.
+        self._open: dict[Path, tuple[Alert, dict[str, Severity]]] = {}
+
+    def events(self, change: Change) -> list[Event]:
+        run = change.run
+        firing = {
+            alert.rule: alert
+            for alert in sorted(run.alerts, key=lambda alert: alert.urgency)
+            if alert.current and alert.current >= self._least
+            if not self._rules or alert.rule in self._rules
+        }
+        announced, told = self._open.pop(run.path, (None, {}))
+        if not firing:
+            if announced is None:
+                return []
+            ended = replace(announced, current=None, resolved_step=run.step)
+            return [Event(RESOLVED, run, next((a for a in run.alerts if a.id == ended.id), ended))]
+        cause = run.verdict.cause
+        story = [a for a in firing.values() if a is cause or a.id in run.verdict.effects]
+        story.sort(key=lambda alert: (-(alert.current or 0), alert is not cause))
+        events = []
+        for group in filter(None, (story, *([a] for a in firing.values() if a not in story))):
+            before = max((told[alert.rule] for alert in group if alert.rule in told), default=0)
+            if (group[0].current or 0) > before:
+                events.append(
+                    Event(ESCALATED if before else RAISED, run, group[0], change.on_attach)
+                )
+                announced = announced or group[0]
+        if announced:
+            now = {rule: alert.current or self._least for rule, alert in firing.items()}
+            self._open[run.path] = (announced, {r: max(s, told.get(r, s)) for r, s in now.items()})
+        # Alerts that appear together share a message, since it holds the whole verdict.
+        return events[:1]

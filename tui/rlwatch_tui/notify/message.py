@@ -1,0 +1,46 @@
+"""The words of a push."""
+
+import socket
+from typing import NamedTuple
+
+from rlwatch_tui import phrases
+from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.notify.events import FINISHED, RESOLVED, Event
+from rlwatch_tui.text import plain
+
+
+class Message(NamedTuple):
+    title: str
+    body: str
+    # Apprise's name for the kind: info, success, warning or failure.
+    tone: str = "info"
+
+
+def trial_message() -> Message:
+    return Message(f"rlwatch on {socket.gethostname()}", "This is a test. Alerts will arrive here.")
+
+
+def message_for(event: Event) -> Message:
+    run, alert, verdict = event.run, event.alert, event.run.verdict
+    who = f"{run.name} on {socket.gethostname()}"
+    where = f"{phrases.progress(run)} · {plain(str(run.path.absolute()))}"
+    if event.kind == FINISHED or alert is None:
+        tone = "warning" if verdict.cause else "success"
+        return Message(f"Finished ({run.health.word}): {who}", f"{verdict.summary}\n{where}", tone)
+    if event.kind == RESOLVED:
+        if run.state is State.STOPPED:
+            return Message(f"Stopped: {who}", f"The run logs nothing any more.\n{where}")
+        body = f"The {alert.rule} alert has eased or ended. {verdict.summary}\n{where}"
+        return Message(f"Recovered ({run.health.word}): {who}", body, "success")
+    in_verdict = alert is verdict.cause or alert.id in verdict.effects
+    lines = [verdict.summary] if in_verdict else [alert.wording.message, verdict.summary]
+    if in_verdict and alert is not verdict.cause:
+        lines.append(alert.wording.message)
+    advice = verdict.advice if in_verdict else alert.wording.advice
+    lines += filter(
+        None, (verdict.cost, verdict.way_back, *(f"- {each}" for each in advice), where)
+    )
+    severity = alert.current or alert.severity
+    rule = verdict.cause.rule if in_verdict and verdict.cause else alert.rule
+    tone = {"critical": "failure"}.get(severity.word, severity.word)
+    return Message(f"{severity.name} {rule}: {who}", "\n".join(lines), tone)

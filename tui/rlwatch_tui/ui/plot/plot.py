@@ -1,0 +1,82 @@
+"""The inside of a chart: its lines and its value labels."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.store.store import is_evaluation
+from rlwatch_tui.store.windows import median
+from rlwatch_tui.ui.lines import Line
+from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
+from rlwatch_tui.ui.plot.columns import Column, Steps, reduce, scale_for, smoothed
+from rlwatch_tui.ui.plot.scale import Scale
+from rlwatch_tui.ui.plot.value_axis import value_axis
+
+_USUAL_LABEL_WIDTH = 4
+_OUTLIER_REACH = 2
+
+
+class Trace(NamedTuple):
+    metric: Metric
+    style: str = "line"
+
+
+class Plot(NamedTuple):
+    """The first trace is the chart's own; the others are laid over it."""
+
+    traces: tuple[Trace, ...]
+    steps: Steps
+    # None leaves these to the data. Smoothing is in columns of dots to either side.
+    log: bool | None = None
+    smoothing: int | None = None
+    raw: bool = True
+
+
+class Painted(NamedTuple):
+    labels: list[str]
+    body: list[Line]
+    width: int
+    # Set on a log scale, where the peak is hard to read off.
+    peak: float | None
+
+
+@lru_cache(maxsize=24)
+def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
+    """`width` is for the labels and the lines together."""
+    inner = width - _USUAL_LABEL_WIDTH
+    reduced = [
+        reduce(trace.metric.series, plot.steps, inner * DOTS_ACROSS) for trace in plot.traces
+    ]
+    columns = [column for each in reduced for column in each.columns]
+    scale, labels = value_axis(scale_for(plot.traces[0].metric, columns, plot.log), rows)
+    gutter = max(_USUAL_LABEL_WIDTH, *map(len, labels))
+    if gutter > _USUAL_LABEL_WIDTH:
+        inner = max(width - gutter, 1)
+        reduced = [reduce(t.metric.series, plot.steps, inner * DOTS_ACROSS) for t in plot.traces]
+    top = rows * DOTS_DOWN - 1
+    lines = []
+    for trace, each in zip(plot.traces, reduced, strict=True):
+        smoothing = 0 if is_evaluation(trace.metric.key) else plot.smoothing
+        positions = zip(each.columns, smoothed(each.columns, scale, smoothing), strict=True)
+        lines.append(Layer(trace.style, [(column.x, round(y * top)) for column, y in positions]))
+    own = reduced[0]
+    raw = _raw_dots(own.columns, lines[0], scale, top) if plot.raw else []
+    broken = Layer("critical", [(x, top) for x in own.broken], joined=False)
+    body = paint([Layer("raw", raw, joined=False), *lines, broken], inner, rows)
+    peak = max((column.high for column in own.columns), default=None) if scale.log else None
+    return Painted([label.rjust(gutter) for label in labels], body, inner, peak)
+
+
+def _raw_dots(columns: list[Column], line: Layer, scale: Scale, top: int) -> list[tuple[int, int]]:
+    """Joining every raw value would paint a solid band, so only outliers get a stem."""
+    spans = [
+        (x, y, round(scale.position(column.low) * top), round(scale.position(column.high) * top))
+        for column, (x, y) in zip(columns, line.points, strict=True)
+    ]
+    reaches = [max(high - y, y - low) for _, y, low, high in spans]
+    far = _OUTLIER_REACH * median(reaches or [0]) + 2
+    return [
+        (x, dot)
+        for (x, y, low, high), reach in zip(spans, reaches, strict=True)
+        for dot in (range(min(low, y), max(high, y) + 1) if reach > far else {low, high})
+    ]

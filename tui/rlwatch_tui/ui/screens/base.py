@@ -1,0 +1,132 @@
+"""What every screen shares: a header, a footer, a selection, and the mouse."""
+
+import time
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.screen import Screen
+from textual.widget import Widget
+
+from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.ui.keys import Key, bindings
+from rlwatch_tui.ui.session import Place, Session
+from rlwatch_tui.ui.widgets.key_hints import KeyHints
+from rlwatch_tui.ui.widgets.panel import Panel
+from rlwatch_tui.ui.widgets.run_header import Heading, RunHeader
+
+_FOOTER_FROM = 10
+
+
+class BaseScreen(Screen[None]):
+    KEYS: ClassVar[tuple[Key, ...]] = ()
+    AUTO_FOCUS = ""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        cls.BINDINGS = bindings(cls.KEYS)
+        super().__init_subclass__(**options)
+
+    def __init__(self, session: Session, place: Place) -> None:
+        super().__init__()
+        self.session, self.place = session, place
+        self.header, self._footer = RunHeader(), KeyHints()
+
+    @property
+    def run(self) -> Snapshot:
+        return self.session.run(self.place.path)
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        """Those that do something now."""
+        return self.KEYS
+
+    def widgets(self) -> Iterable[Widget]:
+        raise NotImplementedError
+
+    def fill(self) -> None:
+        """Give each widget its value."""
+        raise NotImplementedError
+
+    def heading(self) -> Heading:
+        return Heading.of(self.run, time.time(), with_health=True)
+
+    def here(self) -> Place:
+        return self.place
+
+    def clicked(self, panel: Widget, index: int) -> None:
+        """The mouse chose an entry of a widget."""
+
+    def action_move(self, by: int) -> None:
+        """Move the selection."""
+
+    def scrolled(self, by: int) -> None:
+        self.action_move(by)
+
+    def compose(self) -> ComposeResult:
+        self.update()
+        yield from (self.header, *self.widgets(), self._footer)
+
+    def update(self) -> None:
+        self._footer.display = self.app.size.height >= _FOOTER_FROM
+        self._footer.show(self.keys)
+        self.header.show(self.heading())
+        self.fill()
+
+    def on_resize(self) -> None:
+        self.update()
+
+    def on_screen_resume(self) -> None:
+        self.update()
+
+    def action_open(self, name: str) -> None:
+        self.session.open(name, self.here())
+
+    def action_back(self) -> None:
+        self.session.back()
+
+    async def on_click(self, event: events.Click) -> None:
+        widget, _ = self.get_widget_at(*event.screen_offset)
+        if not isinstance(widget, Panel):
+            return
+        index = widget.index_at(*(event.screen_offset - widget.region.offset))
+        if index is not None and widget is self._footer:
+            await self.run_action([*self._footer.listed[index].actions.values()][-1])
+        elif index is not None:
+            self.clicked(widget, index)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scrolled(1)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scrolled(-1)
+
+
+class ListScreen(BaseScreen):
+    """The selection is kept by name, so that it stays put while the list changes."""
+
+    def __init__(self, session: Session, place: Place) -> None:
+        super().__init__(session, place)
+        self.chosen: object = place.metric
+
+    def names(self) -> list[object]:
+        raise NotImplementedError
+
+    def action_enter(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def selected(self) -> int:
+        names = self.names()
+        return names.index(self.chosen) if self.chosen in names else 0
+
+    def action_move(self, by: int) -> None:
+        if names := self.names():
+            self.chosen = names[min(max(self.selected + by, 0), len(names) - 1)]
+            self.update()
+
+    def clicked(self, panel: Widget, index: int) -> None:
+        if index == self.selected:
+            self.action_enter()
+        else:
+            self.action_move(index - self.selected)

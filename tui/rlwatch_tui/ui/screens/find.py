@@ -1,0 +1,79 @@
+"""Search among all logged keys."""
+
+from collections.abc import Iterable
+
+from textual.widget import Widget
+
+from rlwatch_tui import phrases
+from rlwatch_tui.meanings import meaning
+from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.text import plain
+from rlwatch_tui.ui.keys import Key
+from rlwatch_tui.ui.marks import line_style
+from rlwatch_tui.ui.screens.picker import PICKER_KEYS, Picker, best_first
+from rlwatch_tui.ui.session import Place, Session
+from rlwatch_tui.ui.spans import whole_run
+from rlwatch_tui.ui.widgets.readout import Readout, Values
+from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark
+
+_COLUMNS = (
+    Column("", "name", least=20, most=70),
+    Column("", "word", expendable=2),
+    Column(""),
+    Column("", "picture", expendable=1, least=12, most=60),
+)
+
+
+class FindScreen(Picker):
+    KEYS = (
+        Key("Enter", {"enter": "enter"}, "Inspect this metric", ("enter", "inspect")),
+        Key("Tab", {"tab": "pin"}, "Pin it to the overview, or unpin it", ("tab", "pin")),
+        *PICKER_KEYS,
+    )
+
+    def __init__(self, session: Session, place: Place) -> None:
+        super().__init__(session, place)
+        self._meaning = Readout()
+
+    def widgets(self) -> Iterable[Widget]:
+        return *super().widgets(), self._meaning
+
+    def _matches(self) -> list[Metric]:
+        return best_first(self.typed, ((m, (m.key, m.label)) for m in self.run.metrics))
+
+    def names(self) -> list[object]:
+        return [metric.key for metric in self._matches()]
+
+    def action_enter(self) -> None:
+        if matches := self._matches():
+            place = self.place._replace(metric=matches[self.selected].key)
+            self.session.back()
+            self.session.open("metric", place)
+
+    def action_pin(self) -> None:
+        if matches := self._matches():
+            self.session.toggle_pin(matches[self.selected])
+            self.update()
+
+    def fill(self) -> None:
+        run, matches, selected = self.run, self._matches(), self.selected
+        whole = whole_run(run.metrics)
+        entries = tuple(
+            Entry(
+                (
+                    (plain(metric.key), ""),
+                    (metric.label if metric.role and metric.label != metric.key else "", "dim"),
+                    (phrases.latest(metric), ""),
+                    Spark(metric, whole, line_style(run, metric)),
+                ),
+                " " if self.session.pin_rank(metric) is None else "•",
+            )
+            for metric in matches
+        )
+        self.show_prompt("find")
+        note = f"{len(matches)} of {len(run.metrics)}"
+        self.table.show(Listing("metrics", _COLUMNS, entries, selected, note, "Nothing matches."))
+        explanation = meaning(matches[selected]) if matches else ""
+        self._meaning.show(
+            Values(((((explanation, "dim"),),),), (int(self.app.size.height >= 10),))
+        )

@@ -1,0 +1,319 @@
+"""One metric, large, with a cursor."""
+
+import math
+from collections.abc import Iterable
+
+from textual import events
+from textual.widget import Widget
+
+from rlwatch_tui import phrases
+from rlwatch_tui.meanings import meaning
+from rlwatch_tui.snapshot import Metric, Snapshot
+from rlwatch_tui.store.roles import Role
+from rlwatch_tui.text import number
+from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, Key, moving
+from rlwatch_tui.ui.lines import Span, shorten_name
+from rlwatch_tui.ui.marks import line_style, marks_for, run_style
+from rlwatch_tui.ui.plot.chart import Chart
+from rlwatch_tui.ui.plot.columns import Steps, reduce, scale_for
+from rlwatch_tui.ui.plot.plot import Plot, Trace
+from rlwatch_tui.ui.screens.base import BaseScreen
+from rlwatch_tui.ui.session import Place, Session
+from rlwatch_tui.ui.spans import recent_window, whole_run
+from rlwatch_tui.ui.widgets.one_chart import OneChart
+from rlwatch_tui.ui.widgets.readout import Readout, Values
+from rlwatch_tui.ui.zoom import Zoom
+
+_SMOOTHING_REACH = (0, 1, 3, 6, 12, 24)
+_EXACT_DIGITS = 6
+_LONGEST_LABEL = 24
+_Item = tuple[Span, ...]
+
+
+class MetricScreen(BaseScreen):
+    KEYS = (
+        Key(
+            "← → h l",
+            {"left,h": "cursor(-1)", "right,l": "cursor(1)"},
+            "Move the cursor",
+            ("←→", "cursor"),
+            ("Cursor left", "Cursor right"),
+        ),
+        Key(
+            ", .",
+            {"comma": "row(-1)", "full_stop": "row(1)"},
+            "Move it by one row",
+            names=("One row back", "One row on"),
+        ),
+        Key(
+            "H L",
+            {"H,shift+left,pageup": "pan(-1)", "L,shift+right,pagedown": "pan(1)"},
+            "Pan; so do PgUp and PgDn",
+            names=("Pan left", "Pan right"),
+        ),
+        Key(
+            "+ -",
+            {"minus,underscore": "zoom(2)", "plus,equals_sign": "zoom(0.5)"},
+            "Zoom in or out",
+            ("+-", "zoom"),
+            ("Zoom out", "Zoom in"),
+        ),
+        Key(
+            "p P",
+            {"P": "peak(-1)", "p": "peak(1)"},
+            "Jump to the highest or lowest value in view",
+            ("p", "peak"),
+            ("Jump to the lowest value", "Jump to the peak"),
+        ),
+        Key(
+            "n N",
+            {"N": "alert(-1)", "n": "alert(1)"},
+            "Jump to the next or previous alert",
+            ("n", "alert"),
+            ("Previous alert", "Next alert"),
+        ),
+        Key(
+            ":", {"colon": "ask_step"}, "Type a step to jump to; digits alone do too", (":", "step")
+        ),
+        Key(
+            "g G",
+            {"g,home": f"pan(-{FAR})", "G,end": f"pan({FAR})"},
+            "First or last step",
+            names=("First step", "Last step"),
+        ),
+        Key("f", {"f": "follow"}, "Follow the newest data"),
+        Key("w", {"w": "window"}, "The latest steps, or the whole run"),
+        Key("y", {"y": "log"}, "Log scale on or off"),
+        Key(
+            "s S",
+            {"S": "smooth(-1)", "s": "smooth(1)"},
+            "Smooth more or less",
+            names=("Smooth less", "Smooth more"),
+        ),
+        moving("metric")[0],
+        Key("Space", {"space": "pin"}, "Pin this metric to the overview, or unpin it"),
+        *ABOUT_A_RUN,
+        BACK,
+        *EVERYWHERE,
+    )
+
+    def __init__(self, session: Session, place: Place) -> None:
+        super().__init__(session, place)
+        self._key = place.metric
+        self._zoom = Zoom(place.step)
+        self._log: bool | None = None
+        self._smoothing = 2
+        # The digits of a step being typed.
+        self._typed: str | None = None
+        self._above, self._chart, self._below = Readout(), OneChart(), Readout()
+
+    def widgets(self) -> Iterable[Widget]:
+        return self._above, self._chart, self._below
+
+    def here(self) -> Place:
+        metric = self._metric()
+        step = metric.series.steps[self._zoom.row(metric.series)] if metric else None
+        return self.place._replace(metric=self._key, step=step)
+
+    def _metric(self) -> Metric | None:
+        metrics = self.run.metrics
+        return next((m for m in metrics if m.key == self._key), metrics[0] if metrics else None)
+
+    def _others(self) -> list[Snapshot]:
+        return [self.session.run(path) for path in self.place.others]
+
+    def _whole(self) -> Steps:
+        return whole_run(metric for run in (self.run, *self._others()) for metric in run.metrics)
+
+    def action_move(self, by: int) -> None:
+        keys = [metric.key for metric in self.session.metrics(self.run)]
+        if metric := self._metric():
+            self._key = keys[min(max(keys.index(metric.key) + by, 0), len(keys) - 1)]
+            self._log = None
+            self.update()
+
+    def action_cursor(self, direction: int) -> None:
+        first, last = self._zoom.steps(self._whole())
+        self._move(direction, (last - first) / max(self.app.size.width - 8, 1))
+
+    def action_row(self, direction: int) -> None:
+        self._move(direction, 0)
+
+    def _move(self, direction: int, steps: float) -> None:
+        if metric := self._metric():
+            self._zoom.move(metric.series, direction, steps)
+            self.update()
+
+    def action_pan(self, direction: int) -> None:
+        if metric := self._metric():
+            self._zoom.pan(metric.series, self._whole(), direction)
+            self.update()
+
+    def action_zoom(self, factor: float) -> None:
+        self._zoom.scale(self._whole(), factor)
+        self.update()
+
+    def action_window(self) -> None:
+        if self.run.metrics:
+            first, last = recent_window(self.run.metrics).steps
+            self._zoom = (
+                Zoom(self._zoom.cursor) if self._zoom.span else Zoom(None, last - first or None)
+            )
+            self.update()
+
+    def action_follow(self) -> None:
+        self._zoom.cursor = None
+        self.update()
+
+    def action_peak(self, sign: int) -> None:
+        metric = self._metric()
+        if metric and (shown := metric.series.between(*self._zoom.steps(self._whole()))):
+            extreme = max(shown.values) if sign > 0 else min(shown.values)
+            self._jump(shown.steps[shown.values.index(extreme)])
+
+    def action_alert(self, direction: int) -> None:
+        cursor = self._zoom.cursor
+        onsets = sorted({alert.onset_step for alert in self.run.alerts})[::direction]
+        ahead = [step for step in onsets if cursor is not None and (step - cursor) * direction > 0]
+        if onsets:
+            self._jump((ahead or onsets)[0])
+
+    def _jump(self, step: int) -> None:
+        first, last = self._whole()
+        self._zoom.jump(min(max(step, first), last))
+        self.update()
+
+    def action_log(self) -> None:
+        if metric := self._metric():
+            columns = reduce(metric.series, self._zoom.steps(self._whole()), 100).columns
+            self._log = not scale_for(metric, columns, self._log).log
+            self.update()
+
+    def action_smooth(self, by: int) -> None:
+        self._smoothing = min(max(self._smoothing + by, 0), len(_SMOOTHING_REACH) - 1)
+        self.update()
+
+    def action_pin(self) -> None:
+        if metric := self._metric():
+            self.session.toggle_pin(metric)
+            self.update()
+
+    def action_ask_step(self) -> None:
+        self._typed = ""
+        self.update()
+
+    def on_key(self, event: events.Key) -> None:
+        digit = event.character if event.character and event.character in "0123456789" else None
+        if self._typed is None and digit is None:
+            return
+        event.stop()
+        typed, self._typed = self._typed or "", None
+        if digit or event.key in ("comma", "backspace"):
+            self._typed = (typed[:-1] if event.key == "backspace" else typed + (digit or ""))[:15]
+        elif event.key == "enter" and typed:
+            self._jump(int(typed))
+        self.update()
+
+    def clicked(self, panel: Widget, index: int) -> None:
+        self._jump(index)
+
+    def scrolled(self, by: int) -> None:
+        self.action_zoom(2.0**by)
+
+    def fill(self) -> None:
+        run, metric, (width, height) = self.run, self._metric(), self.app.size
+        self._chart.display = self._below.display = metric is not None
+        if metric is None:
+            self._above.show(Values(((((run.verdict.summary, "dim"),),),), (1,)))
+            return
+        step, steps = (
+            metric.series.steps[self._zoom.row(metric.series)],
+            self._zoom.steps(self._whole()),
+        )
+        named = self._traces(metric)
+        reach = _SMOOTHING_REACH[self._smoothing]
+        plot = Plot(
+            tuple(trace for _, trace in named), steps, self._log, reach, raw=not self.place.others
+        )
+        self._chart.show(
+            Chart(plot, marks_for(run, metric), True, self._caption(metric, steps), step)
+        )
+        opening: _Item = (("step ", "dim"), (f"{step:,}", "strong"))
+        if self._typed is not None:
+            opening = (("go to step ", "key"), (f"{self._typed}_", "strong"))
+        values = [_reading(name, trace, step) for name, trace in named]
+        self._above.show(Values(((opening, *values),), (1 + (width < 30 * len(values) + 14),)))
+        context = [
+            (
+                (f"{shorten_name(other.label, _LONGEST_LABEL)} ", "dim"),
+                (phrases.value(other, value), ""),
+            )
+            for other in self.session.metrics(run)
+            if other is not metric
+            and (other.role or other.part)
+            and (value := other.series.at(step)) is not None
+        ]
+        lines = (0, 0, 0) if height < 12 else (1 if height < 20 else 2, 1, int(height >= 16))
+        self._below.show(
+            Values((tuple(context), _events_at(run, step), (((meaning(metric), "dim"),),)), lines)
+        )
+
+    def _traces(self, metric: Metric) -> list[tuple[str, Trace]]:
+        run = self.run
+        if self.place.others:
+            twins = ((each.name, each.twin_of(metric)) for each in (run, *self._others()))
+            return [
+                (name, Trace(twin, run_style(i))) for i, (name, twin) in enumerate(twins) if twin
+            ]
+        evaluation = next((m for m in run.metrics if m.key == f"eval_{metric.key}"), None)
+        if metric.role is Role.REWARD:
+            evaluation = run.metric(Role.EVAL_REWARD)
+        own = (metric.label, Trace(metric, line_style(run, metric)))
+        return [own, *([("eval", Trace(evaluation, run_style(1)))] if evaluation else [])]
+
+    def _caption(self, metric: Metric, steps: Steps) -> str:
+        whole, reach = steps == self._whole(), _SMOOTHING_REACH[self._smoothing]
+        following = self._zoom.cursor is None
+        span = (
+            f"{steps.first:,}–{steps.last:,}"
+            if not following
+            else f"last {steps.last - steps.first:,}"
+        )
+        return " · ".join(
+            (
+                "whole run" if whole else span,
+                f"smooth {self._smoothing}" if reach else "raw",
+                *(["pinned"] * (self.session.pin_rank(metric) is not None)),
+                "following" if following else "f to follow",
+            )
+        )
+
+
+def _reading(name: str, trace: Trace, step: int) -> _Item:
+    series = trace.metric.series
+    row = series.nearest(step)
+    value, at = series.values[row], series.steps[row]
+    text = number(value, _EXACT_DIGITS)
+    if trace.metric.is_share and math.isfinite(value):
+        text = f"{number(value * 100, _EXACT_DIGITS)}%"
+    elsewhere = "" if at == step else f" at {at:,}"
+    return (
+        (f"{shorten_name(name, _LONGEST_LABEL)} ", trace.style),
+        (text, "strong"),
+        (elsewhere, "dim"),
+    )
+
+
+def _events_at(run: Snapshot, step: int) -> tuple[_Item, ...]:
+    notes: list[_Item] = [(("resumed here", "accent"),)] * (step in run.resumes)
+    if step in run.shelf.checkpoints:
+        notes.append(((f"checkpoint-{step}", "accent"),))
+    covering = (alert for alert in run.alerts if alert.onset_step <= step <= alert.last_step)
+    for alert in sorted(covering, key=lambda alert: -alert.severity):
+        notes.append(
+            (
+                (f"{alert.severity.word} ", alert.severity.word),
+                (f"{alert.rule} {phrases.span(alert)}", ""),
+            )
+        )
+    return tuple(notes)

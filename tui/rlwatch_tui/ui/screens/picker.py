@@ -1,0 +1,90 @@
+"""The base of screens on which one types to narrow a list."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from textual import events
+from textual.widget import Widget
+
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, Key
+from rlwatch_tui.ui.screens.base import ListScreen
+from rlwatch_tui.ui.session import Place, Session
+from rlwatch_tui.ui.widgets.readout import Readout, Values
+from rlwatch_tui.ui.widgets.table import Table
+
+_Item = TypeVar("_Item")
+_LONGEST_QUERY = 60
+
+PICKER_KEYS = (
+    Key(
+        "↑ ↓",
+        {"up": "move(-1)", "down": "move(1)"},
+        "Previous or next match",
+        ("↑↓", "choose"),
+        ("Previous match", "Next match"),
+    ),
+    Key(
+        "PgUp PgDn",
+        {"pageup": "move(-10)", "pagedown": "move(10)"},
+        "Ten at a time",
+        names=("Up ten", "Down ten"),
+    ),
+    BACK,
+    # Letters are typed here, so the usual keys for these are not free.
+    EVERYWHERE[1]._replace(shown="F1", actions={"f1": "app.help"}, hint=("f1", "help")),
+)
+
+
+def _distance(word: str, text: str) -> int | None:
+    """Lower is better; None if the word's letters are not in the text, in order."""
+    if word in text:
+        at = text.index(word)
+        return 0 if word == text else 1 + (at > 0 and text[at - 1].isalnum())
+    positions = [-1]
+    for letter in word:
+        positions.append(text.find(letter, positions[-1] + 1))
+        if positions[-1] < 0:
+            return None
+    return 3 + positions[-1] - positions[1] - len(word) + 1
+
+
+def best_first(query: str, items: Iterable[tuple[_Item, Sequence[str]]]) -> list[_Item]:
+    """The items of which some name matches every word of the query."""
+    scored = []
+    for item, names in items:
+        tries = (
+            [_distance(word, name.lower()) for word in query.lower().split()] for name in names
+        )
+        totals = [sum(filter(None, each)) for each in tries if None not in each]
+        if totals:
+            scored.append((min(totals), item))
+    return [item for _, item in sorted(scored, key=lambda pair: pair[0])]
+
+
+class Picker(ListScreen):
+    def __init__(self, session: Session, place: Place) -> None:
+        super().__init__(session, place)
+        self.typed, self.chosen = "", None
+        self._prompt, self.table = Readout(), Table()
+
+    def widgets(self) -> Iterable[Widget]:
+        return self._prompt, self.table
+
+    def show_prompt(self, word: str) -> None:
+        self._prompt.show(Values(((((f"{word} ", "key"), (f"{self.typed}_", "strong")),),), (1,)))
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in ("backspace", "ctrl+u"):
+            self._type(self.typed[:-1] if event.key == "backspace" else "")
+        elif event.is_printable:
+            self._type(self.typed + (event.character or ""))
+        else:
+            return
+        event.stop()
+
+    def on_paste(self, event: events.Paste) -> None:
+        self._type(self.typed + "".join(filter(str.isprintable, event.text)))
+
+    def _type(self, text: str) -> None:
+        self.typed, self.chosen = text[:_LONGEST_QUERY], None
+        self.update()

@@ -1,0 +1,108 @@
+"""Every reward function side by side."""
+
+from collections.abc import Iterable
+
+from textual.widget import Widget
+
+from rlwatch_tui.reward_parts import Part, reward_parts
+from rlwatch_tui.text import number
+from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, moving
+from rlwatch_tui.ui.marks import line_style, marks_for
+from rlwatch_tui.ui.plot.chart import Chart
+from rlwatch_tui.ui.plot.columns import Steps
+from rlwatch_tui.ui.plot.plot import Plot, Trace
+from rlwatch_tui.ui.screens.base import ListScreen
+from rlwatch_tui.ui.session import Place, Session
+from rlwatch_tui.ui.spans import whole_run
+from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
+from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark, Table
+
+_COLUMNS = (
+    Column("function", "name", least=10, most=32),
+    Column("now"),
+    Column("trend", "word"),
+    Column("from start", expendable=2),
+    Column("from best", expendable=4),
+    Column("spread", expendable=3),
+    Column("whole run", "picture", expendable=1, least=8, most=60),
+)
+_ARROWS = {"rising": "↗ ", "falling": "↘ "}
+_CHARTS_FROM = 16
+
+
+class RewardsScreen(ListScreen):
+    KEYS = (
+        *moving("function"),
+        Key("Enter", {"enter,right,l": "enter"}, "Inspect this function", ("enter", "inspect")),
+        *(key for key in ABOUT_A_RUN if key.shown != "r"),
+        BACK,
+        *EVERYWHERE,
+    )
+
+    def __init__(self, session: Session, place: Place) -> None:
+        super().__init__(session, place)
+        self._table, self._charts = Table(), ChartGrid()
+
+    def widgets(self) -> Iterable[Widget]:
+        return self._table, self._charts
+
+    def names(self) -> list[object]:
+        return [part.metric.key for part in reward_parts(self.run)]
+
+    def here(self) -> Place:
+        names = self.names()
+        return self.place._replace(metric=str(names[self.selected])) if names else self.place
+
+    def action_enter(self) -> None:
+        if self.names():
+            self.action_open("metric")
+
+    def fill(self) -> None:
+        run, height, selected = self.run, self.app.size.height, self.selected
+        parts, whole = reward_parts(run), whole_run(run.metrics)
+        styles = ["warning" if part.is_dead else line_style(run, part.metric) for part in parts]
+        entries = tuple(
+            _entry(part, whole, style) for part, style in zip(parts, styles, strict=True)
+        )
+        note = "only the total is logged" if len(parts) == 1 else "means of the latest rows"
+        self._table.show(
+            Listing("rewards", _COLUMNS, entries, selected, note, "No reward is logged.")
+        )
+        self._charts.display = bool(parts) and height >= _CHARTS_FROM
+        self._table.styles.height = (
+            min(max(len(parts) + 3, 6), height // 2 - 1) if self._charts.display else "1fr"
+        )
+        self._charts.show(
+            tuple(
+                Chart(
+                    Plot((Trace(part.metric, style),), whole),
+                    marks_for(run, part.metric),
+                    index == selected,
+                )
+                for index, (part, style) in enumerate(zip(parts, styles, strict=True))
+            )
+        )
+
+
+def _entry(part: Part, whole: Steps, style: str) -> Entry:
+    def shown(value: float | None, signed: bool = False) -> str:
+        return "–" if value is None else "+" * (signed and value > 0) + number(value)
+
+    mood = (
+        "warning"
+        if part.is_dead or part.trend == "falling"
+        else "ok"
+        if part.trend == "rising"
+        else "dim"
+    )
+    return Entry(
+        (
+            ("total" if part.metric.role else part.metric.label, ""),
+            (shown(part.level), ""),
+            (_ARROWS.get(part.trend, "  ") + part.trend, mood),
+            (shown(part.change, signed=True), ""),
+            (shown(part.below_best), ""),
+            (shown(part.spread), ""),
+            Spark(part.metric, whole, style),
+        )
+    )

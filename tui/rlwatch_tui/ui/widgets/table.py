@@ -1,0 +1,130 @@
+"""A list in columns. Those that matter least are left out in a narrow pane."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, pad, shorten, shorten_name
+from rlwatch_tui.ui.plot.columns import Steps
+from rlwatch_tui.ui.plot.sparkline import sparkline
+from rlwatch_tui.ui.widgets.rows import Rows
+
+_MARK_WIDTH, _GAP_WIDTH = 3, 2
+
+
+class Column(NamedTuple):
+    heading: str
+    # `name` is cut in the middle, `prose` at a word; a `number` is never cut. A `picture` and
+    # prose take the room that is left.
+    kind: str = "number"
+    # Columns are dropped in order of this, the highest first.
+    expendable: int = 0
+    least: int = 0
+    most: int = 200
+
+
+class Spark(NamedTuple):
+    metric: Metric
+    steps: Steps
+    style: str = "line"
+
+
+class Timeline(NamedTuple):
+    """A stretch of steps, drawn to the scale of the whole run."""
+
+    part: Steps
+    whole: Steps
+    style: str
+
+
+Cell = Span | Spark | Timeline
+
+
+class Entry(NamedTuple):
+    cells: tuple[Cell, ...]
+    mark: str = " "
+
+
+class Listing(NamedTuple):
+    title: str
+    columns: tuple[Column, ...]
+    entries: tuple[Entry, ...]
+    selected: int
+    note: str = ""
+    empty: str = ""
+
+
+class Table(Rows[Listing]):
+    def draw(self, value: Listing, width: int, height: int) -> list[Line]:
+        self._framed = height >= 6
+        inner, room = (width - 2, height - 2) if self._framed else (width, height)
+        widths = _widths(value, inner - _MARK_WIDTH)
+        self._headed = room > 2 and bool(value.entries) and any(c.heading for c in value.columns)
+        lines: list[Line] = []
+        if self._headed:
+            headings = tuple((column.heading, "dim") for column in value.columns)
+            lines.append(_line(value.columns, widths, Entry(headings), selected=False))
+        shown = self.visible_range(value.selected, room - len(lines), len(value.entries))
+        lines += [
+            _line(value.columns, widths, value.entries[i], i == value.selected) for i in shown
+        ]
+        lines = lines or [[GAP, (shorten(value.empty, inner - 2), "dim")]]
+        if not self._framed:
+            return lines
+        below = len(value.entries) - shown.stop
+        title: Line = [(shorten(value.title, width - 5), "strong")]
+        return boxed(
+            lines + [[]] * (room - len(lines)), width, title, value.note, f"↓ {below}" * (below > 0)
+        )
+
+    def index_at(self, x: int, y: int) -> int | None:
+        index = self.top + y - self._framed - self._headed
+        return index if self.value and self.top <= index < len(self.value.entries) else None
+
+
+def _widths(value: Listing, room: int) -> dict[int, int]:
+    def natural(index: int) -> int:
+        column = value.columns[index]
+        cells = (entry.cells[index] for entry in value.entries)
+        texts = (cell[0] for cell in cells if isinstance(cell[0], str))
+        wanted = column.most if column.kind == "picture" else max(map(cell_len, texts), default=0)
+        return min(max(wanted, len(column.heading)), column.most)
+
+    wanted = {index: natural(index) for index in range(len(value.columns))}
+    widths = {i: min(value.columns[i].least or w, w) for i, w in wanted.items()}
+    while len(widths) > 1 and sum(widths.values()) + _GAP_WIDTH * len(widths) - 1 > room:
+        del widths[max(widths, key=lambda index: (value.columns[index].expendable, index))]
+    spare = room - sum(widths.values()) - _GAP_WIDTH * len(widths) + 1
+    for index in sorted(widths, key=lambda index: value.columns[index].kind == "picture"):
+        grown = min(wanted[index] - widths[index], spare)
+        widths[index], spare = max(widths[index] + grown, 0), spare - grown
+    return widths
+
+
+def _line(columns: Sequence[Column], widths: dict[int, int], entry: Entry, selected: bool) -> Line:
+    line: Line = [("▸" if selected else " ", "accent"), (entry.mark, "accent"), GAP]
+    for index, width in widths.items():
+        cell, kind = entry.cells[index], columns[index].kind
+        if isinstance(cell, Spark):
+            line += sparkline(cell.metric, cell.steps, width, cell.style)[0]
+        elif isinstance(cell, Timeline):
+            line += _timeline(cell, width)
+        else:
+            text, style = cell
+            text = shorten_name(text, width) if kind == "name" else shorten(text, width)
+            style = "title" if selected and kind == "name" else style
+            line.append((text.rjust(width) if kind == "number" else pad(text, width), style))
+        line.append((" " * _GAP_WIDTH, ""))
+    return line[:-1]
+
+
+def _timeline(cell: Timeline, width: int) -> Line:
+    start, end = (min(max(cell.whole.column(step, width), 0), width - 1) for step in cell.part)
+    bar = "▲" + "━" * (end - start)
+    return [
+        ("─" * start, "border"),
+        (bar, cell.style),
+        ("─" * (width - start - len(bar)), "border"),
+    ]
