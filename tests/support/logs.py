@@ -2,10 +2,12 @@
 
 import json
 import struct
+from functools import lru_cache
 
 from rlwatch_tui.sources.formats.event_records import event_class
 
 
+@lru_cache(maxsize=1024)
 def _masked_crc(data):
     crc = 0xFFFFFFFF
     for byte in data:

@@ -23,6 +23,8 @@ _FOLLOW_UPS = (0.1, 0.2, 0.4)
 # Writing weights brings a flood of events, which must not become a flood of scans.
 _LEAST_GAP_SECONDS = 0.05
 _PROGRESS_STEP = 0.02
+# A first read that will take longer than this stands back for as long, so that a screen can start.
+_LONG_READ_SECONDS = 0.4
 
 Listener = Callable[[tuple[Snapshot, ...]], None]
 
@@ -46,13 +48,20 @@ class Monitor:
         self.snapshots = tuple(run.snapshot for run in fleet.runs)
         # Whether every run found at the start has been read.
         self.ready = False
+        self._began = time.monotonic()
+        self._under_way = threading.Event()
 
     def subscribe(self, listener: Listener) -> None:
         self._listeners.append(listener)
 
     def __enter__(self) -> "Monitor":
+        self._began = time.monotonic()
         self._thread.start()
         return self
+
+    def wait_for_a_short_read(self) -> None:
+        """Return once all is read, or once it is clear that that will take a while."""
+        self._under_way.wait(_LONG_READ_SECONDS)
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
@@ -72,6 +81,11 @@ class Monitor:
                     self._rescan(thorough=rescans % _SLOW_RESCANS == 0)
                     rescans, rescan_at = rescans + 1, time.monotonic() + RESCAN_SECONDS
                 self._attend_to(stirred)
+                if rescans == 1 and rescan:
+                    # Loading the watcher would hold up the first frame.
+                    self._stop.wait(_LONG_READ_SECONDS)
+                    stirred = set().union(*self._folders.values())
+                    follow_ups = list(_FOLLOW_UPS)
                 self._wakeups.watch(set().union(*self._folders.values()), retry=rescan)
                 if stirred:
                     self._stop.wait(_LEAST_GAP_SECONDS)
@@ -100,6 +114,7 @@ class Monitor:
         if not self.ready:
             self.ready = True
             self._publish()
+            self._under_way.set()
 
     def _attend_to(self, stirred: set[str]) -> None:
         if not stirred:
@@ -133,6 +148,10 @@ class Monitor:
     def _report_progress(self, run: Run, done: float) -> None:
         if self._stop.is_set():
             raise _StoppedError
+        spent = time.monotonic() - self._began
+        if not self._under_way.is_set() and spent > _LONG_READ_SECONDS * max(done, 0.1):
+            self._under_way.set()
+            self._stop.wait(_LONG_READ_SECONDS)
         if not run.snapshot.metrics and (run.snapshot.loading or 0) + _PROGRESS_STEP <= done < 1:
             run.snapshot = replace(run.snapshot, loading=done)
             self._publish()

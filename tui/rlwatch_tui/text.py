@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+_LONGEST_SECONDS = 1e10
+
 
 def plain(text: str) -> str:
     """Spell out whatever a terminal would act on, so that text from a log stays text."""
@@ -58,6 +60,8 @@ def times(ratio: float) -> str:
 
 def duration(seconds: float) -> str:
     """Coarse on purpose: a label that changes every second keeps a quiet pane busy."""
+    if not abs(seconds) < _LONGEST_SECONDS:
+        return "ages"
     minutes = int(seconds // 60)
     if minutes < 1:
         return "<1m"

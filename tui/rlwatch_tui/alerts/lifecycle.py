@@ -69,6 +69,15 @@ class Tracker:
 
     def _trouble(self, finding: Finding[Any], step: int) -> None:
         episode, severity, seen = self._episode, finding.severity, (finding, step)
+        if (
+            episode
+            and episode.worst is episode.latest
+            and finding is episode.latest[0]
+            and not (episode.calm_looks or episode.milder_looks)
+        ):
+            # Nothing new, as for most rows of a long episode.
+            episode.latest = episode.worst = seen
+            return
         if episode is None:
             self._pending_looks += 1
             if self._pending_looks < self.rule.confirm_looks:

@@ -1,5 +1,6 @@
 """`rlwatch`: the live screens."""
 
+import gc
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from rlwatch_tui.notify.courier import Courier
 from rlwatch_tui.sources.checkpoints import run_folder_of
 
 _LAST_DELIVERY_SECONDS = 5
+# During a long read, the screen waits this long for the GIL after each system call.
+_SWITCH_SECONDS = 0.0005
 
 
 def has_terminal() -> bool:
@@ -31,11 +34,18 @@ def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
         return check.run(options)
     monitor = live_monitor(options)
     courier = Courier(monitor, options.delivery or delivery_for(options))
-    with monitor:
-        # Imported once reading has begun, and never by the other commands: it is slow.
-        from rlwatch_tui.ui.app import WatchApp
-        from rlwatch_tui.ui.terminal import show_screens
+    # Imported by this command alone, and before reading starts: the two would fight for the GIL.
+    # Collecting garbage while it all loads would only cost time.
+    gc.disable()
+    from rlwatch_tui.ui.app import WatchApp
+    from rlwatch_tui.ui.terminal import show_screens
 
-        code = show_screens(WatchApp(monitor, options.config, options.ascii, courier), clean_up)
+    app = WatchApp(monitor, options.config, options.ascii, courier)
+    gc.freeze()
+    gc.enable()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    with monitor:
+        monitor.wait_for_a_short_read()
+        code = show_screens(app, clean_up)
     courier.finish(_LAST_DELIVERY_SECONDS)
     return code

@@ -17,9 +17,6 @@ from rlwatch_tui.store.store import Store
 Progress = Callable[[float], None]
 
 
-DISORDERED = "its rows are not in order of step; sort them, oldest first"
-
-
 class BadInputError(Exception):
     """A file cannot be read as a log. The text is the cause, without the file's name."""
 

@@ -7,20 +7,30 @@ from itertools import compress
 
 from rlwatch_tui.store.windows import Window
 
+# Long series keep the lowest, highest and sum of each block of this many rows, for charts.
+_BLOCK_ROWS = 128
+_Summary = tuple[float, float, float]
+
 
 class SeriesView:
     """A series as it stood at one moment. It never changes, so any thread may read it."""
 
-    __slots__ = ("all_finite", "size", "steps", "values")
+    __slots__ = ("all_finite", "blocks", "size", "steps", "values")
 
     def __init__(
-        self, steps: "array[int]", values: "array[float]", size: int, all_finite: bool
+        self,
+        steps: "array[int]",
+        values: "array[float]",
+        size: int,
+        all_finite: bool,
+        blocks: list[_Summary],
     ) -> None:
         # The columns are shared with the live series, and may run on past `size`.
         self.steps = steps
         self.values = values
         self.size = size
         self.all_finite = all_finite
+        self.blocks = blocks
 
     def __len__(self) -> int:
         return self.size
@@ -67,6 +77,17 @@ class SeriesView:
         keep = list(map(math.isfinite, values))
         return Window(list(compress(steps, keep)), list(compress(values, keep)))
 
+    def summary(self, start: int, stop: int) -> _Summary:
+        """The lowest, highest and sum of some rows. Only if the sum is finite are they sound."""
+        first, last = -(-start // _BLOCK_ROWS), min(stop // _BLOCK_ROWS, len(self.blocks))
+        if first >= last:
+            values = self.values[start:stop].tolist()
+            return min(values), max(values), sum(values)
+        edges = self.values[start : first * _BLOCK_ROWS] + self.values[last * _BLOCK_ROWS : stop]
+        lows, highs, sums = zip(*self.blocks[first:last], strict=True)
+        rest = tuple(edges)
+        return min(lows + rest), max(highs + rest), sum(sums + rest)
+
     def latest(self, rows: int) -> Window:
         return self.rows(self.size - rows, self.size)
 
@@ -84,12 +105,17 @@ class Series(SeriesView):
     __slots__ = ("_viewed",)
 
     def __init__(self) -> None:
-        super().__init__(array("q"), array("d"), 0, all_finite=True)
+        super().__init__(array("q"), array("d"), 0, all_finite=True, blocks=[])
         self._viewed = False
 
     def view(self) -> SeriesView:
         self._viewed = True
-        return SeriesView(self.steps, self.values, self.size, self.all_finite)
+        for start in range(
+            len(self.blocks) * _BLOCK_ROWS, self.size - _BLOCK_ROWS + 1, _BLOCK_ROWS
+        ):
+            block = self.values[start : start + _BLOCK_ROWS].tolist()
+            self.blocks.append((min(block), max(block), sum(block)))
+        return SeriesView(self.steps, self.values, self.size, self.all_finite, self.blocks)
 
     def put(self, step: int, value: float) -> None:
         """Set the value at a step, dropping any that come after it."""
@@ -121,7 +147,7 @@ class Series(SeriesView):
             self._viewed = False
         else:
             del self.steps[keep:], self.values[keep:]
-        self.size = keep
+        self.size, self.blocks = keep, self.blocks[: keep // _BLOCK_ROWS]
 
     def revise(self, from_step: float, steps: "array[int]", values: "array[float]") -> int | None:
         """Replace the values from a step on. Returns the first step that differs, if any."""

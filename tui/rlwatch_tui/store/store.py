@@ -73,6 +73,10 @@ class Store:
             self._series(key).extend(steps, values)
         self._touch(steps[0], steps[-1])
 
+    def clear(self) -> None:
+        self.cut(0)
+        self._disorder = 0
+
     def cut(self, step: float) -> None:
         """Forget everything from a step on."""
         before = self.last_step

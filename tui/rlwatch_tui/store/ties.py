@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Mapping
+from itertools import pairwise
 
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import EMPTY, SeriesView
@@ -10,6 +11,9 @@ from rlwatch_tui.store.series import EMPTY, SeriesView
 # Equal float32 rewards can show a deviation of a few units in their last place.
 _RELATIVE_ROUNDING = 1e-6
 _ABSOLUTE_ROUNDING = 1e-9
+_EVIDENCE = (Role.TIED, Role.REWARD_STD, Role.ADVANTAGE_MAX)
+# A long run is worked through in pieces, to keep memory small.
+_PIECE_ROWS = 2000
 
 
 def tied_share(
@@ -19,9 +23,24 @@ def tied_share(
 
     Without a logged share only wholly tied rows can be told, so the result is a lower bound.
     """
+    steps, shares = array("q"), array("d")
+    longest = max((logged.get(role, EMPTY) for role in _EVIDENCE), key=len)
+    cuts = longest.steps[longest.count_before(from_step) + _PIECE_ROWS : len(longest) : _PIECE_ROWS]
+    for first, stop in pairwise([from_step, *cuts, math.inf]):
+        piece = _shares_between(logged, first, stop)
+        ordered = sorted(piece)
+        steps.extend(ordered)
+        shares.extend(map(piece.__getitem__, ordered))
+    return steps, shares
 
+
+def _shares_between(
+    logged: Mapping[Role, SeriesView], first: float, stop: float
+) -> dict[int, float]:
     def by_step(role: Role) -> dict[int, float]:
-        return dict(zip(*logged.get(role, EMPTY).columns_from(from_step), strict=True))
+        series = logged.get(role, EMPTY)
+        rows = slice(series.count_before(first), series.count_before(stop))
+        return dict(zip(series.steps[rows], series.values[rows], strict=True))
 
     shares = {step: share for step, share in by_step(Role.TIED).items() if 0 <= share <= 1}
     rewards = by_step(Role.REWARD)
@@ -37,5 +56,4 @@ def tied_share(
     for step, highest in by_step(Role.ADVANTAGE_MAX).items():
         if step in lowest and math.isfinite(highest):
             shares.setdefault(step, float(highest == lowest[step] == 0))
-    steps = array("q", sorted(shares))
-    return steps, array("d", map(shares.__getitem__, steps))
+    return shares

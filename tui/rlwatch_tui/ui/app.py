@@ -78,7 +78,7 @@ class WatchApp(App[None]):
         self._session.runs = self._monitor.snapshots
         self.push_screen(self._root_screen())
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
-        self._announce(None)
+        self.call_after_refresh(self._announce, None)
 
     def request_exit(self) -> None:
         """Safe in a signal handler, where the event loop may be asleep."""

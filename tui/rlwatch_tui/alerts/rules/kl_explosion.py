@@ -89,7 +89,12 @@ class KlExplosion(Rule[Rise]):
     def _leap(self, past: Past) -> Rise | None:
         held = past.recent(Role.KL, _HOLD_ROWS)
         lowest = min(held.values)
-        if len(held) < _HOLD_ROWS or lowest < min(self.ratio * self._usual, self.huge_kl):
+        # Some estimators of KL can be negative.
+        if (
+            len(held) < _HOLD_ROWS
+            or lowest <= 0
+            or lowest < min(self.ratio * self._usual, self.huge_kl)
+        ):
             return None
         # Halfway on a log scale, but not so high that a steep climb hides its own start.
         bar = min(math.sqrt(max(self._usual, _NEAR_ZERO) * held.median), self.huge_kl, lowest)

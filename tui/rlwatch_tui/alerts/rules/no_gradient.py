@@ -9,6 +9,7 @@ from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
 from rlwatch_tui.store.roles import Role
 
 _ZERO = 1e-12
+_DEAD_ROWS, _DEAD_STRIDE = 200, 8
 
 
 @dataclass
@@ -41,13 +42,16 @@ class NoGradient(Rule[None]):
     def judge(self, past: Past) -> Finding[None] | Clear:
         if past.value > _ZERO:
             self._zero_rows += self._streak
-            self._streak, self._chance = 0, 1.0
+            self._streak, self._chance, self.stride = 0, 1.0, 1
             return FINE
         self._streak += 1
         if self._streak == 1:
             self._onset, self._finding = past.step, None
         tied = past.latest(Role.TIED)
-        if tied is None or tied > self.blind_chance:
+        all_tied = tied is None or tied > self.blind_chance
+        # A run that has long been dead of ties need not be asked about every row.
+        self.stride = _DEAD_STRIDE if all_tied and self._streak > _DEAD_ROWS else 1
+        if tied is None or all_tied:
             return UNSURE
         blind = not past.is_logged(Role.TIED) and past.raw(Role.GRAD_NORM, 2).steps_a_row > 1
         usual = self._zero_rows / max(past.rows - self._streak, 1)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 
 from rlwatch_tui.sources.formats.records import STEP_KEYS, interpret
 from rlwatch_tui.sources.formats.tabular import TabularSource
@@ -56,14 +57,15 @@ class CsvSource(TabularSource):
         self._decimal_commas = False
 
     def consume(self, data: bytes, at_end: bool) -> int:
-        rest = b""
+        used = end = quotes = 0
         for line in data.splitlines(keepends=True):
-            rest += line
+            end, quotes = end + len(line), quotes + line.count(b'"')
             # An odd number of quotes means that a cell runs on into the next line.
-            if line.endswith((b"\n", b"\r")) and not (self._names and rest.count(b'"') % 2):
-                self.line_number += len(rest.splitlines())
-                self._take_line(rest, whole=True)
-                rest = b""
+            if line.endswith((b"\n", b"\r")) and not (self._names and quotes % 2):
+                self.line_number += len(data[used:end].splitlines())
+                self._take_line(data[used:end], whole=True)
+                used, quotes = end, 0
+        rest = data[used:]
         # A saved file may lack its last line ending; in a live one, the last number may be torn.
         if at_end and self.first_read and self._names:
             self._take_line(rest, whole=False)
@@ -102,7 +104,7 @@ class CsvSource(TabularSource):
         self._names = [re.sub(r"^'(?=\s*[=+@-])", "", name) for name in names]
         self._header, self._delimiter = header, delimiter
         if twice := next(
-            (name for name in self._names if name and self._names.count(name) > 1), None
+            (name for name, n in Counter(self._names).items() if name and n > 1), None
         ):
             self._names = []
             raise BadInputError(f"the CSV has two columns named {twice}")

@@ -5,10 +5,10 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import BinaryIO
 
+from rlwatch_tui.sources.limits import check_record, check_store
 from rlwatch_tui.sources.source import BadInputError, Problem, Progress, Source, Stamp
 
 _PIECE_BYTES = 256 * 1024
-_MOST_RECORD_BYTES = 16 * 1024 * 1024
 _ANCHOR_BYTES = 512
 _TORN = "the last record has no ending, so it may be cut short"
 
@@ -78,6 +78,7 @@ class GrowingSource(Source):
     def _read(self, file: BinaryIO, stamp: Stamp, progress: Progress) -> None:
         if self._anchors != self._read_anchors(file):
             self.read_again()
+        check_store(self.store)
         self.modified, want = stamp.modified, _PIECE_BYTES
         try:
             while not (self.on_trial and not self.store and self._offset > self.trial_bytes):
@@ -85,12 +86,12 @@ class GrowingSource(Source):
                 data = file.read(want)
                 used = self.consume(data, at_end=len(data) < want) if data else 0
                 self._offset += used
+                check_store(self.store)
                 if len(data) < want:
                     # In a live file this is a record being written; in a copy, a loss.
                     self._torn = self.first_read and self.tears and bool(data[used:].strip())
                     return
-                if not used and want >= _MOST_RECORD_BYTES:
-                    raise BadInputError(f"a record is longer than {_MOST_RECORD_BYTES >> 20} MB")
+                check_record(0 if used else want)
                 want = _PIECE_BYTES if used else want * 4
                 progress(min(self._offset / max(stamp.size, 1), 1.0))
         finally:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
+from rlwatch_tui.sources.limits import check_store
 from rlwatch_tui.sources.rows import add_records, as_step
 from rlwatch_tui.sources.source import (
-    DISORDERED,
     BadInputError,
     Exactness,
     Facts,
@@ -154,6 +154,4 @@ def _fill(store: Store, state: StateFile, progress: Progress) -> None:
     for records in state.records(progress):
         if add_records(store, records) and not store:
             raise BadInputError("JSON of another shape: its rows have no step")
-        if store.is_disordered:
-            store.cut(0)
-            raise BadInputError(DISORDERED)
+        check_store(store)

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
+from rlwatch_tui.sources.limits import MOST_RECORD_BYTES, check_record
 from rlwatch_tui.sources.source import BadInputError, Progress
 
 _PIECE_BYTES = 256 * 1024
-_MOST_ROW_BYTES = 16 * 1024 * 1024
 _ANCHOR_BYTES = 4096
 _BOM = b"\xef\xbb\xbf"
 
@@ -79,13 +79,12 @@ class StateFile:
             self._length += used
             yield records
             if closed:
-                tail = self._unbarred(self._read(self._length, _MOST_ROW_BYTES))
+                tail = self._unbarred(self._read(self._length, MOST_RECORD_BYTES))
                 self.complete = self._read_header(tail.partition(b"]")[2])
                 return
             if len(raw) < want and not used:
                 return
-            if not used and want >= _MOST_ROW_BYTES:
-                raise BadInputError(f"a row is longer than {_MOST_ROW_BYTES >> 20} MB")
+            check_record(0 if used else want)
             want = _PIECE_BYTES if used else want * 4
             progress(min((len(self._head) + self._length) / self._size, 1.0))
 

@@ -2,8 +2,9 @@
 
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.formats.records import Record
-from rlwatch_tui.sources.source import DISORDERED, BadInputError, Exactness
-from rlwatch_tui.store.store import Store, is_training
+from rlwatch_tui.sources.limits import check_store
+from rlwatch_tui.sources.source import Exactness
+from rlwatch_tui.store.store import is_training
 from rlwatch_tui.store.trainers import KNOWN_KEYS
 from rlwatch_tui.text import count
 
@@ -31,8 +32,8 @@ class TabularSource(GrowingSource):
             self.has_clock = True
         self.add(step, row, record.clock if self.has_clock else record.elapsed)
         if self.store.is_disordered:
-            self.store, self.written_at = Store(), None
-            raise BadInputError(DISORDERED)
+            self.written_at = None
+            check_store(self.store)
 
     def _is_foreign(self, row: dict[str, float]) -> bool:
         """A row of some other kind, such as one sample, with a counter of its own."""

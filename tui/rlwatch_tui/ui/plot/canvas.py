@@ -1,7 +1,7 @@
 """The one place that calls plotext: dots in, styled lines of braille out."""
 
-import re
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from plotext._figure import _figure_class
@@ -9,8 +9,6 @@ from plotext._figure import _figure_class
 from rlwatch_tui.ui.lines import Line
 
 DOTS_ACROSS, DOTS_DOWN = 2, 4
-_COLOURED = re.compile(r"(?:\x1b\[38;5;(\d+)m)?(.+)")
-_RESET = "\x1b[0m"
 
 
 class Layer(NamedTuple):
@@ -41,9 +39,19 @@ def paint(layers: Sequence[Layer], width: int, height: int) -> list[Line]:
         xs, ys = zip(*layer.points, strict=True)
         draw = figure.plot if layer.joined else figure.scatter
         draw(list(xs), list(ys), marker="braille", color=colour, fillx=layer.filled)
-    return [_spans(row, layers) for row in figure.build().split("\n")[:height]]
+    # `build` would join the cells into a string of escape codes, only for us to take it apart.
+    figure._set_sizes()
+    figure._build_matrix()
+    cells = figure.monitor.matrix
+    styles = {colour: layer.style for colour, layer in enumerate(layers, start=1)}
+    rows = zip(cells.marker, cells.fullground, strict=True)
+    return [_spans("".join(chars), colours, styles) for chars, colours in rows][::-1]
 
 
-def _spans(row: str, layers: Sequence[Layer]) -> Line:
-    runs = (_COLOURED.fullmatch(run) for run in row.split(_RESET))
-    return [(run[2], layers[int(run[1]) - 1].style if run[1] else "") for run in runs if run]
+def _spans(text: str, colours: list[int], styles: dict[int, str]) -> Line:
+    line, start = [], 0
+    for colour, run in groupby(colours):
+        end = start + len(list(run))
+        line.append((text[start:end], styles.get(colour, "")))
+        start = end
+    return line

@@ -46,12 +46,14 @@ def reduce(series: SeriesView, steps: Steps, width: int) -> Reduced:
     while start < end:
         x = steps.column(series.steps[start], width)
         stop = bisect_left(series.steps, steps.first + (x + 0.5) * steps_a_column, start + 1, end)
-        values = series.rows(start, stop).values
-        if len(values) < stop - start:
-            reduced.broken.append(x)
-        if values:
-            low, high, mean = min(values), max(values), sum(values) / len(values)
-            reduced.columns.append(Column(x, low, min(max(mean, low), high), high, len(values)))
+        (low, high, total), rows = series.summary(start, stop), stop - start
+        if not math.isfinite(total):
+            values = series.rows(start, stop).values
+            reduced.broken.extend([x] * (len(values) < rows))
+            low, high, total = min(values, default=0), max(values, default=0), sum(values)
+            rows = len(values)
+        if rows:
+            reduced.columns.append(Column(x, low, min(max(total / rows, low), high), high, rows))
         start = stop
     return reduced
 

@@ -1,0 +1,63 @@
+"""A week of logging, sped up, through the real screen: `python -m tests.benchmarks.soak`."""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from tests.benchmarks.terminal import Terminal
+from tests.support.logs import as_events, bar, printed
+from tests.support.runs import healthy, save_checkpoint
+from tests.support.tmux import RLWATCH
+
+# A step every 30 s, a save every four hours, and a resume every day.
+DAYS, STEPS_A_DAY, SAVE_STEPS, KEPT, BATCH = 7, 2880, 480, 3, 24
+TOTAL = DAYS * STEPS_A_DAY + 1000
+# Three sources and their merger each hold 12 numbers a step, at 16 bytes a number.
+STORED_MB_A_DAY = 4 * 12 * 16 * STEPS_A_DAY / 2**20
+
+
+def write_day(folder, day, history, screen):
+    """Starts from the last checkpoint, and ends some steps past one."""
+    del history[day * STEPS_A_DAY :]
+    rows = healthy(TOTAL, seed=day)[len(history) : (day + 1) * STEPS_A_DAY + 4 * BATCH]
+    events = folder / "runs" / f"Jan{day + 1:02}_00-00-00_node" / "events.out.tfevents.1"
+    events.parent.mkdir(parents=True)
+    with events.open("ab", buffering=0) as scalars, (folder / "train.log").open("a", 1) as console:
+        console.write(bar(0, TOTAL))
+        for start in range(0, len(rows), BATCH):
+            history += (batch := rows[start : start + BATCH])
+            scalars.write(as_events(batch, start=time.time(), pace=0))
+            console.writelines(f"\r{' ' * 40}\r{printed(r)}{bar(r['step'], TOTAL)}" for r in batch)
+            console.flush()
+            if len(history) % SAVE_STEPS == 0:
+                save_checkpoint(folder, history, max_steps=TOTAL, save_steps=SAVE_STEPS)
+                shutil.rmtree(folder / f"checkpoint-{len(history) - KEPT * SAVE_STEPS}", True)
+                screen.send(b"j")
+            screen.watch(0.05)
+
+
+def main():
+    days = []
+    with tempfile.TemporaryDirectory() as name, Terminal([RLWATCH, name], (120, 36)) as screen:
+        history = []
+        for day in range(DAYS):
+            write_day(Path(name), day, history, screen)
+            screen.settle(1)
+            screen.send(b"\r")
+            screen.until(f"{len(history):,}".encode())
+            screen.send(b"\x1b")
+            screen.settle(1)
+            days.append(
+                (screen.status("Threads"), screen.open_files(), screen.status("VmRSS") / 1024)
+            )
+            print("day {}: {} threads, {} files, {:.0f} MB".format(day + 1, *days[-1]), flush=True)
+    threads, files, memory = zip(*days, strict=True)
+    growth = (memory[-1] - memory[1]) / (DAYS - 2)
+    print(f"{growth:.1f} MB a day, of which stored numbers are {STORED_MB_A_DAY:.1f}")
+    assert max(threads) <= threads[0] + 1
+    assert max(files) <= files[0] + 3
+    assert growth <= 2 * STORED_MB_A_DAY
+
+
+main()
