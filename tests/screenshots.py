@@ -29,7 +29,22 @@ SHOTS = (
     Shot("overview-40x20", "reward-dies", (40, 20)),
     Shot("overview-light", "healthy", theme=LIGHT),
     Shot("overview-ascii", "nan --ascii"),
+    Shot("metric", "with-eval", keys="Enter p"),
+    Shot("metric-light-theme", "kl-blowup --config ../light.toml", keys="j Enter n + +"),
+    Shot("find", "reward-hacking", keys="/ r e w"),
+    Shot("alerts", "kl-blowup", keys="a"),
+    Shot("rewards", "reward-hacking", keys="r"),
+    Shot("completions", "reward-dies", keys="c"),
+    Shot("runs", ".", ready="4 ok"),
+    Shot(
+        "compare",
+        "healthy kl-blowup entropy-explosion",
+        (100, 27),
+        "Space j Space j o",
+        "2 critical · 1 ok",
+    ),
     Shot("help", "healthy", keys="?"),
+    Shot("palette", "healthy", keys="Enter C-p j u"),
 )
 
 
@@ -48,6 +63,7 @@ def main():
         runs = Path(scratch, "sweep")
         for name in NAMES:
             unpack(name, runs)
+        Path(scratch, "light.toml").write_text('[screen]\ntheme = "light"')
         for shot in SHOTS:
             with Pane([RLWATCH, *shot.arguments.split()], shot.size, cwd=runs) as pane:
                 pane.wait_for(shot.ready, seconds=60)

@@ -57,7 +57,8 @@ def main():
     print(f"{growth:.1f} MB a day, of which stored numbers are {STORED_MB_A_DAY:.1f}")
     assert max(threads) <= threads[0] + 1
     assert max(files) <= files[0] + 3
-    assert growth <= 2 * STORED_MB_A_DAY
+    # Charts hold on to the copy of a series that they last drew.
+    assert growth <= 1.5 * STORED_MB_A_DAY
 
 
 main()

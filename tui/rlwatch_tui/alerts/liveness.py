@@ -130,7 +130,7 @@ def _stall_wording(pulse: Pulse, past: Past) -> Wording:
         f"silent for {silence}",
         advise(
             past,
-            "See if it is alive (nvidia-smi, squeue), and read the end of its output.",
+            "See if it is alive (nvidia-smi, squeue); read its last output.",
             "If it hangs, py-spy dump --pid PID shows where: often in NCCL or waiting for vLLM.",
         ),
         wasted=0,

@@ -1,5 +1,6 @@
 """`rlwatch`: the live screens."""
 
+import ctypes
 import gc
 import sys
 from argparse import Namespace
@@ -13,6 +14,7 @@ from rlwatch_tui.notify.courier import Courier
 from rlwatch_tui.sources.checkpoints import run_folder_of
 
 _LAST_DELIVERY_SECONDS = 5
+_M_MMAP_THRESHOLD = -3
 # During a long read, the screen waits this long for the GIL after each system call.
 _SWITCH_SECONDS = 0.0005
 
@@ -21,7 +23,17 @@ def has_terminal() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
+def _keep_the_heap_compact() -> None:
+    """Over days, series that grow and are copied leave holes in glibc's heap as large as they are.
+
+    Blocks above this size are mapped apart instead, and given back when freed.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 16 * 1024)
+
+
 def live_monitor(options: Namespace) -> Monitor:
+    _keep_the_heap_compact()
     return Monitor(Fleet([run_folder_of(p) for p in options.paths], options.log, options.config))
 
 
