@@ -182,6 +182,22 @@ def live(folder):
         )
 
 
+def sweep(folder, rows):
+    for index in range(50):
+        save(folder / f"run-{index}", rows[: 500 + 10 * index])
+    with Terminal([RLWATCH, folder], LARGE) as terminal:
+        loaded = terminal.until(rb"50 critical") - terminal.started
+        terminal.settle(2)
+        delays = []
+        for _ in range(20):
+            start = time.perf_counter()
+            terminal.send(b"j")
+            delays.append(terminal.settle() - start)
+        cpu, _ = terminal.watch(10, tick=1)
+    result = f"read in {loaded:.1f} s; a key {median(delays) * 1000:.0f} ms; idle {cpu:.1%}"
+    report("A sweep of 50 runs", result, median(delays) < 0.1)
+
+
 def status(short):
     ours, bare = side_by_side((RLWATCH, "status", short), (*JSON_LOAD, short), times=9)
     report(
@@ -195,7 +211,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", help="the run to stretch (default: one of ours)")
     parser.add_argument("--peers", type=Path, help="an environment with wandb and terminalboard")
-    parser.add_argument("--only", default="launch reading keys save live status peers")
+    parser.add_argument("--only", default="launch reading keys save live sweep status peers")
     options = parser.parse_args()
     # As an installed copy would be.
     compileall.compile_dir(rlwatch_tui.__path__[0], quiet=1)
@@ -214,6 +230,7 @@ def main():
             ),
             "save": lambda: new_save(long.parents[1], rows),
             "live": lambda: live(scratch / "live"),
+            "sweep": lambda: sweep(scratch / "sweep", rows),
             "status": lambda: status(short),
         }
         for part, measure in parts.items():

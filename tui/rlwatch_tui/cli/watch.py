@@ -2,9 +2,11 @@
 
 import ctypes
 import gc
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 
 from rlwatch_tui.cli.delivery import delivery_for
 from rlwatch_tui.cli.reading import complain
@@ -34,7 +36,10 @@ def _keep_the_heap_compact() -> None:
 
 def live_monitor(options: Namespace) -> Monitor:
     _keep_the_heap_compact()
-    return Monitor(Fleet([run_folder_of(p) for p in options.paths], options.log, options.config))
+    # Absolute, since the current folder may itself be deleted and made again.
+    paths = [Path(os.path.abspath(run_folder_of(path))) for path in options.paths]
+    log = options.log and Path(os.path.abspath(options.log))
+    return Monitor(Fleet(paths, log, options.config))
 
 
 def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:

@@ -1,22 +1,19 @@
 """One metric, large, with a cursor."""
 
-import math
 from collections.abc import Iterable
 
 from textual import events
 from textual.widget import Widget
 
-from rlwatch_tui import phrases
 from rlwatch_tui.meanings import meaning
 from rlwatch_tui.snapshot import Metric, Snapshot
 from rlwatch_tui.store.roles import Role
-from rlwatch_tui.text import number
 from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, Key, moving
-from rlwatch_tui.ui.lines import Span, shorten_name
 from rlwatch_tui.ui.marks import line_style, marks_for, run_style
 from rlwatch_tui.ui.plot.chart import Chart
 from rlwatch_tui.ui.plot.columns import Steps, reduce, scale_for
 from rlwatch_tui.ui.plot.plot import Plot, Trace
+from rlwatch_tui.ui.readings import Item, events_at, exact_value, key_values_at
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.spans import recent_window, whole_run
@@ -25,9 +22,6 @@ from rlwatch_tui.ui.widgets.readout import Readout, Values
 from rlwatch_tui.ui.zoom import Zoom
 
 _SMOOTHING_REACH = (0, 1, 3, 6, 12, 24)
-_EXACT_DIGITS = 6
-_LONGEST_LABEL = 24
-_Item = tuple[Span, ...]
 
 
 class MetricScreen(BaseScreen):
@@ -238,24 +232,15 @@ class MetricScreen(BaseScreen):
         self._chart.show(
             Chart(plot, marks_for(run, metric), True, self._caption(metric, steps), step)
         )
-        opening: _Item = (("step ", "dim"), (f"{step:,}", "strong"))
+        opening: Item = (("step ", "dim"), (f"{step:,}", "strong"))
         if self._typed is not None:
             opening = (("go to step ", "key"), (f"{self._typed}_", "strong"))
-        values = [_reading(name, trace, step) for name, trace in named]
+        values = [exact_value(name, trace, step) for name, trace in named]
         self._above.show(Values(((opening, *values),), (1 + (width < 30 * len(values) + 14),)))
-        context = [
-            (
-                (f"{shorten_name(other.label, _LONGEST_LABEL)} ", "dim"),
-                (phrases.value(other, value), ""),
-            )
-            for other in self.session.metrics(run)
-            if other is not metric
-            and (other.role or other.part)
-            and (value := other.series.at(step)) is not None
-        ]
+        context = key_values_at((m for m in self.session.metrics(run) if m is not metric), step)
         lines = (0, 0, 0) if height < 12 else (1 if height < 20 else 2, 1, int(height >= 16))
         self._below.show(
-            Values((tuple(context), _events_at(run, step), (((meaning(metric), "dim"),),)), lines)
+            Values((context, events_at(run, step), (((meaning(metric), "dim"),),)), lines)
         )
 
     def _traces(self, metric: Metric) -> list[tuple[str, Trace]]:
@@ -287,33 +272,3 @@ class MetricScreen(BaseScreen):
                 "following" if following else "f to follow",
             )
         )
-
-
-def _reading(name: str, trace: Trace, step: int) -> _Item:
-    series = trace.metric.series
-    row = series.nearest(step)
-    value, at = series.values[row], series.steps[row]
-    text = number(value, _EXACT_DIGITS)
-    if trace.metric.is_share and math.isfinite(value):
-        text = f"{number(value * 100, _EXACT_DIGITS)}%"
-    elsewhere = "" if at == step else f" at {at:,}"
-    return (
-        (f"{shorten_name(name, _LONGEST_LABEL)} ", trace.style),
-        (text, "strong"),
-        (elsewhere, "dim"),
-    )
-
-
-def _events_at(run: Snapshot, step: int) -> tuple[_Item, ...]:
-    notes: list[_Item] = [(("resumed here", "accent"),)] * (step in run.resumes)
-    if step in run.shelf.checkpoints:
-        notes.append(((f"checkpoint-{step}", "accent"),))
-    covering = (alert for alert in run.alerts if alert.onset_step <= step <= alert.last_step)
-    for alert in sorted(covering, key=lambda alert: -alert.severity):
-        notes.append(
-            (
-                (f"{alert.severity.word} ", alert.severity.word),
-                (f"{alert.rule} {phrases.span(alert)}", ""),
-            )
-        )
-    return tuple(notes)

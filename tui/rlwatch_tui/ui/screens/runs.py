@@ -85,7 +85,11 @@ class RunsScreen(ListScreen):
         self.update()
 
     def action_compare(self) -> None:
-        first, *others = [*dict.fromkeys([*self._marked, self.here().path])][:_MOST_COMPARED]
+        paths = [*dict.fromkeys([*self._marked, self.here().path])][:_MOST_COMPARED]
+        # The first run's metrics are the ones charted, so the one with the most roles leads.
+        first, *others = sorted(
+            paths, key=lambda path: -sum(m.role is not None for m in self.session.run(path).metrics)
+        )
         self.session.open("compare", Place(first, others=tuple(others)))
 
     def fill(self) -> None:

@@ -1,0 +1,53 @@
+"""What a run's metrics and alerts were at one step, as items for a readout."""
+
+import math
+from collections.abc import Iterable
+
+from rlwatch_tui import phrases
+from rlwatch_tui.snapshot import Metric, Snapshot
+from rlwatch_tui.text import number
+from rlwatch_tui.ui.lines import Span, shorten_name
+from rlwatch_tui.ui.plot.plot import Trace
+
+_EXACT_DIGITS = 6
+_LONGEST_LABEL = 24
+Item = tuple[Span, ...]
+
+
+def key_values_at(metrics: Iterable[Metric], step: int) -> tuple[Item, ...]:
+    values = ((each, each.series.at(step)) for each in metrics if each.role or each.part)
+    return tuple(
+        ((f"{shorten_name(each.label, _LONGEST_LABEL)} ", "dim"), (phrases.value(each, value), ""))
+        for each, value in values
+        if value is not None
+    )
+
+
+def exact_value(name: str, trace: Trace, step: int) -> Item:
+    series = trace.metric.series
+    row = series.nearest(step)
+    value, at = series.values[row], series.steps[row]
+    text = number(value, _EXACT_DIGITS)
+    if trace.metric.is_share and math.isfinite(value):
+        text = f"{number(value * 100, _EXACT_DIGITS)}%"
+    elsewhere = "" if at == step else f" at {at:,}"
+    return (
+        (f"{shorten_name(name, _LONGEST_LABEL)} ", trace.style),
+        (text, "strong"),
+        (elsewhere, "dim"),
+    )
+
+
+def events_at(run: Snapshot, step: int) -> tuple[Item, ...]:
+    notes: list[Item] = [(("resumed here", "accent"),)] * (step in run.resumes)
+    if step in run.shelf.checkpoints:
+        notes.append(((f"checkpoint-{step}", "accent"),))
+    covering = (alert for alert in run.alerts if alert.onset_step <= step <= alert.last_step)
+    for alert in sorted(covering, key=lambda alert: -alert.severity):
+        notes.append(
+            (
+                (f"{alert.severity.word} ", alert.severity.word),
+                (f"{alert.rule} {phrases.span(alert)}", ""),
+            )
+        )
+    return tuple(notes)
