@@ -20,8 +20,10 @@ RESCAN_SECONDS = 1.5
 _SLOW_RESCANS = 3
 # A file written just after its folder often brings no event, so look again soon after one.
 _FOLLOW_UPS = (0.1, 0.2, 0.4)
-# Writing weights brings a flood of events, which must not become a flood of scans.
-_LEAST_GAP_SECONDS = 0.05
+# Writing weights brings a flood of events, which must not become a flood of scans: after
+# one, rest this many times as long as it took, within these bounds.
+_REST_FACTOR = 30
+_LEAST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.03, 0.2
 _PROGRESS_STEP = 0.02
 # A first read that will take longer than this stands back for as long, so that a screen can start.
 _LONG_READ_SECONDS = 0.4
@@ -80,7 +82,9 @@ class Monitor:
                 if rescan:
                     self._rescan(thorough=rescans % _SLOW_RESCANS == 0)
                     rescans, rescan_at = rescans + 1, time.monotonic() + RESCAN_SECONDS
+                started = time.thread_time()
                 self._attend_to(stirred)
+                rest = max((time.thread_time() - started) * _REST_FACTOR, _LEAST_REST_SECONDS)
                 if rescans == 1 and rescan:
                     # Loading the watcher would hold up the first frame.
                     self._stop.wait(_LONG_READ_SECONDS)
@@ -88,7 +92,7 @@ class Monitor:
                     follow_ups = list(_FOLLOW_UPS)
                 self._wakeups.watch(set().union(*self._folders.values()), retry=rescan)
                 if stirred:
-                    self._stop.wait(_LEAST_GAP_SECONDS)
+                    self._stop.wait(min(rest, _LONGEST_REST_SECONDS))
                 wait = follow_ups.pop(0) if follow_ups else rescan_at - time.monotonic()
                 if news := self._next_events(wait):
                     stirred, follow_ups = stirred | news, list(_FOLLOW_UPS)

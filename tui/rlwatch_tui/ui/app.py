@@ -25,8 +25,8 @@ from rlwatch_tui.ui.signals import Signals
 _CLOCK_SECONDS = 10
 # Drawing may take this share of a core. A short burst is drawn at once; a run that keeps
 # logging faster is drawn less often.
-_DRAWING_SHARE = 0.04
-_BURST_SECONDS = 8.0
+_DRAWING_SHARE = 0.03
+_BURST_SECONDS = 10.0
 _LONGEST_REST_SECONDS = 2.0
 # Textual keeps a blank screen of its own at the bottom of the stack.
 _ROOT = 1

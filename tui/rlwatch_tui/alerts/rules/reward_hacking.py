@@ -13,6 +13,7 @@ from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.store.windows import Window
 from rlwatch_tui.text import distinct, plain
 
 _LEAST_ROWS = 12
@@ -78,28 +79,31 @@ class RewardHacking(Rule[Divergence]):
 
     def _search(self, past: Past, stretch: float) -> Divergence | None:
         since = past.step * (1 - stretch)
-        rewards = past.sample(Role.REWARD, since)
-        if len(rewards) < _LEAST_ROWS or (total := rewards.trend).z < self.rising_errors:
-            return None
         parts = [part for part in past.parts if not _SIDE_GOAL.search(part)]
         candidates: list[Role | str] = [Role.EVAL_REWARD, *(parts if len(past.parts) > 1 else ())]
         for metric in candidates:
             window = past.sample(metric, since)
             if len(window) < (_LEAST_EVALUATIONS if metric is Role.EVAL_REWARD else _LEAST_ROWS):
                 continue
-            trend = window.trend
-            # With few points, a line fits well by chance.
-            bar = self.falling_errors * (1 + 2 / (len(window) - 2))
-            if trend.z < -bar and -trend.rise >= max(
-                total.rise * self.least_fall, window.noise / 2
-            ):
-                third = max(len(window) // 3, 2)
-                before, after = window[:third].mean, window[-third:].mean
-                if _latest(metric, past) > (before + after) / 2:
-                    continue
+            third = max(len(window) // 3, 2)
+            before, after = window[:third].mean, window[-third:].mean
+            # Most of the time nothing falls, and means are much cheaper than trends.
+            if after >= before or _latest(metric, past) > (before + after) / 2:
+                continue
+            rewards = past.sample(Role.REWARD, since)
+            if len(rewards) >= _LEAST_ROWS and self._diverge(window, rewards):
                 onset = onset_beyond(window, before, after)
                 return Divergence(metric, onset, before, after, rewards[: len(rewards) // 3].mean)
         return None
+
+    def _diverge(self, falling: Window, rewards: Window) -> bool:
+        trend = falling.trend
+        # With few points, a line fits well by chance.
+        if not trend.z < -self.falling_errors * (1 + 2 / (len(falling) - 2)):
+            return False
+        total = rewards.trend
+        least = max(total.rise * self.least_fall, falling.noise / 2)
+        return total.z >= self.rising_errors and -trend.rise >= least
 
     def explain(self, finding: Finding[Divergence], past: Past) -> Wording:
         metric, onset, before, _, total_before = finding.evidence
