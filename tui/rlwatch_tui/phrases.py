@@ -1,5 +1,8 @@
 """Short phrases about a run that the screens and the commands share."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.snapshot import Metric, Snapshot
@@ -74,3 +77,9 @@ def unchecked(run: Snapshot) -> str:
         f"{listing(names)} need{'s' * (len(names) == 1)} {need}" for need, names in rules.items()
     )
     return "; ".join(parts) + "."
+
+
+def tally(runs: Iterable[Snapshot]) -> tuple[str, ...]:
+    """How many runs have each health, the worst first."""
+    counts = Counter(run.health for run in runs)
+    return tuple(f"{counts[health]} {health.word}" for health in sorted(counts, reverse=True))

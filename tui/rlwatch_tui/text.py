@@ -1,6 +1,7 @@
 """How numbers, durations and text from logs are written for people."""
 
 import math
+import re
 from collections.abc import Sequence
 
 _LONGEST_SECONDS = 1e10
@@ -11,6 +12,11 @@ def plain(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def without_addresses(text: str, mark: str = "…") -> str:
+    """A push address can hold a token anywhere after its scheme."""
+    return re.sub(r"(\w+://)\S+", rf"\1{mark}", text)
 
 
 def non_finite(value: float) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rlwatch_tui import __version__
+from rlwatch_tui.text import without_addresses
 
 _COMMANDS = {
     "demo": "replay a recorded run that starts healthy and then fails",
@@ -25,7 +26,7 @@ _PATH_HELP = "a run's folder, a folder of runs, or a log file (default: the curr
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # A push address in the wrong place must not have its token printed.
-        super().error(re.sub(r"(\w+://)\S+", r"\1...", message))
+        super().error(without_addresses(message, "..."))
 
 
 def _path(word: str) -> Path:

@@ -2,8 +2,8 @@
 
 import re
 from argparse import Namespace
-from collections import Counter
 
+from rlwatch_tui import phrases
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, read_once, say
@@ -39,11 +39,7 @@ def _line(runs: list[Snapshot]) -> str:
     cause = worst.verdict.cause
     trouble = f"{worst.health.name} {cause.rule} since {cause.onset_step}" if cause else None
     if len(runs) > 1:
-        counts = Counter(run.health for run in runs)
-        tally = ", ".join(
-            f"{counts[health]} {health.word}" for health in sorted(counts, reverse=True)
-        )
-        return tally + (f" ({name}: {cause.rule})" if cause else "")
+        return ", ".join(phrases.tally(runs)) + (f" ({name}: {cause.rule})" if cause else "")
     step = f"{worst.step or 0}" + (f"/{worst.max_steps}" if worst.max_steps else "")
     ended = f" {worst.state.value}" * (worst.state in (State.FINISHED, State.STOPPED))
     return f"{name} {step} {trouble or worst.health.word}{ended}"

@@ -10,14 +10,9 @@ from rlwatch_tui.notify import apprise_child
 from rlwatch_tui.notify.events import Event
 from rlwatch_tui.notify.message import Message
 from rlwatch_tui.notify.process import run_limited
-from rlwatch_tui.text import number, plain
+from rlwatch_tui.text import number, plain, without_addresses
 
 RETRY_SECONDS = (2.0, 10.0, 30.0)
-
-
-def without_addresses(text: str) -> str:
-    """An address can hold a token anywhere after its scheme."""
-    return re.sub(r"(\w+://)\S+", r"\1…", text)
 
 
 def push(url: str, message: Message | None, seconds: float, retry: bool = True) -> str | None:

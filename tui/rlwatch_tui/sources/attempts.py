@@ -9,7 +9,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from rlwatch_tui.sources.source import Exactness, Source
+from rlwatch_tui.sources.source import LONGEST_COPY_SECONDS, Exactness, Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import is_training
 from rlwatch_tui.store.trainers import KNOWN_KEYS
@@ -19,7 +19,6 @@ Plan = dict[Source, float]
 
 # File times and logged times may come from different machines.
 _CLOCK_SLACK_SECONDS = 5
-_LONGEST_COPY_SECONDS = 600
 _TRAINER_KEYS = 3
 
 
@@ -71,7 +70,7 @@ def _superseded_from(old: Source, new: Source, new_until: float) -> float:
         return 0
     # A log that is ahead, yet long silent or deleted, is of an attempt that got further.
     if ours.last_step > last and new_until == math.inf:
-        patience = _LONGEST_COPY_SECONDS if os.path.exists(old.path) else 0
+        patience = LONGEST_COPY_SECONDS if os.path.exists(old.path) else 0
         if _is_older(old, new, patience):
             return start
     shared = range(

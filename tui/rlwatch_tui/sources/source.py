@@ -16,6 +16,9 @@ from rlwatch_tui.store.store import Store
 # Told the share of a long read that is done. It may raise, to abandon the read.
 Progress = Callable[[float], None]
 
+# Files of one run whose times differ by more than this were not merely copied one after another.
+LONGEST_COPY_SECONDS = 600
+
 
 class BadInputError(Exception):
     """A file cannot be read as a log. The text is the cause, without the file's name."""

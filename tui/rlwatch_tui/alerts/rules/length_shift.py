@@ -54,11 +54,9 @@ class LengthShift(Rule[Shift]):
         shift = self._shift
         if shift is None or _factor(recent.median, shift.usual) < math.sqrt(self.ratio):
             return FINE
-        earned = reward_change(past, shift.onset) > 2 or past.sample(Role.REWARD).trend.z > 4
-        fell = reward_change(past, shift.onset) < -3
-        return Finding(
-            Severity.INFO if earned and not fell else Severity.WARNING, shift.onset, shift
-        )
+        change = reward_change(past, shift.onset)
+        earned = change >= -3 and (change > 2 or past.sample(Role.REWARD).trend.z > 4)
+        return Finding(Severity.INFO if earned else Severity.WARNING, shift.onset, shift)
 
     def _find(self, recent: Window, past: Past) -> Shift | None:
         earlier = past.recent(Role.LENGTH, _USUAL_ROWS, skip=_RECENT_ROWS)

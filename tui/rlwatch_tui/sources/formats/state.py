@@ -8,6 +8,7 @@ from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
 from rlwatch_tui.sources.limits import check_store
 from rlwatch_tui.sources.rows import add_records, as_step
 from rlwatch_tui.sources.source import (
+    LONGEST_COPY_SECONDS,
     BadInputError,
     Exactness,
     Facts,
@@ -17,8 +18,6 @@ from rlwatch_tui.sources.source import (
     Stamp,
 )
 from rlwatch_tui.store.store import Store
-
-_LONGEST_COPY_SECONDS = 600
 
 
 class StateSource(Source):
@@ -82,7 +81,7 @@ class StateSource(Source):
         """Copying a run scrambles its times; a higher save with the same history is not stale."""
         if self.path in paths:
             for path in paths[paths.index(self.path) + 1 :]:
-                if self._seen[path].modified > (self.written_at or 0) - _LONGEST_COPY_SECONDS:
+                if self._seen[path].modified > (self.written_at or 0) - LONGEST_COPY_SECONDS:
                     self._read(path, progress, only_if_continued=True)
 
     def _read(self, path: Path, progress: Progress, only_if_continued: bool) -> Problem | None:

@@ -1,7 +1,6 @@
 """Several runs, the worst first."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -68,8 +67,7 @@ class RunsScreen(ListScreen):
         return Place(self._runs()[self.selected].path)
 
     def heading(self) -> Heading:
-        counts = Counter(run.health for run in self.session.runs)
-        tally = tuple(f"{counts[health]} {health.word}" for health in sorted(counts, reverse=True))
+        tally = phrases.tally(self.session.runs)
         return Heading(count(len(self.session.runs), "run"), "", None, tally)
 
     def action_enter(self) -> None:
