@@ -25,8 +25,6 @@ _FOLLOW_UPS = (0.1, 0.2, 0.4)
 _REST_FACTOR = 30
 _LEAST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.03, 0.2
 _PROGRESS_STEP = 0.02
-# A first read that will take longer than this stands back for as long, so that a screen can start.
-_LONG_READ_SECONDS = 0.4
 
 Listener = Callable[[tuple[Snapshot, ...]], None]
 
@@ -36,7 +34,7 @@ class _StoppedError(BaseException):
 
 
 class Monitor:
-    """Listeners are called on the monitor's thread, and must not block."""
+    """Listeners are called on the monitor's thread, which waits for them."""
 
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
@@ -50,20 +48,13 @@ class Monitor:
         self.snapshots = tuple(run.snapshot for run in fleet.runs)
         # Whether every run found at the start has been read.
         self.ready = False
-        self._began = time.monotonic()
-        self._under_way = threading.Event()
 
     def subscribe(self, listener: Listener) -> None:
         self._listeners.append(listener)
 
     def __enter__(self) -> "Monitor":
-        self._began = time.monotonic()
         self._thread.start()
         return self
-
-    def wait_for_a_short_read(self) -> None:
-        """Return once all is read, or once it is clear that that will take a while."""
-        self._under_way.wait(_LONG_READ_SECONDS)
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
@@ -86,8 +77,7 @@ class Monitor:
                 self._attend_to(stirred)
                 rest = max((time.thread_time() - started) * _REST_FACTOR, _LEAST_REST_SECONDS)
                 if rescans == 1 and rescan:
-                    # Loading the watcher would hold up the first frame.
-                    self._stop.wait(_LONG_READ_SECONDS)
+                    # What is written before the watcher is up brings no event.
                     stirred = set().union(*self._folders.values())
                     follow_ups = list(_FOLLOW_UPS)
                 self._wakeups.watch(set().union(*self._folders.values()), retry=rescan)
@@ -118,7 +108,6 @@ class Monitor:
         if not self.ready:
             self.ready = True
             self._publish()
-            self._under_way.set()
 
     def _attend_to(self, stirred: set[str]) -> None:
         if not stirred:
@@ -152,10 +141,6 @@ class Monitor:
     def _report_progress(self, run: Run, done: float) -> None:
         if self._stop.is_set():
             raise _StoppedError
-        spent = time.monotonic() - self._began
-        if not self._under_way.is_set() and spent > _LONG_READ_SECONDS * max(done, 0.1):
-            self._under_way.set()
-            self._stop.wait(_LONG_READ_SECONDS)
         if not run.snapshot.metrics and (run.snapshot.loading or 0) + _PROGRESS_STEP <= done < 1:
             run.snapshot = replace(run.snapshot, loading=done)
             self._publish()

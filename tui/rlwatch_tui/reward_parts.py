@@ -25,15 +25,20 @@ class Part(NamedTuple):
         return self.trend in ("dead", "silent")
 
 
-def reward_parts(run: Snapshot) -> tuple[Part, ...]:
+def reward_metrics(run: Snapshot) -> list[Metric]:
     """The total first, then each function."""
+    return [each for each in run.metrics if each.role is Role.REWARD or each.part is not None]
+
+
+def reward_parts(run: Snapshot) -> tuple[Part, ...]:
     by_key = {metric.key: metric for metric in run.metrics}
-    total = run.metric(Role.REWARD)
-    parts = [_describe(total, run.metric(Role.REWARD_STD))] if total else []
-    for metric in run.metrics:
-        if metric.part is not None:
-            parts.append(_describe(metric, by_key.get(f"rewards/{metric.part}/std")))
-    return tuple(parts)
+
+    def deviations(metric: Metric) -> Metric | None:
+        if metric.part is None:
+            return run.metric(Role.REWARD_STD)
+        return by_key.get(f"rewards/{metric.part}/std")
+
+    return tuple(_describe(metric, deviations(metric)) for metric in reward_metrics(run))
 
 
 def _describe(metric: Metric, deviations: Metric | None) -> Part:

@@ -10,8 +10,8 @@ from queue import SimpleQueue
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.cli.delivery import delivery_for
+from rlwatch_tui.cli.live import live_monitor
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, exit_code, say
-from rlwatch_tui.cli.watch import live_monitor
 from rlwatch_tui.config import Delivery
 from rlwatch_tui.notify.channels import RETRY_SECONDS, push
 from rlwatch_tui.notify.courier import Courier

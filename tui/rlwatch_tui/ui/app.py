@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import ClassVar
 
@@ -16,7 +16,7 @@ from textual.message import Message
 from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.monitor import Monitor
 from rlwatch_tui.notify.courier import Courier
-from rlwatch_tui.ui.look import THEMES, AsciiFilter
+from rlwatch_tui.ui.look import INK_CLASSES, THEMES, AsciiFilter
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.signals import Signals
@@ -45,6 +45,7 @@ def _screen_class(name: str) -> type[BaseScreen]:
 
 class WatchApp(App[None]):
     CSS_PATH = "rlwatch.tcss"
+    COMPONENT_CLASSES: ClassVar[set[str]] = INK_CLASSES
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
@@ -66,6 +67,7 @@ class WatchApp(App[None]):
         self._news_pending = False
         self._paid_off_at = 0.0
         self._event_loop: asyncio.AbstractEventLoop | None = None
+        self.after_first_frame: Callable[[], None] = lambda: None
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._extra_filters]
@@ -78,6 +80,7 @@ class WatchApp(App[None]):
         self._session.runs = self._monitor.snapshots
         self.push_screen(self._root_screen())
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
+        self.call_after_refresh(self.after_first_frame)
         self.call_after_refresh(self._announce, None)
 
     def request_exit(self) -> None:

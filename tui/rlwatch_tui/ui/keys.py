@@ -27,45 +27,62 @@ def bindings(keys: Iterable[Key]) -> list[BindingType]:
     ]
 
 
-def moving(what: str) -> tuple[Key, ...]:
-    """The keys of a list."""
-    return (
-        Key(
-            "↑ ↓ k j",
-            {"up,k": "move(-1)", "down,j": "move(1)"},
-            f"Previous or next {what}",
-            ("↑↓", what),
-            (f"Previous {what}", f"Next {what}"),
-        ),
-        Key(
-            "PgUp PgDn",
-            {"pageup": "move(-10)", "pagedown": "move(10)"},
-            "Ten at a time",
-            names=("Up ten", "Down ten"),
-        ),
-        Key(
-            "g G",
-            {"g,home": f"move(-{FAR})", "G,end": f"move({FAR})"},
-            f"First or last {what}",
-            names=(f"First {what}", f"Last {what}"),
-        ),
+def up_and_down(what: str) -> Key:
+    return Key(
+        "↑ ↓ k j",
+        {"up,k": "move(-1)", "down,j": "move(1)"},
+        f"Previous or next {what}",
+        ("↑↓", what),
+        (f"Previous {what}", f"Next {what}"),
     )
 
 
+def first_and_last(what: str) -> Key:
+    return Key(
+        "g G",
+        {"g,home": f"move(-{FAR})", "G,end": f"move({FAR})"},
+        f"First or last {what}",
+        names=(f"First {what}", f"Last {what}"),
+    )
+
+
+def moving(what: str) -> tuple[Key, ...]:
+    """The keys of a list."""
+    return up_and_down(what), BY_TENS, first_and_last(what)
+
+
+def entering(help: str, hint: str) -> Key:
+    return Key("Enter", {"enter,right,l": "enter"}, help, ("enter", hint))
+
+
+def scrolling(what: str) -> Key:
+    return Key(
+        "K J",
+        {"K": "scroll(-3)", "J": "scroll(3)"},
+        f"Scroll the {what}",
+        names=(f"{what.title()} up", f"{what.title()} down"),
+    )
+
+
+BY_TENS = Key(
+    "PgUp PgDn",
+    {"pageup": "move(-10)", "pagedown": "move(10)"},
+    "Ten at a time",
+    names=("Up ten", "Down ten"),
+)
 BACK = Key("Esc", {"escape": "back"}, "Go back", ("esc", "back"))
-ABOUT_A_RUN = (
-    Key(
-        "a",
-        {"a": "open('alerts')"},
-        "Alerts: the history, with evidence and advice",
-        ("a", "alerts"),
-    ),
-    Key("r", {"r": "open('rewards')"}, "Rewards: each function side by side", ("r", "rewards")),
-    Key("c", {"c": "open('completions')"}, "Completions at this step", ("c", "text")),
-    Key("/", {"slash": "open('find')"}, "Find a metric", ("/", "find")),
+
+ALERTS = Key(
+    "a", {"a": "open('alerts')"}, "Alerts: the history, with evidence and advice", ("a", "alerts")
 )
-EVERYWHERE = (
-    Key("Ctrl-P", {"ctrl+p": "app.palette"}, "Command palette"),
-    Key("?", {"question_mark,f1": "app.help"}, "Help", ("?", "help")),
-    Key("q", {"q": "app.quit"}, "Quit; so does Ctrl-C", ("q", "quit")),
+REWARDS = Key(
+    "r", {"r": "open('rewards')"}, "Rewards: each function side by side", ("r", "rewards")
 )
+COMPLETIONS = Key("c", {"c": "open('completions')"}, "Completions at this step", ("c", "text"))
+FIND = Key("/", {"slash": "open('find')"}, "Find a metric", ("/", "find"))
+ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, FIND)
+
+PALETTE = Key("Ctrl-P", {"ctrl+p": "app.palette"}, "Command palette")
+HELP = Key("?", {"question_mark,f1": "app.help"}, "Help", ("?", "help"))
+QUIT = Key("q", {"q": "app.quit"}, "Quit; so does Ctrl-C", ("q", "quit"))
+EVERYWHERE = (PALETTE, HELP, QUIT)

@@ -1,6 +1,8 @@
 """Lines of styled text, measured in terminal cells. Text is never parsed as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
@@ -13,6 +15,13 @@ GAP: Span = (" ", "")
 
 def width_of(line: Sequence[Span]) -> int:
     return sum(cell_len(text) for text, _ in line)
+
+
+def joined(spans: Iterable[Span]) -> Line:
+    """Neighbours of one style as one span."""
+    return [
+        ("".join(map(itemgetter(0), run)), style) for style, run in groupby(spans, itemgetter(1))
+    ]
 
 
 def shorten(text: str, width: int) -> str:

@@ -1,4 +1,4 @@
-"""The themes that the stylesheet draws on, and the filter behind `--ascii`."""
+"""The inks and themes that the stylesheet draws on, and the filter behind `--ascii`."""
 
 from dataclasses import replace
 
@@ -8,6 +8,17 @@ from textual.filter import LineFilter
 from textual.theme import BUILTIN_THEMES, Theme
 
 from rlwatch_tui.ascii import to_ascii
+
+RUN_STYLES = 6
+_INKS = (
+    *("accent", "border", "dim", "key", "line", "raw", "selected", "strong", "title"),
+    *("cursor", *(f"run-{index}" for index in range(RUN_STYLES))),
+    *("ok", "info", "warning", "critical"),
+    *("badge-unknown", "badge-ok", "badge-warning", "badge-critical"),
+)
+# The stylesheet's classes for spans. They belong to the app: working them out again for every
+# widget would slow each screen that opens.
+INK_CLASSES = {f"ink-{name}" for name in _INKS}
 
 
 def _theme(base: str, name: str, primary: str, others: tuple[str, ...]) -> Theme:

@@ -2,8 +2,8 @@
 
 from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.snapshot import Metric, Snapshot
+from rlwatch_tui.ui.look import RUN_STYLES
 from rlwatch_tui.ui.plot.step_axis import Mark
-from rlwatch_tui.ui.widgets.panel import RUN_STYLES
 
 # More checkpoints than this would crowd out the step labels.
 _MOST_CHECKPOINTS = 10

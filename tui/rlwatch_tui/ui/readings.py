@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from rlwatch_tui import phrases
 from rlwatch_tui.snapshot import Metric, Snapshot
 from rlwatch_tui.text import number
-from rlwatch_tui.ui.lines import Span, shorten_name
+from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.plot.plot import Trace
+from rlwatch_tui.ui.widgets.readout import Item
 
 _EXACT_DIGITS = 6
 _LONGEST_LABEL = 24
-Item = tuple[Span, ...]
 
 
 def key_values_at(metrics: Iterable[Metric], step: int) -> tuple[Item, ...]:

@@ -27,6 +27,12 @@ class Zoom:
         self._first = min(max(first, whole.first), whole.last - self.span)
         return Steps(self._first, self._first + self.span)
 
+    def caption(self, whole: Steps) -> str:
+        first, last = steps = self.steps(whole)
+        if steps == whole:
+            return "whole run"
+        return f"last {last - first:,}" if self.cursor is None else f"{first:,}–{last:,}"
+
     def jump(self, step: int) -> None:
         if self.span and not self._first <= step <= self._first + self.span:
             self._first = step - self.span // 2

@@ -17,11 +17,10 @@ class Layer(NamedTuple):
     style: str
     points: Sequence[tuple[int, int]]
     joined: bool = True
-    filled: bool = False
 
 
 def paint(layers: Sequence[Layer], width: int, height: int) -> list[Line]:
-    layers = [layer for layer in layers if layer.points]
+    layers = _thinned(layers)
     if not layers or width < 1 or height < 1:
         return [[(" " * width, "")] for _ in range(height)]
     # plotext's public functions share one figure, and clip it to the terminal's size.
@@ -38,7 +37,7 @@ def paint(layers: Sequence[Layer], width: int, height: int) -> list[Line]:
     for colour, layer in enumerate(layers, start=1):
         xs, ys = zip(*layer.points, strict=True)
         draw = figure.plot if layer.joined else figure.scatter
-        draw(list(xs), list(ys), marker="braille", color=colour, fillx=layer.filled)
+        draw(list(xs), list(ys), marker="braille", color=colour)
     # `build` would join the cells into a string of escape codes, only for us to take it apart.
     figure._set_sizes()
     figure._build_matrix()
@@ -46,6 +45,25 @@ def paint(layers: Sequence[Layer], width: int, height: int) -> list[Line]:
     styles = {colour: layer.style for colour, layer in enumerate(layers, start=1)}
     rows = zip(cells.marker, cells.fullground, strict=True)
     return [_spans("".join(chars), colours, styles) for chars, colours in rows][::-1]
+
+
+def _thinned(layers: Sequence[Layer]) -> list[Layer]:
+    """The same picture from fewer points: plotext's time goes by their number."""
+    covered: set[tuple[int, int]] = set()
+    thinned = []
+    for layer in reversed(layers):
+        points = layer.points
+        cells = [(x // DOTS_ACROSS, y // DOTS_DOWN) for x, y in points]
+        if layer.joined:
+            threes = zip(points, points[1:], points[2:], strict=False)
+            bends = (b for a, b, c in threes if not a[1] == b[1] == c[1])
+            kept = [*points[:1], *bends, *points[1:][-1:]]
+        else:
+            kept = [point for point, cell in zip(points, cells, strict=True) if cell not in covered]
+        covered.update(cells)
+        if kept:
+            thinned.append(layer._replace(points=kept))
+    return thinned[::-1]
 
 
 def _spans(text: str, colours: list[int], styles: dict[int, str]) -> Line:

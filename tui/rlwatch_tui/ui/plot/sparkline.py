@@ -1,29 +1,58 @@
 """A metric in one line."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise, product
 
 from rlwatch_tui.snapshot import Metric
-from rlwatch_tui.ui.lines import Line
+from rlwatch_tui.ui.lines import Line, joined
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
 from rlwatch_tui.ui.plot.columns import Steps, is_spiky, reduce, scale_for
 
-_Points = tuple[tuple[int, int], ...]
+_NO_BAR = -1
+_BROKEN = "⠉"
 
 
 def sparkline(metric: Metric, steps: Steps, width: int, style: str, rows: int = 1) -> list[Line]:
+    if width < 1:
+        return [[]] * rows
     columns, broken = reduce(metric.series, steps, width * DOTS_ACROSS)
-    scale = scale_for(metric, columns)
+    scale, spiky = scale_for(metric, columns), is_spiky(metric)
+    top = _heights(rows) - 0.01
+    points = [
+        (column.x, int(scale.position(column.high if spiky else column.mean) * top))
+        for column in columns
+    ]
+    bars, glyphs = _bars(points, width * DOTS_ACROSS), _glyphs(rows)
+    cells = [glyphs[pair] for pair in zip(bars[::2], bars[1::2], strict=True)]
+    lines = [[(cell[row], style) for cell in cells] for row in range(rows)]
+    for x in broken:
+        lines[0][x // DOTS_ACROSS] = (_BROKEN, "critical")
+    return list(map(joined, lines))
+
+
+def _heights(rows: int) -> int:
     # With more than one row, the top dots stay empty to keep neighbours apart.
-    heights = rows * DOTS_DOWN - (2 if rows > 1 else 0)
-    values = (column.high if is_spiky(metric) else column.mean for column in columns)
-    points = tuple(
-        (column.x, int(scale.position(value) * (heights - 0.01)))
-        for column, value in zip(columns, values, strict=True)
-    )
-    return _draw(points, tuple((x, heights - 1) for x in broken), width, rows, style)
+    return rows * DOTS_DOWN - (2 if rows > 1 else 0)
 
 
-@lru_cache(maxsize=256)
-def _draw(points: _Points, broken: _Points, width: int, rows: int, style: str) -> list[Line]:
-    layers = [Layer(style, points, filled=True), Layer("critical", broken, joined=False)]
-    return paint(layers, width, rows)
+def _bars(points: Sequence[tuple[int, int]], width: int) -> list[int]:
+    """A height for each column of dots; between two rows, the straight line's."""
+    bars = [_NO_BAR] * width
+    for (x, y), (next_x, next_y) in pairwise(points):
+        for between in range(x + 1, next_x):
+            bars[between] = round(y + (next_y - y) * (between - x) / (next_x - x))
+    for x, y in points:
+        bars[x] = y
+    return bars
+
+
+@cache
+def _glyphs(rows: int) -> dict[tuple[int, ...], tuple[str, ...]]:
+    """Each cell that two bars can make, painted once: a figure for every sparkline is slow."""
+    pairs = list(product(range(_NO_BAR, _heights(rows)), repeat=DOTS_ACROSS))
+    bars = (height for pair in pairs for height in pair)
+    dots = [(x, y) for x, height in enumerate(bars) for y in range(height + 1)]
+    lines = paint([Layer("line", dots, joined=False)], len(pairs), rows)
+    texts = ("".join(text for text, _ in line) for line in lines)
+    return dict(zip(pairs, zip(*texts, strict=True), strict=True))

@@ -1,10 +1,9 @@
 """The bottom edge of a chart: step labels, with alerts and checkpoints marked."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import NamedTuple
 
-from rlwatch_tui.ui.lines import Line, Span
+from rlwatch_tui.ui.lines import Line, Span, joined
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS
 from rlwatch_tui.ui.plot.columns import Steps
 
@@ -38,8 +37,7 @@ def step_axis(steps: Steps, marks: Sequence[Mark], width: int, border: str) -> L
     ticks = _round_steps(steps, most=max(width // _CELLS_A_LABEL + 1, 2))
     for tick in ticks:
         _place(cells, _label(tick, ticks), cell(tick))
-    runs = groupby(cells, key=lambda each: each[1])
-    return [("".join(text for text, _ in run), style) for style, run in runs]
+    return joined(cells)
 
 
 def _place(cells: list[Span], label: str, at: int) -> None:

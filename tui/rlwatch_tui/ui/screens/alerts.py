@@ -8,7 +8,17 @@ from rlwatch_tui import phrases
 from rlwatch_tui.alerts.aftermath import way_back
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.snapshot import Snapshot
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, moving
+from rlwatch_tui.ui.keys import (
+    BACK,
+    COMPLETIONS,
+    EVERYWHERE,
+    FIND,
+    REWARDS,
+    Key,
+    entering,
+    moving,
+    scrolling,
+)
 from rlwatch_tui.ui.plot.columns import Steps
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
@@ -28,20 +38,15 @@ _COLUMNS = (
 class AlertsScreen(ListScreen):
     KEYS = (
         *moving("alert"),
-        Key("Enter", {"enter,right,l": "enter"}, "Open the chart at the onset", ("enter", "chart")),
+        entering("Open the chart at the onset", "chart"),
         Key(
             "Space",
             {"space": "acknowledge"},
             "Acknowledge this alert, or take that back",
             ("space", "acknowledge"),
         ),
-        Key(
-            "K J",
-            {"K": "scroll(-3)", "J": "scroll(3)"},
-            "Scroll the details",
-            names=("Details up", "Details down"),
-        ),
-        *ABOUT_A_RUN[1:],
+        scrolling("details"),
+        *(REWARDS, COMPLETIONS, FIND),
         BACK,
         *EVERYWHERE,
     )

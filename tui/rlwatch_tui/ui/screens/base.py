@@ -37,6 +37,11 @@ class BaseScreen(Screen[None]):
         return self.session.run(self.place.path)
 
     @property
+    def runs_here(self) -> list[Snapshot]:
+        """This run, and those laid over it."""
+        return [self.session.run(path) for path in (self.place.path, *self.place.others)]
+
+    @property
     def keys(self) -> tuple[Key, ...]:
         """Those that do something now."""
         return self.KEYS

@@ -8,7 +8,7 @@ from textual.widget import Widget
 
 from rlwatch_tui.sources.completions import Batch, Completion, Completions, Group
 from rlwatch_tui.text import count, number, plain
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, moving
+from rlwatch_tui.ui.keys import ALERTS, BACK, EVERYWHERE, FIND, REWARDS, Key, moving, scrolling
 from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
@@ -42,14 +42,9 @@ class CompletionsScreen(ListScreen):
             ("n", "group"),
             ("Previous group", "Next group"),
         ),
-        Key(
-            "K J",
-            {"K": "scroll(-3)", "J": "scroll(3)"},
-            "Scroll the text",
-            names=("Text up", "Text down"),
-        ),
+        scrolling("text"),
         Key("f", {"f": "follow"}, "Follow the newest data"),
-        *(key for key in ABOUT_A_RUN if key.shown != "c"),
+        *(ALERTS, REWARDS, FIND),
         BACK,
         *EVERYWHERE,
     )

@@ -13,7 +13,7 @@ from rlwatch_tui.ui.marks import line_style
 from rlwatch_tui.ui.screens.picker import PICKER_KEYS, Picker, best_first
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.spans import whole_run
-from rlwatch_tui.ui.widgets.readout import Readout, Values
+from rlwatch_tui.ui.widgets.readout import Readout, remark
 from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark
 
 _COLUMNS = (
@@ -74,6 +74,4 @@ class FindScreen(Picker):
         note = f"{len(matches)} of {len(run.metrics)}"
         self.table.show(Listing("metrics", _COLUMNS, entries, selected, note, "Nothing matches."))
         explanation = meaning(matches[selected]) if matches else ""
-        self._meaning.show(
-            Values(((((explanation, "dim"),),),), (int(self.app.size.height >= 10),))
-        )
+        self._meaning.show([remark(explanation, lines=int(self.app.size.height >= 10))])

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from rlwatch_tui.ui.keys import BACK, EVERYWHERE, Key, moving
+from rlwatch_tui.ui.keys import BACK, BY_TENS, QUIT, Key, first_and_last, up_and_down
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.widgets.prose import Page, Paragraph, Prose
 from rlwatch_tui.ui.widgets.run_header import Heading
@@ -27,11 +27,12 @@ _LEGEND = {
 
 class HelpScreen(BaseScreen):
     KEYS = (
-        moving("line")[0]._replace(hint=("↑↓", "scroll")),
-        *moving("line")[1:],
+        up_and_down("line")._replace(hint=("↑↓", "scroll")),
+        BY_TENS,
+        first_and_last("line"),
         BACK,
         Key("?", {"question_mark,f1": "back"}, "Close the help"),
-        EVERYWHERE[-1],
+        QUIT,
     )
 
     def __init__(self, beneath: BaseScreen) -> None:

@@ -6,19 +6,19 @@ from textual import events
 from textual.widget import Widget
 
 from rlwatch_tui.meanings import meaning
-from rlwatch_tui.snapshot import Metric, Snapshot
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, Key, moving
-from rlwatch_tui.ui.marks import line_style, marks_for, run_style
+from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, Key, up_and_down
+from rlwatch_tui.ui.marks import marks_for
 from rlwatch_tui.ui.plot.chart import Chart
 from rlwatch_tui.ui.plot.columns import Steps, reduce, scale_for
-from rlwatch_tui.ui.plot.plot import Plot, Trace
-from rlwatch_tui.ui.readings import Item, events_at, exact_value, key_values_at
+from rlwatch_tui.ui.plot.plot import Plot
+from rlwatch_tui.ui.readings import events_at, exact_value, key_values_at
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.spans import recent_window, whole_run
+from rlwatch_tui.ui.traces import Named, overlaid, with_evaluation
 from rlwatch_tui.ui.widgets.one_chart import OneChart
-from rlwatch_tui.ui.widgets.readout import Readout, Values
+from rlwatch_tui.ui.widgets.readout import Flow, Item, Readout, remark
 from rlwatch_tui.ui.zoom import Zoom
 
 _SMOOTHING_REACH = (0, 1, 3, 6, 12, 24)
@@ -84,7 +84,7 @@ class MetricScreen(BaseScreen):
             "Smooth more or less",
             names=("Smooth less", "Smooth more"),
         ),
-        moving("metric")[0],
+        up_and_down("metric"),
         Key("Space", {"space": "pin"}, "Pin this metric to the overview, or unpin it"),
         *ABOUT_A_RUN,
         BACK,
@@ -113,11 +113,8 @@ class MetricScreen(BaseScreen):
         metrics = self.run.metrics
         return next((m for m in metrics if m.key == self._key), metrics[0] if metrics else None)
 
-    def _others(self) -> list[Snapshot]:
-        return [self.session.run(path) for path in self.place.others]
-
     def _whole(self) -> Steps:
-        return whole_run(metric for run in (self.run, *self._others()) for metric in run.metrics)
+        return whole_run(metric for run in self.runs_here for metric in run.metrics)
 
     def action_move(self, by: int) -> None:
         keys = [metric.key for metric in self.session.metrics(self.run)]
@@ -215,60 +212,43 @@ class MetricScreen(BaseScreen):
         self.action_zoom(2.0**by)
 
     def fill(self) -> None:
-        run, metric, (width, height) = self.run, self._metric(), self.app.size
+        run, metric = self.run, self._metric()
         self._chart.display = self._below.display = metric is not None
         if metric is None:
-            self._above.show(Values(((((run.verdict.summary, "dim"),),),), (1,)))
+            self._above.show([remark(run.verdict.summary)])
             return
-        step, steps = (
-            metric.series.steps[self._zoom.row(metric.series)],
-            self._zoom.steps(self._whole()),
-        )
-        named = self._traces(metric)
-        reach = _SMOOTHING_REACH[self._smoothing]
-        plot = Plot(
-            tuple(trace for _, trace in named), steps, self._log, reach, raw=not self.place.others
-        )
-        self._chart.show(
-            Chart(plot, marks_for(run, metric), True, self._caption(metric, steps), step)
-        )
+        step = metric.series.steps[self._zoom.row(metric.series)]
+        alone = not self.place.others
+        named = with_evaluation(run, metric) if alone else overlaid(self.runs_here, metric)
+        traces, steps = tuple(trace for _, trace in named), self._zoom.steps(self._whole())
+        plot = Plot(traces, steps, self._log, _SMOOTHING_REACH[self._smoothing], raw=alone)
+        self._chart.show(Chart(plot, marks_for(run, metric), True, self._caption(metric), step))
+        self._above.show([self._exact_values(named, step)])
+        self._below.show(self._surroundings(metric, step))
+
+    def _exact_values(self, named: list[Named], step: int) -> Flow:
         opening: Item = (("step ", "dim"), (f"{step:,}", "strong"))
         if self._typed is not None:
             opening = (("go to step ", "key"), (f"{self._typed}_", "strong"))
         values = [exact_value(name, trace, step) for name, trace in named]
-        self._above.show(Values(((opening, *values),), (1 + (width < 30 * len(values) + 14),)))
-        context = key_values_at((m for m in self.session.metrics(run) if m is not metric), step)
-        lines = (0, 0, 0) if height < 12 else (1 if height < 20 else 2, 1, int(height >= 16))
-        self._below.show(
-            Values((context, events_at(run, step), (((meaning(metric), "dim"),),)), lines)
-        )
+        return Flow((opening, *values), 1 + (self.app.size.width < 30 * len(values) + 14))
 
-    def _traces(self, metric: Metric) -> list[tuple[str, Trace]]:
-        run = self.run
-        if self.place.others:
-            twins = ((each.name, each.twin_of(metric)) for each in (run, *self._others()))
-            return [
-                (name, Trace(twin, run_style(i))) for i, (name, twin) in enumerate(twins) if twin
-            ]
-        evaluation = next((m for m in run.metrics if m.key == f"eval_{metric.key}"), None)
-        if metric.role is Role.REWARD:
-            evaluation = run.metric(Role.EVAL_REWARD)
-        own = (metric.label, Trace(metric, line_style(run, metric)))
-        return [own, *([("eval", Trace(evaluation, run_style(1)))] if evaluation else [])]
+    def _surroundings(self, metric: Metric, step: int) -> list[Flow]:
+        run, height = self.run, self.app.size.height
+        if height < 12:
+            return []
+        others = (each for each in self.session.metrics(run) if each is not metric)
+        return [
+            Flow(key_values_at(others, step), 1 if height < 20 else 2),
+            Flow(events_at(run, step)),
+            remark(meaning(metric), int(height >= 16)),
+        ]
 
-    def _caption(self, metric: Metric, steps: Steps) -> str:
-        whole, reach = steps == self._whole(), _SMOOTHING_REACH[self._smoothing]
-        following = self._zoom.cursor is None
-        span = (
-            f"{steps.first:,}–{steps.last:,}"
-            if not following
-            else f"last {steps.last - steps.first:,}"
+    def _caption(self, metric: Metric) -> str:
+        parts = (
+            self._zoom.caption(self._whole()),
+            f"smooth {self._smoothing}" if self._smoothing else "raw",
+            "" if self.session.pin_rank(metric) is None else "pinned",
+            "following" if self._zoom.cursor is None else "f to follow",
         )
-        return " · ".join(
-            (
-                "whole run" if whole else span,
-                f"smooth {self._smoothing}" if reach else "raw",
-                *(["pinned"] * (self.session.pin_rank(metric) is not None)),
-                "following" if following else "f to follow",
-            )
-        )
+        return " · ".join(filter(None, parts))

@@ -12,7 +12,7 @@ from rlwatch_tui.snapshot import Metric, Snapshot
 from rlwatch_tui.sources.source import Problem
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.text import count, plain
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, moving
+from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, entering, moving
 from rlwatch_tui.ui.marks import line_style, marks_for
 from rlwatch_tui.ui.plot.chart import Chart
 from rlwatch_tui.ui.plot.plot import Plot, Trace
@@ -50,7 +50,7 @@ class _Shape(NamedTuple):
 class OverviewScreen(ListScreen):
     KEYS = (
         *moving("metric"),
-        Key("Enter", {"enter,right,l": "enter"}, "Inspect this metric", ("enter", "inspect")),
+        entering("Inspect this metric", "inspect"),
         *ABOUT_A_RUN,
         Key(
             "w",

@@ -6,10 +6,10 @@ from typing import TypeVar
 from textual import events
 from textual.widget import Widget
 
-from rlwatch_tui.ui.keys import BACK, EVERYWHERE, Key
+from rlwatch_tui.ui.keys import BACK, BY_TENS, HELP, Key
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.widgets.readout import Readout, Values
+from rlwatch_tui.ui.widgets.readout import Flow, Item, Readout
 from rlwatch_tui.ui.widgets.table import Table
 
 _Item = TypeVar("_Item")
@@ -23,15 +23,10 @@ PICKER_KEYS = (
         ("↑↓", "choose"),
         ("Previous match", "Next match"),
     ),
-    Key(
-        "PgUp PgDn",
-        {"pageup": "move(-10)", "pagedown": "move(10)"},
-        "Ten at a time",
-        names=("Up ten", "Down ten"),
-    ),
+    BY_TENS,
     BACK,
     # Letters are typed here, so the usual keys for these are not free.
-    EVERYWHERE[1]._replace(shown="F1", actions={"f1": "app.help"}, hint=("f1", "help")),
+    HELP._replace(shown="F1", actions={"f1": "app.help"}, hint=("f1", "help")),
 )
 
 
@@ -71,7 +66,8 @@ class Picker(ListScreen):
         return self._prompt, self.table
 
     def show_prompt(self, word: str) -> None:
-        self._prompt.show(Values(((((f"{word} ", "key"), (f"{self.typed}_", "strong")),),), (1,)))
+        prompt: Item = ((f"{word} ", "key"), (f"{self.typed}_", "strong"))
+        self._prompt.show([Flow((prompt,))])
 
     def on_key(self, event: events.Key) -> None:
         if event.key in ("backspace", "ctrl+u"):

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from rlwatch_tui.reward_parts import Part, reward_parts
+from rlwatch_tui.reward_parts import Part, reward_metrics, reward_parts
 from rlwatch_tui.text import number
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, moving
+from rlwatch_tui.ui.keys import ALERTS, BACK, COMPLETIONS, EVERYWHERE, FIND, entering, moving
 from rlwatch_tui.ui.marks import line_style, marks_for
 from rlwatch_tui.ui.plot.chart import Chart
 from rlwatch_tui.ui.plot.columns import Steps
@@ -27,14 +27,15 @@ _COLUMNS = (
     Column("whole run", "picture", expendable=1, least=8, most=60),
 )
 _ARROWS = {"rising": "↗ ", "falling": "↘ "}
+_MOODS = {"rising": "ok", "falling": "warning"}
 _CHARTS_FROM = 16
 
 
 class RewardsScreen(ListScreen):
     KEYS = (
         *moving("function"),
-        Key("Enter", {"enter,right,l": "enter"}, "Inspect this function", ("enter", "inspect")),
-        *(key for key in ABOUT_A_RUN if key.shown != "r"),
+        entering("Inspect this function", "inspect"),
+        *(ALERTS, COMPLETIONS, FIND),
         BACK,
         *EVERYWHERE,
     )
@@ -47,7 +48,7 @@ class RewardsScreen(ListScreen):
         return self._table, self._charts
 
     def names(self) -> list[object]:
-        return [part.metric.key for part in reward_parts(self.run)]
+        return [metric.key for metric in reward_metrics(self.run)]
 
     def here(self) -> Place:
         names = self.names()
@@ -88,13 +89,7 @@ def _entry(part: Part, whole: Steps, style: str) -> Entry:
     def shown(value: float | None, signed: bool = False) -> str:
         return "–" if value is None else "+" * (signed and value > 0) + number(value)
 
-    mood = (
-        "warning"
-        if part.is_dead or part.trend == "falling"
-        else "ok"
-        if part.trend == "rising"
-        else "dim"
-    )
+    mood = "warning" if part.is_dead else _MOODS.get(part.trend, "dim")
     return Entry(
         (
             ("total" if part.metric.role else part.metric.label, ""),

@@ -12,7 +12,7 @@ from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.snapshot import Snapshot
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.text import count, duration, plain
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, EVERYWHERE, Key, moving
+from rlwatch_tui.ui.keys import ABOUT_A_RUN, EVERYWHERE, Key, entering, moving
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.spans import whole_run
@@ -37,7 +37,7 @@ _VERDICT_FROM = 14
 class RunsScreen(ListScreen):
     KEYS = (
         *moving("run"),
-        Key("Enter", {"enter,right,l": "enter"}, "Open this run", ("enter", "open")),
+        entering("Open this run", "open"),
         Key(
             "Space",
             {"space": "mark"},

@@ -12,17 +12,8 @@ from rlwatch_tui.ui.lines import Line
 
 Value = TypeVar("Value")
 
-RUN_STYLES = 6
-_STYLES = (
-    *("accent", "border", "dim", "key", "line", "raw", "selected", "strong", "title"),
-    *("cursor", *(f"run-{index}" for index in range(RUN_STYLES))),
-    *("ok", "info", "warning", "critical"),
-    *("badge-unknown", "badge-ok", "badge-warning", "badge-critical"),
-)
-
 
 class Panel(Widget, Generic[Value]):
-    COMPONENT_CLASSES: ClassVar[set[str]] = {f"ink-{name}" for name in _STYLES}
     ALLOW_SELECT = False
     # Whether the lines drawn decide the height, rather than the other way round.
     fits_content: ClassVar[bool] = False
@@ -32,6 +23,7 @@ class Panel(Widget, Generic[Value]):
         self.value: Value | None = None
         self._lines: list[Line] = []
         self._drawn_for: tuple[int, int] | None = None
+        self._inks: dict[str, Style] = {}
 
     def draw(self, value: Value, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -63,10 +55,10 @@ class Panel(Widget, Generic[Value]):
 
     def render_line(self, y: int) -> Strip:
         width = self.size.width
-        lines, base = self._lines_for(width, self.size.height), self.rich_style
+        lines = self._lines_for(width, self.size.height)
         spans = lines[y] if y < len(lines) else []
-        strip = Strip(Segment(text, base + self._ink(style)) for text, style in spans if text)
-        return strip.adjust_cell_length(width, base)
+        strip = Strip(Segment(text, self._ink(style)) for text, style in spans if text)
+        return strip.adjust_cell_length(width, self._ink(""))
 
     def _lines_for(self, width: int, height: int) -> list[Line]:
         size = (width, 0 if self.fits_content else height)
@@ -75,5 +67,8 @@ class Panel(Widget, Generic[Value]):
             self._drawn_for = size
         return self._lines
 
-    def _ink(self, name: str) -> Style | None:
-        return self.get_component_rich_style(f"ink-{name}", partial=True) if name else None
+    def _ink(self, name: str) -> Style:
+        if name not in self._inks:
+            own = self.app.get_component_styles(f"ink-{name}").partial_rich_style if name else None
+            self._inks[name] = self.rich_style + own
+        return self._inks[name]

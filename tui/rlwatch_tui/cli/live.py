@@ -1,0 +1,29 @@
+"""Setting up the monitor, for the commands that stay running."""
+
+import ctypes
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from rlwatch_tui.fleet import Fleet
+from rlwatch_tui.monitor import Monitor
+from rlwatch_tui.sources.checkpoints import run_folder_of
+
+_M_MMAP_THRESHOLD = -3
+
+
+def live_monitor(options: Namespace) -> Monitor:
+    _keep_the_heap_compact()
+    # Absolute, since the current folder may itself be deleted and made again.
+    paths = [Path(os.path.abspath(run_folder_of(path))) for path in options.paths]
+    log = options.log and Path(os.path.abspath(options.log))
+    return Monitor(Fleet(paths, log, options.config))
+
+
+def _keep_the_heap_compact() -> None:
+    """Over days, series that grow and are copied leave holes in glibc's heap as large as they are.
+
+    Blocks above this size are mapped apart instead, and given back when freed.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 16 * 1024)

@@ -1,0 +1,27 @@
+"""Which lines a metric's chart holds, each with the name that it goes by."""
+
+from collections.abc import Sequence
+
+from rlwatch_tui.snapshot import Metric, Snapshot
+from rlwatch_tui.store.roles import Role
+from rlwatch_tui.ui.marks import line_style, run_style
+from rlwatch_tui.ui.plot.plot import Trace
+
+Named = tuple[str, Trace]
+
+
+def overlaid(runs: Sequence[Snapshot], metric: Metric) -> list[Named]:
+    """One for each run that logs the metric."""
+    return [
+        (run.name, Trace(twin, run_style(index)))
+        for index, run in enumerate(runs)
+        if (twin := run.twin_of(metric))
+    ]
+
+
+def with_evaluation(run: Snapshot, metric: Metric) -> list[Named]:
+    evaluation = next((m for m in run.metrics if m.key == f"eval_{metric.key}"), None)
+    if metric.role is Role.REWARD:
+        evaluation = run.metric(Role.EVAL_REWARD)
+    own = (metric.label, Trace(metric, line_style(run, metric)))
+    return [own, ("eval", Trace(evaluation, run_style(1)))] if evaluation else [own]
