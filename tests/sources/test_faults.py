@@ -52,7 +52,7 @@ def test_a_writer_killed_at_any_byte(kind, tmp_path):
 @pytest.mark.parametrize("mishap", ["deleted", "rotated", "replaced", "emptied"])
 def test_a_mishap_in_the_middle_of_a_read(kind, mishap, tmp_path, monkeypatch):
     for module in (growing, state_json):
-        monkeypatch.setattr(module, "_PIECE_BYTES", 2000)
+        monkeypatch.setattr(module, "PIECE_BYTES", 2000)
     path, other = tmp_path / "log", tmp_path / "other"
     path.write_bytes(FORMATS[kind](ROWS))
     other.write_bytes(FORMATS[kind](ROWS[:30]))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 
 from rlwatch_tui.snapshot import Metric
 from rlwatch_tui.store.history import History
@@ -43,7 +42,7 @@ def list_metrics(history: History) -> tuple[Metric, ...]:
         Metric(key, plain(key), logged[key].view()) for key in sorted(logged.keys() - listed)
     ]
     last_step = history.store.last_step or 0
-    return tuple(replace(m, stopped=True) if _stopped(m.series, last_step) else m for m in metrics)
+    return tuple(m._replace(stopped=True) if _stopped(m.series, last_step) else m for m in metrics)
 
 
 def _stopped(series: SeriesView, last_step: int) -> bool:

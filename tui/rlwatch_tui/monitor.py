@@ -5,14 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from rlwatch_tui.fleet import Fleet
 from rlwatch_tui.run import Run
 from rlwatch_tui.snapshot import Snapshot
-from rlwatch_tui.sources.source import Problem
+from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.wakeups import Wakeups
 
 RESCAN_SECONDS = 1.5
@@ -131,7 +130,7 @@ class Monitor:
                 problem = Problem(run.feed.path, f"rlwatch failed on this run: {error!r}")
                 before, run.snapshot = (
                     run.snapshot,
-                    replace(run.snapshot, problems=(problem,), loading=None),
+                    run.snapshot._replace(problems=(problem,), loading=None),
                 )
                 changed = before != run.snapshot
             self._folders[run] = {os.path.abspath(folder) for folder in run.feed.folders()}
@@ -142,7 +141,7 @@ class Monitor:
         if self._stop.is_set():
             raise _StoppedError
         if not run.snapshot.metrics and (run.snapshot.loading or 0) + _PROGRESS_STEP <= done < 1:
-            run.snapshot = replace(run.snapshot, loading=done)
+            run.snapshot = run.snapshot._replace(loading=done)
             self._publish()
 
     def _publish(self) -> None:

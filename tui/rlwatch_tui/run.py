@@ -13,8 +13,9 @@ from rlwatch_tui.metrics import list_metrics
 from rlwatch_tui.snapshot import Snapshot, Unchecked
 from rlwatch_tui.sources.checkpoints import STATE_NAME, run_folder_of
 from rlwatch_tui.sources.feed import Feed
+from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.rhythm import Metronome, Rhythm
-from rlwatch_tui.sources.source import Problem, Progress
+from rlwatch_tui.sources.source import Progress
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.text import plain

@@ -1,6 +1,5 @@
 """A run as it stood at one moment. Frozen, so the screens and commands can use it freely."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ from rlwatch_tui.alerts.aftermath import Shelf
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import NO_DATA, Health, Verdict
-from rlwatch_tui.sources.source import Problem
+from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
 
@@ -20,8 +19,7 @@ class Unchecked(NamedTuple):
     needs: str
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(NamedTuple):
     key: str
     label: str
     series: SeriesView
@@ -36,8 +34,7 @@ class Metric:
         return self.role is not None and self.role.is_share
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     name: str
     path: Path
     state: State = State.WAITING
@@ -48,7 +45,7 @@ class Snapshot:
     metrics: tuple[Metric, ...] = ()
     alerts: tuple[Alert, ...] = ()
     unavailable: tuple[Unchecked, ...] = ()
-    shelf: Shelf = field(default_factory=lambda: Shelf({}))
+    shelf: Shelf = Shelf({})
     # The first step of each resumed attempt.
     resumes: tuple[int, ...] = ()
     trainer: str = ""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _LONGEST_SECONDS = 1e10
 
@@ -17,6 +17,23 @@ def plain(text: str) -> str:
 def without_addresses(text: str, mark: str = "…") -> str:
     """A push address can hold a token anywhere after its scheme."""
     return re.sub(r"(\w+://)\S+", rf"\1{mark}", text)
+
+
+def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
+    """What someone who typed `word` may have meant."""
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word, list(choices), n=1, cutoff=likeness)), None)
+
+
+def guess(key: str, logged: Iterable[str]) -> str:
+    near = nearest(key, logged)
+    return f" (is it {near}?)" if near else ""
+
+
+def reason(error: Exception) -> str:
+    """An error's cause, to follow a file's name."""
+    return error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error)
 
 
 def non_finite(value: float) -> str:

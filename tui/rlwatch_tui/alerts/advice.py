@@ -3,7 +3,7 @@
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.roles import Role
 
-_MOST_SUGGESTIONS = 3
+MOST_SUGGESTIONS = 3
 
 _TRANSFORMERS = {
     "learning_rate": "learning_rate",
@@ -137,7 +137,7 @@ def advise(past: Past, *suggestions: str, **facts: object) -> tuple[str, ...]:
             usable.append(suggestion.format_map(options))
         except KeyError:
             continue
-    return tuple(usable[:_MOST_SUGGESTIONS])
+    return tuple(usable[:MOST_SUGGESTIONS])
 
 
 def how_to_log(role: Role, trainer: str) -> str:

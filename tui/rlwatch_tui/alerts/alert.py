@@ -1,8 +1,8 @@
 """What rules produce and everything else shows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 
 class Severity(IntEnum):
@@ -15,8 +15,7 @@ class Severity(IntEnum):
         return self.name.lower()
 
 
-@dataclass(frozen=True)
-class Wording:
+class Wording(NamedTuple):
     # Whole sentences: what happened, since when, and the evidence.
     message: str
     # The evidence in a few words, for a table that shows the rule and the steps beside it.
@@ -31,8 +30,7 @@ class Wording:
     part: str | None = None
 
 
-@dataclass(frozen=True)
-class Traits:
+class Traits(NamedTuple):
     """What holds for every alert of a rule."""
 
     # What the rule means, for someone who has not met it.
@@ -45,8 +43,7 @@ class Traits:
     go_back: bool = False
 
 
-@dataclass(frozen=True)
-class Alert:
+class Alert(NamedTuple):
     """One episode of one rule."""
 
     rule: str

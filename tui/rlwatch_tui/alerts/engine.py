@@ -57,7 +57,9 @@ class Engine:
             return ()
         saved = longest.count_through(self._saves[-1].step) if self._saves else 0
         rows = range(saved + _ROWS_BETWEEN_SAVES, len(longest), _ROWS_BETWEEN_SAVES)
-        steps = (longest.steps[row - 1] for row in rows[-_SAVES_KEPT:])
+        # Catching up, saves thin out with distance: a revision replays about twice its length.
+        distances = (2**power for power in reversed(range(len(rows).bit_length())))
+        steps = (longest.steps[rows[-distance] - 1] for distance in distances)
         return [step for step in steps if step >= self._judged_through]
 
     def _advance(self, history: History, through_step: float) -> None:

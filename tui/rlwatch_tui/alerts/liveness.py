@@ -1,28 +1,21 @@
 """Whether the trainer is still there: the `stall` and `crash` checks, which follow the clock."""
 
 import math
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
-from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Alert, Severity, Traits, Wording
+from rlwatch_tui.alerts.liveness_wording import (
+    CRASH_TRAITS,
+    STALL_TRAITS,
+    crash_wording,
+    stall_wording,
+)
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.text import duration, non_finite, plain, seconds
 
 STALL, CRASH = "stall", "crash"
 _DAY = 24 * 3600
-TRAITS = {
-    STALL: Traits(
-        "Nothing has been logged for far longer than this run's own rhythm. The trainer has hung "
-        "or been killed, and may still hold its GPUs.",
-        "the log went silent",
-        go_back=True,
-    ),
-    CRASH: Traits("The console log ends with a fatal error.", "the trainer crashed", go_back=True),
-}
 
 
 class State(Enum):
@@ -75,8 +68,13 @@ class Liveness:
         """Returns whether the state or the alerts changed."""
         before = (self.state, self.alerts)
         self.state = self._state(pulse)
-        self._track(STALL, pulse, self.state is State.STALLED and _stall_wording(pulse, past))
-        self._track(CRASH, pulse, self.state is State.CRASHED and _crash_wording(pulse, past))
+        step, stall, crash = pulse.step or 0, None, None
+        if self.state is State.STALLED:
+            stall = stall_wording(step, pulse.silence, pulse.usual_gap or 0, past)
+        elif self.state is State.CRASHED:
+            crash = crash_wording(step, pulse.error or "", past)
+        self._track(STALL, STALL_TRAITS, step, stall)
+        self._track(CRASH, CRASH_TRAITS, step, crash)
         return before != (self.state, self.alerts)
 
     def _state(self, pulse: Pulse) -> State:
@@ -108,60 +106,13 @@ class Liveness:
             )
         return patience + 2 * pulse.due_pause
 
-    def _track(self, rule: str, pulse: Pulse, wording: Wording | bool) -> None:
-        step = pulse.step or 0
+    def _track(self, rule: str, traits: Traits, step: int, wording: Wording | None) -> None:
         others = tuple(a for a in self.alerts if not (a.rule == rule and a.current))
         firing = next((a for a in self.alerts if a.rule == rule and a.current), None)
-        if isinstance(wording, Wording) and rule not in self.muted:
-            raised, traits = {Severity.CRITICAL: step}, TRAITS[rule]
+        if wording and rule not in self.muted:
+            raised = {Severity.CRITICAL: step}
             fresh = Alert(rule, raised, Severity.CRITICAL, step, step, None, wording, traits)
-            alert = replace(firing, wording=wording) if firing else fresh
+            alert = firing._replace(wording=wording) if firing else fresh
             self.alerts = (*(other for other in others if other.id != alert.id), alert)
         elif firing:
-            self.alerts = (*others, replace(firing, current=None, resolved_step=step))
-
-
-def _stall_wording(pulse: Pulse, past: Past) -> Wording:
-    silence = duration(pulse.silence) if pulse.silence >= 60 else "under a minute"
-    usual = f"data usually comes every {seconds(pulse.usual_gap or 0)}"
-    return Wording(
-        f"No data since step {pulse.step:,}, for {silence}; {usual}. The trainer has likely hung "
-        "or been killed.",
-        f"silent for {silence}",
-        advise(
-            past,
-            "See if it is alive (nvidia-smi, squeue); read its last output.",
-            "If it hangs, py-spy dump --pid PID shows where: often in NCCL or waiting for vLLM.",
-        ),
-        wasted=0,
-    )
-
-
-def _crash_wording(pulse: Pulse, past: Past) -> Wording:
-    error = plain(pulse.error or "an error").rstrip(".")
-    advice: tuple[str, ...] = ("Read the end of the console log, fix the error, and resume.",)
-    if re.search(r"out of memory|OutOfMemory|oom.kill", error, re.IGNORECASE):
-        error = error.partition(". GPU")[0]
-        advice = (
-            "Lower {micro_batch} or {length_cap}.",
-            "Leave more room: lower {sampler_memory}.",
-        )
-        if "kill" in error:
-            advice = ("The host ran out of memory, not the GPU: ask the scheduler for more.",)
-    elif "collective operation timeout" in error:
-        error = "an NCCL timeout"
-        advice = (
-            "Find the rank that stopped first; often it waits for vLLM or a reward function.",
-        )
-    elif "probability tensor" in error:
-        advice = (
-            "The weights are likely NaN: resume from an earlier checkpoint.",
-            "Prefer {bf16} to fp16, and lower {learning_rate}.",
-        )
-    where = f"after step {pulse.step:,}" if pulse.step else "before its first step"
-    message = f"The trainer crashed {where}: {error}."
-    gradient = past.at(pulse.step or 0).raw(Role.GRAD_NORM, 1)
-    if gradient and not math.isfinite(gradient.values[0]):
-        word = non_finite(gradient.values[0])
-        message += f" The gradient norm was {word} at step {gradient.steps[0]:,}."
-    return Wording(message, error, advise(past, *advice), wasted=0)
+            self.alerts = (*others, firing._replace(current=None, resolved_step=step))

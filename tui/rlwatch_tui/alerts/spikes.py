@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.windows import Window
+from rlwatch_tui.store.windows import Window, median
 
 # A leap that lasts longer is a change of level, not a spike.
 WIDEST_ROWS = 3
@@ -43,7 +43,7 @@ def spike_just_ended(past: Past, role: Role, ratio: float) -> Spike | None:
     positive = [value for value in earlier.values if value > 0]
     if len(positive) < _LEAST_USUAL_ROWS or min(before.values[:top]) > 2 * peak / ratio:
         return None
-    usual = Window((), positive).median
+    usual = median(positive)
     # While a metric climbs from near 0, its past is no guide; the row after the spike is.
     climbing = past.value > ratio * usual
     usual = past.value if climbing else usual

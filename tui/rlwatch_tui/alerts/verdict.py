@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from rlwatch_tui.alerts.advice import MOST_SUGGESTIONS
 from rlwatch_tui.alerts.aftermath import Shelf, cost, way_back
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import CRASH, STALL
@@ -16,8 +16,6 @@ from rlwatch_tui.alerts.progress import describe_progress
 from rlwatch_tui.alerts.story import tell_story
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.roles import Role
-
-_MOST_SUGGESTIONS = 3
 
 
 class Health(IntEnum):
@@ -31,8 +29,7 @@ class Health(IntEnum):
         return self.name.lower()
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     health: Health
     summary: str
     cause: Alert | None = None
@@ -85,7 +82,7 @@ def reach_verdict(
         story.summary,
         cause,
         effects=tuple(alert.id for alert in story.effects),
-        advice=advice[:_MOST_SUGGESTIONS],
+        advice=advice[:MOST_SUGGESTIONS],
         last_good_checkpoint=None if good is None else shelf.checkpoints[good],
         way_back=way_back(shelf, bad_from) if worth_going_back else None,
         cost=cost(cause, setting.step, setting.seconds_per_step),

@@ -9,6 +9,7 @@ from importlib import import_module
 from rlwatch_tui.cli.arguments import parse
 from rlwatch_tui.cli.reading import UNREADABLE, complain
 from rlwatch_tui.config.loading import ConfigError, load_config
+from rlwatch_tui.text import reason
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -34,6 +35,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
-        complain(f"{error.filename or 'output'}: {str(error.strerror).lower()}")
+        complain(f"{error.filename or 'output'}: {reason(error)}")
         return UNREADABLE
     return code

@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from dataclasses import replace
 from importlib.util import find_spec
 
 from rlwatch_tui.alerts.alert import Severity
@@ -20,8 +19,7 @@ def delivery_for(options: Namespace) -> Delivery:
     valid = rule_names(options.config.custom)
     if wrong := next((name for name in rules if name not in valid), None):
         raise ConfigError(unknown(f"--on-alert-rules: no rule is called {wrong}", wrong, valid))
-    return replace(
-        configured,
+    return configured._replace(
         urls=tuple(urls),
         severity=Severity[options.notify_on.upper()] if options.notify_on else configured.severity,
         command=options.on_alert or os.environ.get("RLWATCH_ON_ALERT") or configured.command,

@@ -18,7 +18,7 @@ from rlwatch_tui.notify.courier import Courier
 from rlwatch_tui.notify.events import RESOLVED, Changes, Event, alert_events
 from rlwatch_tui.notify.message import trial_message
 from rlwatch_tui.snapshot import Snapshot
-from rlwatch_tui.sources.source import Problem
+from rlwatch_tui.sources.problem import Problem
 
 _ENDED = (State.FINISHED, State.CRASHED, State.STOPPED)
 # When a job is cancelled, its own last message should still get out.

@@ -11,7 +11,7 @@ from rlwatch_tui.ascii import to_ascii
 from rlwatch_tui.fleet import Fleet
 from rlwatch_tui.run import Run
 from rlwatch_tui.snapshot import Snapshot
-from rlwatch_tui.sources.source import Problem
+from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text import plain
 
 HEALTHY, UNHEALTHY, UNREADABLE = 0, 1, 2

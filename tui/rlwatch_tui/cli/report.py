@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from rlwatch_tui import phrases
 from rlwatch_tui.snapshot import Snapshot
-from rlwatch_tui.sources.source import Problem
+from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.text import count, plain
 

@@ -36,13 +36,13 @@ def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
     from rlwatch_tui.ui.terminal import show_screens
 
     app = WatchApp(monitor, options.config, options.ascii, courier)
-    gc.freeze()
-    gc.enable()
     sys.setswitchinterval(_SWITCH_SECONDS)
     first_frame = FirstFrame(monitor)
     app.after_first_frame = first_frame.drawn
     with monitor:
         first_frame.wait_for_turn()
+        gc.freeze()
+        gc.enable()
         code = show_screens(app, clean_up)
     courier.finish(_LAST_DELIVERY_SECONDS)
     return code

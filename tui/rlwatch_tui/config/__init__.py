@@ -1,8 +1,7 @@
 """The user's settings. The defaults need no file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.alerts.liveness import STALL, Liveness
@@ -14,8 +13,7 @@ from rlwatch_tui.store.roles import Role
 THEMES = ("terminal", "dark", "light")
 
 
-@dataclass(frozen=True)
-class Delivery:
+class Delivery(NamedTuple):
     urls: tuple[str, ...] = ()
     # The least severity that is pushed.
     severity: Severity = Severity.CRITICAL
@@ -24,11 +22,10 @@ class Delivery:
     timeout: float = 30.0
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(NamedTuple):
     muted: frozenset[str] = frozenset()
-    thresholds: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    roles: Mapping[Role, str] = field(default_factory=dict)
+    thresholds: Mapping[str, Mapping[str, Any]] = {}
+    roles: Mapping[Role, str] = {}
     custom: tuple[Custom, ...] = ()
     theme: str = THEMES[0]
     pinned: tuple[str, ...] = ()

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from rlwatch_tui.alerts.rules.custom import Custom
 from rlwatch_tui.config import DEFAULTS, THEMES, Config, Delivery
 from rlwatch_tui.config.table import MistakeError, Table
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.text import reason
 
 _FILE_NAME = "rlwatch.toml"
 _SECTIONS = ("mute", "rules", "roles", "custom", "screen", "notify")
@@ -48,7 +48,7 @@ def load_config(named: Path | None) -> Config:
     local = _load(local_path)
     ignored = f"{_FILE_NAME}: [notify] is ignored here; name the file with --config to allow it"
     notices = (ignored,) * (local.delivery != DEFAULTS.delivery)
-    return replace(local, delivery=own.delivery, notices=notices)
+    return local._replace(delivery=own.delivery, notices=notices)
 
 
 def _load(path: Path) -> Config:
@@ -60,7 +60,7 @@ def _load(path: Path) -> Config:
     try:
         return _interpret(Table("", tomllib.loads(path.read_text("utf-8-sig")), _SECTIONS))
     except OSError as error:
-        raise ConfigError(f"{path}: {str(error.strerror).lower()}") from None
+        raise ConfigError(f"{path}: {reason(error)}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: not UTF-8 text") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -91,7 +91,7 @@ def _delivery(top: Table, custom: Sequence[Custom]) -> Delivery:
         severity=Severity[table.choice("severity", ("warning", "critical"), "critical").upper()],
         command=table.get("command", str, ""),
         command_rules=table.texts("command_rules", rule_names(custom)),
-        timeout=table.amount("timeout", Delivery.timeout),
+        timeout=table.amount("timeout", DEFAULTS.delivery.timeout),
     )
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection
 from typing import Any, TypeVar
 
+from rlwatch_tui.text import nearest
+
 _Value = TypeVar("_Value")
 _KINDS = {str: "text in quotes", bool: "true or false", list: "a list", dict: "a table"}
 
@@ -13,10 +15,8 @@ class MistakeError(Exception):
 
 
 def unknown(what: str, given: object, valid: Collection[str]) -> MistakeError:
-    from difflib import get_close_matches
-
-    near = get_close_matches(str(given).lower(), list(valid), n=1, cutoff=0.5)
-    hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(valid) or 'nothing'}"
+    near = nearest(str(given).lower(), valid, likeness=0.5)
+    hint = f"did you mean {near}?" if near else f"choose from {', '.join(valid) or 'nothing'}"
     return MistakeError(f"{what}; {hint}")
 
 

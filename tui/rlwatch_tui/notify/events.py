@@ -2,17 +2,17 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.schema import SCHEMA, alert_as_json
 from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS
 
 RAISED, ESCALATED, RESOLVED, FINISHED = "raised", "escalated", "resolved", "finished"
-# File times are coarse, and may come from another machine.
-_CLOCK_SLACK_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,7 @@ class Event:
         }
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     before: Snapshot | None
     run: Snapshot
     on_attach: bool
@@ -66,7 +65,7 @@ class Changes:
             if before is None and not (run.metrics or run.alerts):
                 continue
             # A run that turns up later is news only if it was written while we watched.
-            old = not ready or (run.written_at or self._began) < self._began - _CLOCK_SLACK_SECONDS
+            old = not ready or (run.written_at or self._began) < self._began - CLOCK_SLACK_SECONDS
             changes.append(Change(before, run, on_attach=before is None and old))
             self._last[run.path] = run
         return changes
@@ -95,7 +94,7 @@ def alert_events(change: Change) -> list[Event]:
         events += [Event(kind, run, alert, change.on_attach) for kind in kinds]
     # What is left was taken back, as by a resume from before its onset.
     for alert in moved.values():
-        events.append(Event(RESOLVED, run, replace(alert, current=None, resolved_step=run.step)))
+        events.append(Event(RESOLVED, run, alert._replace(current=None, resolved_step=run.step)))
     if change.finished:
         events.append(Event(FINISHED, run, on_attach=change.on_attach))
     return events

@@ -1,7 +1,6 @@
 """One incident is one event, plus escalation and recovery, however many alerts it brings."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from rlwatch_tui.alerts.alert import Alert, Severity
@@ -27,7 +26,7 @@ class Incidents:
         if not firing:
             if announced is None:
                 return []
-            ended = replace(announced, current=None, resolved_step=run.step)
+            ended = announced._replace(current=None, resolved_step=run.step)
             return [Event(RESOLVED, run, next((a for a in run.alerts if a.id == ended.id), ended))]
         cause = run.verdict.cause
         story = [a for a in firing.values() if a is cause or a.id in run.verdict.effects]

@@ -9,16 +9,14 @@ import os
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from rlwatch_tui.sources.source import LONGEST_COPY_SECONDS, Exactness, Source
+from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, LONGEST_COPY_SECONDS, Exactness, Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
-from rlwatch_tui.store.store import is_training
+from rlwatch_tui.store.store import SUMMARY_KEY, is_training
 from rlwatch_tui.store.trainers import KNOWN_KEYS
 
 # Each source in use, newest first, and the step from which it is superseded.
 Plan = dict[Source, float]
 
-# File times and logged times may come from different machines.
-_CLOCK_SLACK_SECONDS = 5
 _TRAINER_KEYS = 3
 
 
@@ -58,7 +56,7 @@ def _training_rows(source: Source) -> SeriesView:
 def _superseded_from(old: Source, new: Source, new_until: float) -> float:
     ours, theirs = _training_rows(old), _training_rows(new)
     size = theirs.count_before(new_until)
-    if not ours or not size or ("train_runtime" in new.store.series and size == 1):
+    if not ours or not size or (SUMMARY_KEY in new.store.series and size == 1):
         return math.inf
     first, last = theirs.steps[0], theirs.steps[size - 1]
     # A log that begins within one logging interval of step 0 resumed nothing.
@@ -66,7 +64,7 @@ def _superseded_from(old: Source, new: Source, new_until: float) -> float:
     start = 0 if first <= interval else first
     if _ended_before(old, new):
         return start if ours.last_step >= first or not start else math.inf
-    if ours.steps[0] > last and _is_older(old, new, _CLOCK_SLACK_SECONDS):
+    if ours.steps[0] > last and _is_older(old, new, CLOCK_SLACK_SECONDS):
         return 0
     # A log that is ahead, yet long silent or deleted, is of an attempt that got further.
     if ours.last_step > last and new_until == math.inf:
@@ -90,7 +88,7 @@ def _ended_before(old: Source, new: Source) -> bool:
         return old.times.last_value < new.times.values[0]
     # Worked out from the file's own time, since the trainer's clock may differ from the disk's.
     began = (new.written_at or 0) - (new.times.last_value - new.times.values[0])
-    return (old.written_at or 0) < began - _CLOCK_SLACK_SECONDS
+    return (old.written_at or 0) < began - CLOCK_SLACK_SECONDS
 
 
 def _is_older(old: Source, new: Source, by_seconds: float) -> bool:

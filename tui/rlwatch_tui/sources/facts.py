@@ -1,79 +1,55 @@
-"""What a run's logs say about it, taken together."""
+"""What a log says about its run, beside the metrics."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from rlwatch_tui.sources.attempts import Plan
-from rlwatch_tui.sources.formats.console import ConsoleSource
-from rlwatch_tui.sources.formats.console_steps import Cadence
-from rlwatch_tui.sources.source import Ending, Facts, Source
-from rlwatch_tui.store.store import Store
-
-# A log's last lines and a last checkpoint are written in either order.
-_ENDING_SLACK_SECONDS = 30
+from rlwatch_tui.sources.rows import as_number, as_step
 
 
-def current(plan: Plan) -> list[Source]:
-    """The sources that the latest attempt still writes, newest first."""
-    return [source for source, until in plan.items() if until == math.inf]
+class Ending(NamedTuple):
+    """An error at the end of a console log."""
+
+    step: int
+    error: str
+    # False if the program may have caught the error and be going on.
+    certain: bool
+    written_at: float
+    # The length of the progress bar in the same file, which tells whose log it is.
+    bar_total: int | None = None
 
 
-def last_news(plan: Plan, merged: Store) -> float | None:
-    """When the last step was first written. A later copy of it, like an export, is no news."""
-    ahead = (source for source in current(plan) if source.store.last_step == merged.last_step)
-    return min(filter(None, (source.written_at for source in ahead)), default=None)
+@dataclass
+class Facts:
+    step: int | None = None
+    max_steps: int | None = None
+    save_steps: int | None = None
+    logging_steps: int | None = None
+    # 0 if the run is known not to evaluate.
+    eval_steps: int | None = None
+    checkpoints_kept: int | None = None
+    pauses_at_epochs: bool = False
+    finished: bool = False
+    ending: Ending | None = None
 
+    def note_settings(self, settings: Mapping[str, object]) -> None:
+        """Take what matters from a trainer's arguments."""
 
-def cadence_for(console: ConsoleSource, sources: Sequence[Source]) -> Cadence:
-    """What the other logs can tell one that has no progress bar."""
-    exact = [s for s in sources if s.facts.logging_steps and not isinstance(s, ConsoleSource)]
-    if not exact:
-        twins = (s for s in sources if isinstance(s, ConsoleSource) and _same_job(s, console))
-        return next((twin.cadence for twin in twins), Cadence())
-    teacher = max(exact, key=lambda source: source.written_at or 0)
-    epochs = teacher.store.series.get("epoch")
-    ratio = epochs.last_step / epochs.last_value if epochs and epochs.last_value > 0 else None
-    return Cadence(teacher.facts.logging_steps, ratio)
+        def whole(name: str, strategy: str = "") -> int | None:
+            if settings.get(strategy, "steps") != "steps":
+                return 0
+            value = as_number(settings.get(name))
+            # Below 1, transformers reads an interval as a share of the run.
+            if value is not None and 0 < value < 1 and self.max_steps:
+                return math.ceil(value * self.max_steps)
+            return as_step(value)
 
-
-def gather_facts(plan: Plan, merged: Store, logs: Sequence[Source]) -> Facts:
-    """`logs` includes those with no rows, which may still end in an error."""
-    # A console's settings are scraped from text, so they come last.
-    live = sorted(current(plan), key=lambda source: isinstance(source, ConsoleSource))
-    facts = Facts()
-    for field in fields(Facts):
-        values = (getattr(source.facts, field.name) for source in (*live, *plan))
-        setattr(facts, field.name, next((value for value in values if value is not None), None))
-    steps = [merged.last_step, *(source.facts.step for source in live)]
-    facts.step = max((step for step in steps if step is not None), default=None)
-    facts.pauses_at_epochs = any(source.facts.pauses_at_epochs for source in live)
-    ended = any(source.finished and source.store.last_step == merged.last_step for source in live)
-    facts.finished = ended or bool(facts.max_steps and (facts.step or 0) >= facts.max_steps)
-    since = (last_news(plan, merged) or 0) - _ENDING_SLACK_SECONDS
-    endings = (_ending(source, facts, live, since, ended) for source in logs)
-    return replace(facts, ending=next(filter(None, endings), None))
-
-
-def _same_job(first: Source, second: Source) -> bool:
-    """Slurm's `job.out` and `job.err`."""
-    return first is not second and first.path.with_suffix("") == second.path.with_suffix("")
-
-
-def _ending(
-    source: Source, facts: Facts, live: Sequence[Source], since: float, ended: bool
-) -> Ending | None:
-    """The error that a console log ends with, if it is this run's and the run did not go on."""
-    ending = source.facts.ending
-    if ending is None or ending.written_at < since:
-        return None
-    if source.store:
-        went_on = (facts.step or 0) > ending.step + (facts.logging_steps or 1)
-        return None if went_on or source not in live or ended else ending
-    if any(_same_job(source, other) for other in live) or not source.on_trial:
-        return None if ended else replace(ending, step=ending.step or facts.step or 0)
-    # With no rows, it may be any program's log, unless its bar is as long as the run.
-    if live and (ending.bar_total is None or ending.bar_total != facts.max_steps):
-        return None
-    after_training = ended and ending.step == facts.step
-    return ending if ending.certain and not after_training else None
+        self.max_steps = whole("max_steps") or self.max_steps
+        self.logging_steps = whole("logging_steps", "logging_strategy") or self.logging_steps
+        self.checkpoints_kept = whole("save_total_limit") or self.checkpoints_kept
+        for kind in ("save", "eval"):
+            interval = whole(f"{kind}_steps", f"{kind}_strategy")
+            if interval is not None:
+                setattr(self, f"{kind}_steps", interval)
+            self.pauses_at_epochs |= settings.get(f"{kind}_strategy") == "epoch"

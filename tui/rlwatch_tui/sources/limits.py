@@ -1,11 +1,13 @@
 """Limits well above real use. Past them a file is refused, and what was read stays."""
 
-from rlwatch_tui.sources.source import BadInputError
+from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.store.store import Store
 
 MOST_ROWS = 5_000_000
 MOST_METRICS = 5000
 MOST_RECORD_BYTES = 16 * 1024 * 1024
+# Files are read this much at a time, which keeps memory small and the screen responsive.
+PIECE_BYTES = 256 * 1024
 
 
 def check_store(store: Store) -> None:

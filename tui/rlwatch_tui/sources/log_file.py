@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
+from rlwatch_tui.sources.problem import BadInputError, Problem
 from rlwatch_tui.sources.recognise import reader_for
-from rlwatch_tui.sources.source import BadInputError, Problem, Progress, Source, Stamp
+from rlwatch_tui.sources.source import Progress, Source, Stamp
 from rlwatch_tui.store.trainers import KNOWN_KEYS
 
 

@@ -9,7 +9,8 @@ from rlwatch_tui.sources.formats.csv_table import CsvSource
 from rlwatch_tui.sources.formats.events import EventSource
 from rlwatch_tui.sources.formats.json_lines import JsonLinesSource
 from rlwatch_tui.sources.formats.state import StateSource
-from rlwatch_tui.sources.source import BadInputError, Source
+from rlwatch_tui.sources.problem import NOT_TEXT, BadInputError
+from rlwatch_tui.sources.source import Source
 
 _HEAD_BYTES = 64 * 1024
 _CONTROL_BYTES = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
@@ -36,7 +37,7 @@ def reader_for(path: Path) -> type[Source] | None:
     # A log emptied while its writer goes on starts with a hole.
     text = head.lstrip(b"\0")
     if len(text) - len(text.translate(None, _CONTROL_BYTES)) > _MOST_CONTROL_SHARE * len(text):
-        raise BadInputError("binary data, or text that is not UTF-8")
+        raise BadInputError(NOT_TEXT)
     if JsonLinesSource.recognises(text):
         return JsonLinesSource
     if _OPENS_JSON.match(text):

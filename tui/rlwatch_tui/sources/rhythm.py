@@ -2,8 +2,8 @@
 
 import math
 import os
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from rlwatch_tui.sources.feed import Feed
 from rlwatch_tui.sources.source import Source
@@ -17,8 +17,7 @@ _OUTLIER = 20
 _LEAST_SAVE_GAP_SECONDS = 1.0
 
 
-@dataclass(frozen=True)
-class Rhythm:
+class Rhythm(NamedTuple):
     heard_at: float | None = None
     seconds_per_step: float | None = None
     # The usual time between two pieces of news.

@@ -8,8 +8,8 @@ from pathlib import Path
 from rlwatch_tui.sources.checkpoints import STATE_NAME, checkpoint_step
 from rlwatch_tui.sources.discovery import find_logs, is_attempt_folder, is_log_folder
 from rlwatch_tui.sources.formats.state import StateSource
+from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.recognise import reader_for
-from rlwatch_tui.sources.source import BadInputError
 
 _TRAINERS_OWN = re.compile(rf".*tfevents.*|rlwatch\.jsonl|logging\.jsonl|{re.escape(STATE_NAME)}")
 _LIKELY_LOG = re.compile(r".+\.(?:log|out|jsonl|csv)|.*(?:state|history).*\.json")

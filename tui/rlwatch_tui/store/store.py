@@ -10,6 +10,8 @@ from rlwatch_tui.store.series import Series
 _EVALUATION_PREFIXES = ("eval_", "eval/", "test_", "val-core/", "val-aux/", "val/test_score")
 # Counters that evaluation rows and training rows both carry.
 _SHARED_KEYS = frozenset({"epoch", "num_tokens", "num_input_tokens_seen"})
+# In the row with which transformers sums up a finished run.
+SUMMARY_KEY = "train_runtime"
 
 
 def is_evaluation(key: str) -> bool:

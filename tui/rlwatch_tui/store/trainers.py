@@ -3,13 +3,12 @@
 import fnmatch
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rlwatch_tui.store.roles import Role
 
 
-@dataclass(frozen=True)
-class Trainer:
+class Trainer(NamedTuple):
     name: str
     # Any one of these keys tells that this trainer wrote the log.
     telltales: tuple[str, ...]

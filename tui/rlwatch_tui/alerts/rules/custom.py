@@ -1,6 +1,5 @@
 """A rule of the user's own: one metric above or below a value for so many steps."""
 
-import difflib
 import math
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.text import number, plain
+from rlwatch_tui.text import guess, number, plain
 
 
 @dataclass
@@ -39,8 +38,7 @@ class Custom(Rule[float]):
         return (self.metric, series) if series else None
 
     def lacks(self, history: History) -> str:
-        near = difflib.get_close_matches(self.metric, list(history.store.series), n=1)
-        return plain(f"the key {self.metric}" + (f" (is it {near[0]}?)" if near else ""))
+        return plain(f"the key {self.metric}{guess(self.metric, history.store.series)}")
 
     def judge(self, past: Past) -> Finding[float] | Clear:
         if self.below <= past.value <= self.above:

@@ -8,7 +8,7 @@ from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.windows import Window
+from rlwatch_tui.store.windows import median
 from rlwatch_tui.text import number
 
 _RECENT_ROWS = 9
@@ -42,7 +42,7 @@ class EntropyCollapse(Rule[float]):
         values = [value for value in past.recent(Role.ENTROPY, _RECENT_ROWS).values if value]
         if len(values) < 3:
             return UNSURE
-        level = Window((), values).median
+        level = median(values)
         self._peak = max(self._peak, level)
         bar = min(self.low_entropy, self._peak * self.part_of_peak)
         if level > bar * (2 if self.firing else 1):

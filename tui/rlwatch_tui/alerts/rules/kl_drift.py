@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
@@ -15,12 +14,8 @@ from rlwatch_tui.text import number
 _LEAST_ROWS = 20
 
 
-class Drift(NamedTuple):
-    start: float
-
-
 @dataclass
-class KlDrift(Rule[Drift]):
+class KlDrift(Rule[float]):
     name = "kl-drift"
     traits = Traits(
         "The policy keeps moving away from the reference without earning more for it, so it "
@@ -43,17 +38,15 @@ class KlDrift(Rule[Drift]):
     rising_errors: float = 3.5
 
     def __post_init__(self) -> None:
-        self._finding: Finding[Drift] | None = None
+        self._finding: Finding[float] | None = None
 
     def prepare(self, trainer: Trainer) -> None:
         self.least_kl *= trainer.kl_tokens
 
-    def judge(self, past: Past) -> Finding[Drift] | Clear:
+    def judge(self, past: Past) -> Finding[float] | Clear:
         self.stride = leisurely(past)
-        kl = past.sample(
-            Role.KL,
-            (past.first(Role.KL, 1) or past.recent(Role.KL, 1)).steps[0] / 2 + past.step / 2,
-        )
+        first = past.first(Role.KL, 1) or past.recent(Role.KL, 1)
+        kl = past.sample(Role.KL, (first.steps[0] + past.step) / 2)
         if len(kl) < _LEAST_ROWS or kl.span < self.least_steps:
             return FINE
         quarter = len(kl) // 4
@@ -69,12 +62,12 @@ class KlDrift(Rule[Drift]):
             return UNSURE
         if rewards.trend.z > (self.rising_errors if held else self.flat_errors):
             return FINE
-        self._finding = held or Finding(Severity.WARNING, kl.steps[0], Drift(start))
+        self._finding = held or Finding(Severity.WARNING, kl.steps[0], start)
         return self._finding
 
-    def explain(self, finding: Finding[Drift], past: Past) -> Wording:
+    def explain(self, finding: Finding[float], past: Past) -> Wording:
         now = past.recent(Role.KL, _LEAST_ROWS).median
-        change = f"from {number(finding.evidence.start, 2)} to {number(now, 2)}"
+        change = f"from {number(finding.evidence, 2)} to {number(now, 2)}"
         return Wording(
             f"KL has grown {change} since step {finding.onset:,}, with no clear gain in reward.",
             f"KL {change}, reward level",

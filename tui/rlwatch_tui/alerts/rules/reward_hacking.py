@@ -66,7 +66,9 @@ class RewardHacking(Rule[Divergence]):
     def judge(self, past: Past) -> Finding[Divergence] | Clear:
         self.stride = leisurely(past)
         if not self.firing:
-            self._found = next(filter(None, (self._search(past, s) for s in self.stretches)), None)
+            candidates = _candidates(past)
+            found = (self._search(past, candidates, stretch) for stretch in self.stretches)
+            self._found = next(filter(None, found), None)
         elif self._found:
             now = _latest(self._found.metric, past)
             total = past.recent(Role.REWARD, 30).mean
@@ -77,10 +79,10 @@ class RewardHacking(Rule[Divergence]):
                 return FINE
         return Finding(Severity.WARNING, self._found.onset, self._found) if self._found else FINE
 
-    def _search(self, past: Past, stretch: float) -> Divergence | None:
+    def _search(
+        self, past: Past, candidates: list[Role | str], stretch: float
+    ) -> Divergence | None:
         since = past.step * (1 - stretch)
-        parts = [part for part in past.parts if not _SIDE_GOAL.search(part)]
-        candidates: list[Role | str] = [Role.EVAL_REWARD, *(parts if len(past.parts) > 1 else ())]
         for metric in candidates:
             window = past.sample(metric, since)
             if len(window) < (_LEAST_EVALUATIONS if metric is Role.EVAL_REWARD else _LEAST_ROWS):
@@ -126,6 +128,12 @@ class RewardHacking(Rule[Divergence]):
             ),
             part=part,
         )
+
+
+def _candidates(past: Past) -> list[Role | str]:
+    parts = past.parts
+    goals = [part for part in parts if len(parts) > 1 and not _SIDE_GOAL.search(part)]
+    return [Role.EVAL_REWARD, *goals] if past.count(Role.EVAL_REWARD) else [*goals]
 
 
 def _latest(metric: Role | str, past: Past) -> float:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from rlwatch_tui.sources.facts import Ending, Facts
 from rlwatch_tui.sources.formats.console_errors import ErrorWatch
 from rlwatch_tui.sources.formats.console_lines import (
     ESCAPES,
@@ -14,7 +15,7 @@ from rlwatch_tui.sources.formats.console_lines import (
 from rlwatch_tui.sources.formats.console_steps import Cadence, StepFinder
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.formats.records import Record
-from rlwatch_tui.sources.source import Ending, Exactness, Facts
+from rlwatch_tui.sources.source import Exactness
 
 # tqdm moves the cursor back up after drawing a bar below the main one.
 _BELOW_MAIN_BAR = b"\x1b[A"

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.records import Record, interpret, seconds_in
+from rlwatch_tui.store.store import SUMMARY_KEY
 
 ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
 # What Ray, torchrun and Slurm put before a worker's output.
@@ -21,7 +22,8 @@ _OPENRLHF = re.compile(r"[Gg]lobal[ _]step:? (\d{1,15})")
 _VERL_START = re.compile(r"(?:^|[\s\]])step:(\d{1,15}) - ")
 _VERL_PAIR = re.compile(rf"(\S+):{_NUMBER}")
 _OLD_VERL_RATE = "(1e-4)"
-_ROW_KEYS = {"loss", "reward", "train_runtime", "objective/kl"}
+_ROW_KEYS = {"loss", "reward", SUMMARY_KEY, "objective/kl"}
+_PLACE_KEYS = {"epoch", "step", "learning_rate"}
 _SETTING = re.compile(
     r"\b((?:logging|save|eval|max|total_training)_steps|save_freq|test_freq|save_total_limit"
     r"|(?:save|eval)_strategy)['\"]?(?:=|: )['\"<]?(?:\w+Strategy\.)?(-?[\w.]+)"
@@ -65,11 +67,7 @@ def records_in(line: str) -> list[Record]:
         evaluation = any(key.startswith("eval_") for key in fields)
         if "lobal" in line and (step := _OPENRLHF.search(line.replace(match[0], ""))):
             records.append(interpret({**fields, "step": step[1]}))
-        elif (evaluation or _ROW_KEYS & fields.keys()) and fields.keys() & {
-            "epoch",
-            "step",
-            "learning_rate",
-        }:
+        elif (evaluation or _ROW_KEYS & fields.keys()) and _PLACE_KEYS & fields.keys():
             records.append(interpret(fields))
     return [record for record in records if record.row]
 

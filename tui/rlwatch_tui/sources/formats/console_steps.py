@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.console_lines import Bar
 from rlwatch_tui.sources.formats.records import Record
-from rlwatch_tui.store.store import is_training
+from rlwatch_tui.store.store import SUMMARY_KEY, is_training
 
-_SUMMARY_KEY = "train_runtime"
 _MOST_MARKS = 10_000
 
 
@@ -97,7 +96,7 @@ class StepFinder:
 
     def _place(self, record: Record) -> tuple[int, float | None]:
         row = record.row
-        if _SUMMARY_KEY in row:
+        if SUMMARY_KEY in row:
             return self.bar.done if self.bar else self._step, None
         training = any(map(is_training, row))
         if self._has_mark(record):

@@ -4,15 +4,15 @@ import csv
 import re
 from collections import Counter
 
-from rlwatch_tui.sources.formats.records import STEP_KEYS, interpret
+from rlwatch_tui.sources.formats.records import STEP_KEYS, SWIFT_STEP, interpret
 from rlwatch_tui.sources.formats.tabular import TabularSource
+from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number, state_name
-from rlwatch_tui.sources.source import BadInputError
 from rlwatch_tui.store.trainers import KNOWN_KEYS
 
 _DELIMITERS = ",;\t"
 _LINES_TRIED = 10
-_STEP_NAMES = {*STEP_KEYS, "global_step/max_steps"}
+_STEP_NAMES = {*STEP_KEYS, SWIFT_STEP}
 _MISSING = {"", "-", "na", "n/a", "#n/a", "null", "none"}
 _GROUPED_STEP = re.compile(r"[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3})+")
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?")

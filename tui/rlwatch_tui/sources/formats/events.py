@@ -12,8 +12,9 @@ from rlwatch_tui.sources.formats.event_records import (
     tensor_scalar,
 )
 from rlwatch_tui.sources.formats.growing import GrowingSource
+from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_step, state_name
-from rlwatch_tui.sources.source import BadInputError, Exactness
+from rlwatch_tui.sources.source import Exactness
 
 _SETTINGS_TAG = b"args/text_summary"
 

@@ -5,10 +5,10 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import BinaryIO
 
-from rlwatch_tui.sources.limits import check_record, check_store
-from rlwatch_tui.sources.source import BadInputError, Problem, Progress, Source, Stamp
+from rlwatch_tui.sources.limits import PIECE_BYTES, check_record, check_store
+from rlwatch_tui.sources.problem import BadInputError, Problem
+from rlwatch_tui.sources.source import Progress, Source, Stamp
 
-_PIECE_BYTES = 256 * 1024
 _ANCHOR_BYTES = 512
 _TORN = "the last record has no ending, so it may be cut short"
 
@@ -79,7 +79,7 @@ class GrowingSource(Source):
         if self._anchors != self._read_anchors(file):
             self.read_again()
         check_store(self.store)
-        self.modified, want = stamp.modified, _PIECE_BYTES
+        self.modified, want = stamp.modified, PIECE_BYTES
         try:
             while not (self.on_trial and not self.store and self._offset > self.trial_bytes):
                 file.seek(self._offset)
@@ -92,7 +92,7 @@ class GrowingSource(Source):
                     self._torn = self.first_read and self.tears and bool(data[used:].strip())
                     return
                 check_record(0 if used else want)
-                want = _PIECE_BYTES if used else want * 4
+                want = PIECE_BYTES if used else want * 4
                 progress(min(self._offset / max(stamp.size, 1), 1.0))
         finally:
             self._anchors = self._read_anchors(file)

@@ -4,10 +4,12 @@ import json
 import math
 from typing import Any
 
+from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.records import interpret
 from rlwatch_tui.sources.formats.tabular import TabularSource
+from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_step
-from rlwatch_tui.sources.source import BadInputError, Exactness, Facts
+from rlwatch_tui.sources.source import Exactness
 
 # The newest version of the callback's format that this reader knows.
 _CALLBACK_FORMAT = 1

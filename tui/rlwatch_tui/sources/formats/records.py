@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from rlwatch_tui.sources.rows import as_number, as_step, state_name
+from rlwatch_tui.sources.rows import as_number, as_step, numbers_in, state_name
 
 # `global_step` goes first: beside it, `step` counts within an epoch, or calls to a logger.
 STEP_KEYS = ("global_step", "step", "current_steps", "_step", "steps", "iteration", "iter")
-_SWIFT_STEP = "global_step/max_steps"
+SWIFT_STEP = "global_step/max_steps"
 _CLOCK_KEYS = ("time", "timestamp", "_timestamp", "ts", "wall_time")
 _TOTAL_KEYS = ("total_steps", "max_steps")
 _BOOKKEEPING = ("percentage", "elapsed_time", "remaining_time")
@@ -38,7 +38,7 @@ def interpret(raw: Mapping[str, object]) -> Record:
         fields.pop(key, None)
     if "current_steps" in raw and "lr" in fields:
         fields["learning_rate"] = fields.pop("lr")
-    row = {key: number for key, value in fields.items() if (number := as_number(value)) is not None}
+    row = numbers_in(fields)
     has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
     return Record(step, row, max_steps, clock, elapsed, has_text)
 
@@ -65,15 +65,14 @@ def _flatten(raw: Mapping[str, object], prefix: str = "", depth: int = 0) -> dic
 
 
 def _take_step(fields: dict[str, object]) -> tuple[int | None, int | None]:
-    done, _, total = str(fields.pop(_SWIFT_STEP, "")).partition("/")
+    done, _, total = str(fields.pop(SWIFT_STEP, "")).partition("/")
     steps = [
         as_step(done or None),
         *(as_step(fields.pop(key)) for key in STEP_KEYS if key in fields),
     ]
     totals = [as_step(total or None), *(as_step(fields.pop(k)) for k in _TOTAL_KEYS if k in fields)]
-    return next((step for step in steps if step is not None), None), next(
-        filter(None, totals), None
-    )
+    step = next((step for step in steps if step is not None), None)
+    return step, next(filter(None, totals), None)
 
 
 def _take_clock(fields: dict[str, object]) -> float | None:

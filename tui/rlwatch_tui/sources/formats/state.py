@@ -4,19 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
 from rlwatch_tui.sources.limits import check_store
+from rlwatch_tui.sources.problem import BadInputError, Problem
 from rlwatch_tui.sources.rows import add_records, as_step
-from rlwatch_tui.sources.source import (
-    LONGEST_COPY_SECONDS,
-    BadInputError,
-    Exactness,
-    Facts,
-    Problem,
-    Progress,
-    Source,
-    Stamp,
-)
+from rlwatch_tui.sources.source import LONGEST_COPY_SECONDS, Exactness, Progress, Source, Stamp
 from rlwatch_tui.store.store import Store
 
 

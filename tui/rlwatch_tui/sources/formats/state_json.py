@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
-from rlwatch_tui.sources.limits import MOST_RECORD_BYTES, check_record
-from rlwatch_tui.sources.source import BadInputError, Progress
+from rlwatch_tui.sources.limits import MOST_RECORD_BYTES, PIECE_BYTES, check_record
+from rlwatch_tui.sources.problem import NOT_TEXT, BadInputError
+from rlwatch_tui.sources.source import Progress
 
-_PIECE_BYTES = 256 * 1024
 _ANCHOR_BYTES = 4096
 _BOM = b"\xef\xbb\xbf"
 
@@ -43,7 +43,7 @@ class StateFile:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._size = os.fstat(file.fileno()).st_size
-        opening = file.read(_PIECE_BYTES)
+        opening = file.read(PIECE_BYTES)
         if opening.startswith(_BOM):
             opening = opening.replace(_BOM, b"\n" * len(_BOM), 1)
         self._barred = opening.lstrip().startswith(b"|")
@@ -55,7 +55,7 @@ class StateFile:
         self.complete = False
         self.header: dict[str, Any] = {}
         if not match:
-            _reject_unless_unfinished(opening, whole=self._size <= _PIECE_BYTES)
+            _reject_unless_unfinished(opening, whole=self._size <= PIECE_BYTES)
         elif self._head.strip() != b"[" and not self._read_header(b"}"):
             raise BadInputError("JSON of another shape: log_history is not at the top level")
 
@@ -71,7 +71,7 @@ class StateFile:
 
     def records(self, progress: Progress) -> Iterator[list[object]]:
         """The rows not yet read, in batches. Afterwards `complete` tells if the file was whole."""
-        want = _PIECE_BYTES
+        want = PIECE_BYTES
         while self.has_history:
             raw = self._read(self._length, want)
             piece = self._unbarred(raw)
@@ -85,7 +85,7 @@ class StateFile:
             if len(raw) < want and not used:
                 return
             check_record(0 if used else want)
-            want = _PIECE_BYTES if used else want * 4
+            want = PIECE_BYTES if used else want * 4
             progress(min((len(self._head) + self._length) / self._size, 1.0))
 
     def _parse(self, piece: bytes, more_follows: bool) -> tuple[list[object], int, bool]:
@@ -160,7 +160,7 @@ def _reason(error: Exception) -> str:
 def _reject_unless_unfinished(opening: bytes, whole: bool) -> None:
     """Raise for a file with no history, unless it may be a state file cut in its header."""
     if b"\0" in opening:
-        raise BadInputError("binary data, or text that is not UTF-8")
+        raise BadInputError(NOT_TEXT)
     text = opening.decode(errors="replace").strip()
     if text and not text.startswith("{"):
         raise BadInputError("not JSON")

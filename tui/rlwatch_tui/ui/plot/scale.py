@@ -1,14 +1,13 @@
 """Which range to show, and where a value falls in it."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 # Beyond this, differences overflow.
 _LARGEST = 1e300
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     low: float
     high: float
     log: bool = False

@@ -9,7 +9,7 @@ from textual.widget import Widget
 
 from rlwatch_tui import phrases
 from rlwatch_tui.snapshot import Metric, Snapshot
-from rlwatch_tui.sources.source import Problem
+from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.text import count, plain
 from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, entering, moving

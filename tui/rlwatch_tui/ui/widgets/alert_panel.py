@@ -1,6 +1,6 @@
 """The alerts that matter most, one line each."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rlwatch_tui import phrases
 from rlwatch_tui.alerts.alert import Alert
@@ -10,8 +10,7 @@ from rlwatch_tui.ui.widgets.panel import Panel
 _LEAST_BRIEF = 14
 
 
-@dataclass(frozen=True)
-class Digest:
+class Digest(NamedTuple):
     alerts: tuple[Alert, ...]
     acknowledged: frozenset[str]
     most_rows: int

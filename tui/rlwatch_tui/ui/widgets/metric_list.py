@@ -1,6 +1,6 @@
 """Each metric's latest value and sparkline."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich.cells import cell_len
 
@@ -17,8 +17,7 @@ _TALL_FROM = 28
 _USUAL_LABEL = 13
 
 
-@dataclass(frozen=True)
-class Metrics:
+class Metrics(NamedTuple):
     traces: tuple[Trace, ...]
     selected: int
     # How many at the top are pinned.

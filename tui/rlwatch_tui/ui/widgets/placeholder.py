@@ -1,6 +1,6 @@
 """What the screen says while there is nothing to chart."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from rlwatch_tui.phrases import PER_STEP_WAYS
 from rlwatch_tui.snapshot import Snapshot
@@ -12,8 +12,7 @@ from rlwatch_tui.ui.widgets.run_header import progress_bar
 _WIDEST = 68
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(NamedTuple):
     title: str
     details: tuple[str, ...] = ()
     style: str = "strong"
@@ -22,7 +21,7 @@ class Situation:
     @classmethod
     def of(cls, run: Snapshot, notices: tuple[str, ...]) -> "Situation":
         situation = cls._of(run)
-        return replace(situation, details=(*situation.details, *notices))
+        return situation._replace(details=(*situation.details, *notices))
 
     @classmethod
     def _of(cls, run: Snapshot) -> "Situation":

@@ -1,6 +1,6 @@
 """The run's name, its progress, and how fresh the data is."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rlwatch_tui import phrases
 from rlwatch_tui.alerts.verdict import Health
@@ -12,8 +12,7 @@ _TWO_LINES_BELOW = 64
 _LEAST_NAME, _LEAST_BAR, _MOST_BAR = 14, 6, 40
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     name: str
     progress: str
     percent: int | None

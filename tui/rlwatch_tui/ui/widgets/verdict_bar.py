@@ -1,6 +1,6 @@
 """The verdict, with as much of the advice as there is room for."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.ui.lines import GAP, Line, wrap
@@ -9,8 +9,7 @@ from rlwatch_tui.ui.widgets.panel import Panel
 _HANGING_FROM = 64
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     health: Health
     summary: str
     advice: tuple[str, ...]

@@ -1,0 +1,32 @@
+"""What can be wrong with a file."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from rlwatch_tui.text import reason
+
+NOT_TEXT = "binary data, or text that is not UTF-8"
+
+
+class BadInputError(Exception):
+    """A file cannot be read as a log. The text is the cause, without the file's name."""
+
+
+class Problem(NamedTuple):
+    path: Path
+    cause: str
+    # Half-written files are ordinary while a trainer saves, so this may pass by itself.
+    cut_short: bool = False
+    # So may this: the trainer might not have started.
+    missing: bool = False
+    denied: bool = False
+    # Worth a notice, but the file was read to its end.
+    minor: bool = False
+
+    @classmethod
+    def of(cls, path: Path, error: OSError | BadInputError) -> "Problem":
+        missing, denied = isinstance(error, FileNotFoundError), isinstance(error, PermissionError)
+        return cls(path, reason(error), missing=missing, denied=denied)
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
