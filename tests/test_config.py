@@ -28,7 +28,20 @@ def check(rlwatch, tmp_path):
 
 
 def test_mute(check):
-    assert check('mute = ["zero-std", "reward-collapse"]', dead(ROWS, 150))["alerts"] == []
+    run = check('mute = ["zero-std", "reward-collapse"]', dead(ROWS, 150))
+    assert (run["alerts"], run["muted"]) == ([], ["reward-collapse", "zero-std"])
+
+
+def test_the_report_says_what_is_muted(rlwatch, tmp_path):
+    (tmp_path / "my.toml").write_text('mute = "zero-std"')
+    result = rlwatch("check", write_state(tmp_path / "log", ROWS), "--config", tmp_path / "my.toml")
+    assert "Muted     zero-std" in result.stdout
+
+
+def test_a_role_given_to_a_key_that_is_not_logged_gets_a_notice(check):
+    rows = changed(ROWS, 1, my__score=1.0)
+    (notice,) = check('[roles]\nreward = "my/scor"\neval_reward = "my/test"', rows)["notices"]
+    assert notice.endswith("the config's reward key my/scor is not logged (is it my/score?)")
 
 
 def test_a_threshold(check):
@@ -80,6 +93,8 @@ def test_a_rule_for_a_key_that_is_not_logged_is_unavailable(check):
             "custom.severity cannot be crit; did you mean critical?",
         ),
         (LONG.replace("above = 900", ""), "needs above or below"),
+        ('[screen]\nmute = "plateau"', "mute is under [screen]; move it to the top"),
+        ('theme = "dark"', "theme belongs under [screen]"),
         ("mute = [plateau]", "invalid TOML"),
     ],
 )

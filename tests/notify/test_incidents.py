@@ -8,6 +8,7 @@ import pytest
 from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.notify.events import Changes, alert_events
 from rlwatch_tui.notify.incidents import Incidents
+from rlwatch_tui.notify.message import message_for
 from rlwatch_tui.run import Run
 from tests.support.logs import as_json_lines
 from tests.support.recorded import last_state
@@ -70,3 +71,15 @@ def test_a_resume_from_before_the_onset_resolves_it(tmp_path):
         ("raised", "zero-std"),
         ("resolved", "zero-std"),
     ]
+
+
+@pytest.mark.parametrize(("then", "word"), [(ROWS[:5], "Restarted"), (ROWS[150:], "Recovered")])
+def test_a_restart_is_not_called_a_recovery(tmp_path, then, word):
+    incidents, titles = Incidents(Severity.CRITICAL), []
+
+    def told(change):
+        titles.extend(message_for(event).title.split()[0] for event in incidents.events(change))
+        return []
+
+    watch(tmp_path, [changed(ROWS, 140, grad_norm=float("nan"))[:150], then], told)
+    assert titles == ["CRITICAL", word]

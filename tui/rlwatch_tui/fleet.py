@@ -1,12 +1,13 @@
 """The runs that some paths stand for, as they come and go."""
 
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.run import Run, name_of
+from rlwatch_tui.sources.discovery import one_log_a_job
 from rlwatch_tui.sources.sweep import find_runs
 
 MOST_RUNS = 500
@@ -19,6 +20,8 @@ class Fleet:
         self.paths = list(dict.fromkeys(paths))
         self._log, self._config = log, config
         self._runs: dict[Path, dict[Path, Run]] = {path: {} for path in self.paths}
+        # Folders in which each log has turned out to be a run of its own.
+        self._divided: set[Path] = set()
         self.discover()
 
     @property
@@ -35,18 +38,37 @@ class Fleet:
             shown.update({run.feed.path: run for run in real if run.feed.path not in shown})
         return list(shown.values())
 
+    def in_turn(self, runs: Iterable[Run]) -> Iterator[Run]:
+        """Runs to refresh. One that then proves to be several is followed by those."""
+        queue = deque(runs)
+        while queue:
+            yield (run := queue.popleft())
+            if run.feed.holds_several_runs:
+                known = set(self.candidates)
+                self._divided.add(run.feed.path)
+                self.discover()
+                queue += [each for each in self.candidates if each not in known]
+
     def discover(self) -> None:
         taken = Counter(map(name_of, self.paths))
         for root, runs in self._runs.items():
-            found = [root] if self._log else find_runs(root)[:MOST_RUNS]
-            for path in found:
+            found = self._find(root)
+            for path, is_part in found.items():
                 if path not in runs:
                     name = _name(path, root, clashes=taken[name_of(root)] > 1)
-                    runs[path] = Run(path, self._log, self._config, name)
+                    runs[path] = Run(path, self._log, self._config, name, is_part)
             # A run that was deleted keeps its place while it has data to show.
-            for path in runs.keys() - found:
-                if path == root or not runs[path].feed.has_log:
+            for path in runs.keys() - found.keys():
+                if path == root or path in self._divided or not runs[path].feed.has_log:
                     del runs[path]
+
+    def _find(self, root: Path) -> dict[Path, bool]:
+        """Each run's path, and whether that is one log of a divided folder."""
+        found: dict[Path, bool] = {}
+        for path in [root] if self._log else find_runs(root):
+            logs = one_log_a_job(path) if path in self._divided else []
+            found |= dict.fromkeys(logs, True) or {path: False}
+        return dict(list(found.items())[:MOST_RUNS])
 
 
 def _is_real(run: Run) -> bool:

@@ -123,7 +123,7 @@ class Monitor:
         )
 
     def _refresh(self, runs: Iterable[Run]) -> None:
-        for run in runs:
+        for run in self._fleet.in_turn(runs):
             try:
                 changed = run.refresh(time.time(), partial(self._report_progress, run))
             except Exception as error:
@@ -134,7 +134,7 @@ class Monitor:
                 )
                 changed = before != run.snapshot
             self._folders[run] = {os.path.abspath(folder) for folder in run.feed.folders()}
-            if changed:
+            if changed and not run.feed.holds_several_runs:
                 self._publish()
 
     def _report_progress(self, run: Run, done: float) -> None:

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 from rlwatch_tui.snapshot import Metric, Snapshot
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.windows import Window
 
 _MOST_WINDOW_ROWS = 100
 _MOST_WINDOWS = 30
 # In standard errors. The best of many windows is lucky, so it takes more to fall below that.
 _CLEAR, _CLEAR_OF_THE_BEST = 3.0, 6.0
+# A function has settled if its later half moved by less than either of these.
+_STILL_ERRORS, _STILL_SHARE = 2.0, 0.1
 
 
 class Part(NamedTuple):
@@ -50,6 +53,9 @@ def _describe(metric: Metric, deviations: Metric | None) -> Part:
     spreads = deviations.series.latest(rows) if deviations else None
     shift = end.shift_from(start) if start and len(series) >= 2 * rows else 0
     trend = "rising" if shift >= _CLEAR else "falling" if shift <= -_CLEAR else "level"
+    halfway = series.rows(len(series) // 2, len(series) // 2 + rows)
+    if trend != "level" and halfway and _has_settled(start, halfway, end):
+        trend = "rose" if shift > 0 else "fell"
     # A function that rose and then fell back is where it began, yet anything but level.
     every = max(rows, len(series) // _MOST_WINDOWS)
     earlier = (series.rows(row, row + rows) for row in range(0, len(series) - rows, every))
@@ -62,3 +68,8 @@ def _describe(metric: Metric, deviations: Metric | None) -> Part:
     return Part(
         metric, end.mean, change, end.mean - best.mean, spreads.mean if spreads else None, trend
     )
+
+
+def _has_settled(start: Window, halfway: Window, end: Window) -> bool:
+    small = abs(end.mean - halfway.mean) < _STILL_SHARE * abs(end.mean - start.mean)
+    return small or abs(end.shift_from(halfway)) < _STILL_ERRORS

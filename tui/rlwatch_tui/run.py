@@ -1,6 +1,7 @@
 """One run: its feed, its history and its alerts, wired together."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from rlwatch_tui.alerts.aftermath import Shelf
@@ -18,7 +19,7 @@ from rlwatch_tui.sources.rhythm import Metronome, Rhythm
 from rlwatch_tui.sources.source import Progress
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.roles import Role
-from rlwatch_tui.text import plain
+from rlwatch_tui.text import guess, plain
 
 # Of sources that are equally up to date, the header names the first.
 _FRESHEST_KINDS = ("callback", "events", "jsonl", "csv", "log", "checkpoint")
@@ -35,9 +36,11 @@ class Run:
         log: Path | None = None,
         config: Config = DEFAULTS,
         name: str | None = None,
+        found: bool = False,
     ) -> None:
-        self.feed = Feed(path, log)
+        self.feed = Feed(path, log, found)
         self.history = History(config.roles)
+        self._config = config
         self._engine = Engine(config.rules())
         self._liveness = config.liveness()
         self._metronome, self._rhythm = Metronome(), Rhythm()
@@ -94,6 +97,7 @@ class Run:
             metrics=list_metrics(self.history),
             alerts=alerts,
             unavailable=self._unchecked(sources),
+            muted=tuple(sorted(self._config.muted)),
             shelf=setting.shelf,
             resumes=feed.resumes,
             trainer=self.history.trainer.name,
@@ -101,8 +105,17 @@ class Run:
             written_at=self._rhythm.heard_at or feed.written_at,
             seconds_per_step=self._rhythm.seconds_per_step,
             next_save_step=self._next_save() if sources == ("checkpoint",) else None,
-            problems=(*feed.problems, *failures),
+            problems=(*feed.problems, *failures, *self._missing_roles()),
         )
+
+    def _missing_roles(self) -> Iterator[Problem]:
+        """The trainer's own key then stands in, which must not go unsaid."""
+        logged = self.history.store.series
+        for role, key in self._config.roles.items():
+            yet_to_come = not logged or (role is Role.EVAL_REWARD and role not in self.history.keys)
+            if key not in logged and not yet_to_come:
+                cause = f"the config's {role.value} key {key} is not logged{guess(key, logged)}"
+                yield Problem(self.feed.path, cause, minor=True)
 
     def _unchecked(self, sources: tuple[str, ...]) -> tuple[Unchecked, ...]:
         unchecked = [
@@ -113,7 +126,7 @@ class Run:
                 unchecked.append(Unchecked(STALL, "a log with times"))
             if "log" not in sources and not self.feed.facts.ending:
                 unchecked.append(Unchecked(CRASH, "a console log (--log FILE)"))
-        return tuple(each for each in unchecked if each.rule not in self._liveness.muted)
+        return tuple(each for each in unchecked if each.rule not in self._config.muted)
 
     def _next_save(self) -> int | None:
         facts = self.feed.facts

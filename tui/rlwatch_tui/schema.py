@@ -34,6 +34,7 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "last_good_checkpoint": str(checkpoint) if checkpoint else None,
         "alerts": [alert_as_json(alert) for alert in run.alerts],
         "unavailable": [name for name, _ in run.unavailable],
+        "muted": list(run.muted),
         "effects": list(run.verdict.effects),
         "advice": list(run.verdict.advice),
         "way_back": run.verdict.way_back,

@@ -45,6 +45,7 @@ class Snapshot(NamedTuple):
     metrics: tuple[Metric, ...] = ()
     alerts: tuple[Alert, ...] = ()
     unavailable: tuple[Unchecked, ...] = ()
+    muted: tuple[str, ...] = ()
     shelf: Shelf = Shelf({})
     # The first step of each resumed attempt.
     resumes: tuple[int, ...] = ()

@@ -1,7 +1,9 @@
 """How numbers, durations and text from logs are written for people."""
 
 import math
+import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
 _LONGEST_SECONDS = 1e10
@@ -34,6 +36,13 @@ def guess(key: str, logged: Iterable[str]) -> str:
 def reason(error: Exception) -> str:
     """An error's cause, to follow a file's name."""
     return error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error)
+
+
+def how_to_install(package: str) -> str:
+    """A bare `pip` may well be the training environment's."""
+    if os.path.exists(os.path.join(sys.prefix, "pipx_metadata.json")):
+        return f"pipx inject rlwatch-tui {package}"
+    return f"{sys.executable} -m pip install {package}"
 
 
 def non_finite(value: float) -> str:

@@ -108,6 +108,9 @@ class Tracker:
         firing = resolved_step is None
         finding, step = episode.latest if firing else episode.worst
         last, last_step = episode.latest
+        if not firing and finding.ended is None:
+            # An alert lingers while its run recovers, so its last look understates it.
+            step = (max(episode.raised[finding.severity], finding.onset) + step) // 2
         wording = self.rule.explain(finding, Past(history, step))
         followed = self.rule.followed(history)
         return Alert(

@@ -37,7 +37,7 @@ FINE, UNSURE = Clear.FINE, Clear.UNSURE
 
 
 class Rule(ABC, Generic[Evidence]):
-    """Looks at each row of one metric in turn. Subclasses are dataclasses of thresholds."""
+    """Looks at each row of one metric in turn. Thresholds are fields of the class."""
 
     name: str
     traits: Traits
@@ -56,15 +56,18 @@ class Rule(ABC, Generic[Evidence]):
     # Set by the lifecycle, so that a rule can hold on more easily than it fires.
     firing: Severity | None = None
 
+    def __init__(self, **thresholds: float) -> None:
+        vars(self).update(thresholds)
+
     @abstractmethod
     def judge(self, past: Past) -> Finding[Evidence] | Clear: ...
 
     @abstractmethod
     def explain(self, finding: Finding[Evidence], past: Past) -> Wording:
-        """Put a finding into words. `past` ends at the row that gave it."""
+        """Put a finding into words. `past` ends at a step at which it held."""
 
     def prepare(self, trainer: Trainer) -> None:
-        """Called once before the first look, for thresholds that depend on the trainer."""
+        """Called once before the first look: set up what is remembered from look to look."""
 
     def followed(self, history: History) -> tuple[str, SeriesView] | None:
         """The key and the series to follow in this run; None if the check is unavailable."""

@@ -5,23 +5,28 @@ from argparse import Namespace
 from importlib.util import find_spec
 
 from rlwatch_tui.alerts.alert import Severity
+from rlwatch_tui.cli.reading import complain
 from rlwatch_tui.config import Delivery
 from rlwatch_tui.config.loading import ConfigError, rule_names
 from rlwatch_tui.config.table import unknown
+from rlwatch_tui.text import how_to_install
 
 
 def delivery_for(options: Namespace) -> Delivery:
     configured: Delivery = options.config.delivery
     urls = options.notify or os.environ.get("RLWATCH_NOTIFY", "").split() or configured.urls
     if urls and find_spec("apprise") is None:
-        raise ConfigError("pushes need Apprise. Install it beside rlwatch: pip install apprise")
+        raise ConfigError(f"pushes need Apprise: {how_to_install('apprise')}")
     rules = [name.strip() for name in (options.on_alert_rules or "").split(",") if name.strip()]
     valid = rule_names(options.config.custom)
     if wrong := next((name for name in rules if name not in valid), None):
         raise ConfigError(unknown(f"--on-alert-rules: no rule is called {wrong}", wrong, valid))
+    command = options.on_alert or os.environ.get("RLWATCH_ON_ALERT") or configured.command
+    if rules and not command:
+        complain("--on-alert-rules does nothing without --on-alert")
     return configured._replace(
         urls=tuple(urls),
         severity=Severity[options.notify_on.upper()] if options.notify_on else configured.severity,
-        command=options.on_alert or os.environ.get("RLWATCH_ON_ALERT") or configured.command,
+        command=command,
         command_rules=tuple(rules) or configured.command_rules,
     )

@@ -4,7 +4,8 @@ import json
 import signal
 import time
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from queue import SimpleQueue
 
 from rlwatch_tui.alerts.liveness import State
@@ -13,6 +14,7 @@ from rlwatch_tui.cli.delivery import delivery_for
 from rlwatch_tui.cli.live import live_monitor
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, exit_code, say
 from rlwatch_tui.config import Delivery
+from rlwatch_tui.monitor import Monitor
 from rlwatch_tui.notify.channels import RETRY_SECONDS, push
 from rlwatch_tui.notify.courier import Courier
 from rlwatch_tui.notify.events import RESOLVED, Changes, Event, alert_events
@@ -23,6 +25,11 @@ from rlwatch_tui.sources.problem import Problem
 _ENDED = (State.FINISHED, State.CRASHED, State.STOPPED)
 # When a job is cancelled, its own last message should still get out.
 _SECONDS_AFTER_SIGNAL = 10
+_SIGNALLED = 128
+
+# Something to print, or an exit code. Printing can block, so the threads that watch and deliver
+# leave it to the main one.
+_Output = SimpleQueue[Callable[[], None] | int]
 
 
 def run(options: Namespace) -> int:
@@ -31,33 +38,49 @@ def run(options: Namespace) -> int:
         return _test(delivery)
     monitor = live_monitor(options)
     courier = Courier(monitor, delivery)
-    # Printing can block, so it is done here, and not on the threads that watch and deliver.
-    inbox: SimpleQueue[tuple[tuple[Snapshot, ...], bool] | str | int] = SimpleQueue()
-    monitor.subscribe(lambda runs: inbox.put((runs, monitor.ready)))
-    courier.on_outcome = lambda failure: inbox.put(failure or "")
-    previous = signal.signal(signal.SIGTERM, lambda number, _: inbox.put(number))
-    changes, told = Changes(), set[Problem]()
-    code, patience = None, (len(RETRY_SECONDS) + 2) * delivery.timeout + sum(RETRY_SECONDS)
+    output = _Output()
+    monitor.subscribe(_Narrator(monitor, options, output).see)
+    courier.on_outcome = lambda failure: output.put(partial(complain, failure)) if failure else None
+    previous = signal.signal(signal.SIGTERM, lambda number, _: output.put(_SIGNALLED + number))
     with monitor:
-        while code is None:
-            item = inbox.get()
-            if isinstance(item, int):
-                code, patience = 128 + item, _SECONDS_AFTER_SIGNAL
-            elif isinstance(item, tuple):
-                runs, ready = item
-                for change in changes.since_last(runs, ready):
-                    for event in alert_events(change):
-                        say(json.dumps(event.as_json()) if options.json else _line(event), options)
-                told = _tell_problems(runs, told)
-                code = _verdict(runs, options.exit_on) if ready else None
-            elif item:
-                complain(item)
-    courier.finish(patience)
-    while not inbox.empty():
-        if isinstance(failure := inbox.get(), str) and failure:
-            complain(failure)
+        while not isinstance(item := output.get(), int):
+            item()
+    every_try = (len(RETRY_SECONDS) + 2) * delivery.timeout + sum(RETRY_SECONDS)
+    courier.finish(_SECONDS_AFTER_SIGNAL if item > _SIGNALLED else every_try)
+    while not output.empty():
+        if callable(late := output.get()):
+            late()
     signal.signal(signal.SIGTERM, previous)
-    return code
+    return item
+
+
+class _Narrator:
+    """Queues lines and not snapshots, so that little piles up while nobody reads the output."""
+
+    def __init__(self, monitor: Monitor, options: Namespace, output: _Output) -> None:
+        self._monitor, self._options, self._output = monitor, options, output
+        self._changes, self._told = Changes(), set[Problem]()
+        self._done = False
+
+    def see(self, runs: Sequence[Snapshot]) -> None:
+        if self._done:
+            return
+        options, ready = self._options, self._monitor.ready
+        for change in self._changes.since_last(runs, ready):
+            for event in alert_events(change):
+                line = json.dumps(event.as_json()) if options.json else _line(event)
+                self._output.put(partial(say, line, options))
+        # A half-written file is ordinary during a save.
+        problems = [problem for run in runs for problem in run.problems if not problem.cut_short]
+        for problem in problems:
+            if problem not in self._told:
+                self._output.put(
+                    partial(complain, f"{problem}{'; waiting for it' * problem.missing}")
+                )
+        self._told = set(problems)
+        if ready and (code := _verdict(runs, options.exit_on)) is not None:
+            self._done = True
+            self._output.put(code)
 
 
 def _test(delivery: Delivery) -> int:
@@ -69,15 +92,6 @@ def _test(delivery: Delivery) -> int:
         complain(failure)
     print(f"Sent {failures.count(None)} of {len(failures)} test messages.")
     return UNREADABLE if any(failures) else HEALTHY
-
-
-def _tell_problems(runs: Sequence[Snapshot], told: set[Problem]) -> set[Problem]:
-    # A half-written file is ordinary during a save.
-    problems = [problem for run in runs for problem in run.problems if not problem.cut_short]
-    for problem in problems:
-        if problem not in told:
-            complain(f"{problem}{'; waiting for it' * problem.missing}")
-    return set(problems)
 
 
 def _verdict(runs: Sequence[Snapshot], exit_on: str | None) -> int | None:

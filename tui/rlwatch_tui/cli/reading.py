@@ -29,7 +29,7 @@ class Reading(NamedTuple):
 
 def read_once(options: Namespace) -> Reading:
     fleet = Fleet(options.paths, options.log, options.config)
-    for run in fleet.candidates:
+    for run in fleet.in_turn(fleet.candidates):
         run.refresh(time.time())
     runs = fleet.runs
     # In a sweep, a run that is only just starting is no error.

@@ -19,6 +19,8 @@ from rlwatch_tui.text import reason
 
 _FILE_NAME = "rlwatch.toml"
 _SECTIONS = ("mute", "rules", "roles", "custom", "screen", "notify")
+_SCREEN_KEYS = ("theme", "pinned")
+_NOTIFY_KEYS = ("urls", "severity", "command", "command_rules", "timeout")
 _TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Liveness}
 _BUILT_IN = (*_TUNABLE, CRASH)
 _SEVERITIES = [severity.word for severity in Severity]
@@ -58,7 +60,9 @@ def _load(path: Path) -> Config:
         import tomli as tomllib
 
     try:
-        return _interpret(Table("", tomllib.loads(path.read_text("utf-8-sig")), _SECTIONS))
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+        _check_places(document)
+        return _interpret(Table("", document, _SECTIONS))
     except OSError as error:
         raise ConfigError(f"{path}: {reason(error)}") from None
     except UnicodeDecodeError:
@@ -69,10 +73,17 @@ def _load(path: Path) -> Config:
         raise ConfigError(f"{path}: {error}") from None
 
 
+def _check_places(document: dict[str, Any]) -> None:
+    """In TOML a key belongs to the last heading above it, which is easy to miss."""
+    for section, keys in (("screen", _SCREEN_KEYS), ("notify", _NOTIFY_KEYS)):
+        if stray := next((key for key in keys if key in document), None):
+            raise MistakeError(f"{stray} belongs under [{section}]")
+
+
 def _interpret(top: Table) -> Config:
     custom = _custom_rules(top)
     rules, roles = top.table("rules", _TUNABLE), top.table("roles", [role.value for role in Role])
-    screen = top.table("screen", ("theme", "pinned"))
+    screen = top.table("screen", _SCREEN_KEYS)
     return Config(
         muted=frozenset(top.texts("mute", rule_names(custom))),
         thresholds={name: _thresholds(rules, name) for name in rules.content},
@@ -85,7 +96,7 @@ def _interpret(top: Table) -> Config:
 
 
 def _delivery(top: Table, custom: Sequence[Custom]) -> Delivery:
-    table = top.table("notify", ("urls", "severity", "command", "command_rules", "timeout"))
+    table = top.table("notify", _NOTIFY_KEYS)
     return Delivery(
         urls=table.texts("urls"),
         severity=Severity[table.choice("severity", ("warning", "critical"), "critical").upper()],

@@ -30,6 +30,9 @@ def message_for(event: Event) -> Message:
     if event.kind == RESOLVED:
         if run.state is State.STOPPED:
             return Message(f"Stopped: {who}", f"The run logs nothing any more.\n{where}")
+        if (run.step or 0) < alert.last_step:
+            body = f"The run went back to before the {alert.rule} alert. {verdict.summary}\n{where}"
+            return Message(f"Restarted ({run.health.word}): {who}", body)
         body = f"The {alert.rule} alert has eased or ended. {verdict.summary}\n{where}"
         return Message(f"Recovered ({run.health.word}): {who}", body, "success")
     in_verdict = alert is verdict.cause or alert.id in verdict.effects

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, LONGEST_COPY_SECONDS, Exactness, Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import SUMMARY_KEY, is_training
-from rlwatch_tui.store.trainers import KNOWN_KEYS
+from rlwatch_tui.store.trainers import KNOWN_KEYS, recognise
 
 # Each source in use, newest first, and the step from which it is superseded.
 Plan = dict[Source, float]
@@ -31,18 +31,18 @@ def plan_merge(sources: Sequence[Source]) -> Plan:
 
 
 def _newest_first(sources: Sequence[Source]) -> list[Source]:
-    ordered = sorted(sources, key=lambda source: (_is_side_file(source), -(source.written_at or 0)))
+    ordered = sorted(sources, key=lambda source: (is_side_file(source), -(source.written_at or 0)))
     # Copying scrambles file times, so logs with a clock of their own are ranked by that.
     timed = [
         source
         for source in ordered
-        if source.has_clock and source.times and not _is_side_file(source)
+        if source.has_clock and source.times and not is_side_file(source)
     ]
     by_clock = iter(sorted(timed, key=lambda source: -source.times.last_value))
     return [next(by_clock) if source in timed else source for source in ordered]
 
 
-def _is_side_file(source: Source) -> bool:
+def is_side_file(source: Source) -> bool:
     """A table of samples or scores in the folder never overrules the trainer's own logs."""
     known = KNOWN_KEYS.intersection(source.store.series)
     return source.on_trial and source.exactness is Exactness.UNKNOWN and len(known) < _TRAINER_KEYS
@@ -58,6 +58,8 @@ def _superseded_from(old: Source, new: Source, new_until: float) -> float:
     size = theirs.count_before(new_until)
     if not ours or not size or (SUMMARY_KEY in new.store.series and size == 1):
         return math.inf
+    if _are_of_different_trainers(old, new):
+        return 0
     first, last = theirs.steps[0], theirs.steps[size - 1]
     # A log that begins within one logging interval of step 0 resumed nothing.
     interval = theirs.steps[1] - first if size > 1 else new.facts.logging_steps or 1
@@ -80,15 +82,23 @@ def _superseded_from(old: Source, new: Source, new_until: float) -> float:
     return theirs.steps[shared[row]] if shared[row] else start
 
 
+def _are_of_different_trainers(old: Source, new: Source) -> bool:
+    """Such logs have no value in common to disagree on."""
+    ours, theirs = old.store.series, new.store.series
+    return (
+        old.kind == new.kind == "log"
+        and recognise(ours) is not recognise(theirs)
+        and not any(key in theirs for key in ours if is_training(key))
+    )
+
+
 def _ended_before(old: Source, new: Source) -> bool:
     """A rerun with the same seed can agree in every value; then only the clock tells."""
     if not (new.has_clock and new.times):
         return False
     if old.has_clock and old.times:
         return old.times.last_value < new.times.values[0]
-    # Worked out from the file's own time, since the trainer's clock may differ from the disk's.
-    began = (new.written_at or 0) - (new.times.last_value - new.times.values[0])
-    return (old.written_at or 0) < began - CLOCK_SLACK_SECONDS
+    return (old.written_at or 0) < (new.began_at or 0) - CLOCK_SLACK_SECONDS
 
 
 def _is_older(old: Source, new: Source, by_seconds: float) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from rlwatch_tui.sources.checkpoints import run_folder_of
 from rlwatch_tui.sources.rows import as_number
+from rlwatch_tui.text import how_to_install
 
 _PARQUET_NAME = re.compile(r"completions_([0-9]{1,15})\.parquet")
 _LINE_STEP = re.compile(rb'"step":\s*\[?\s*"?([0-9]{1,15})')
@@ -20,10 +21,6 @@ _NOT_REWARDS = ("step", "prompt", "completion", "entropy", *_ADVANTAGE_COLUMNS)
 _NONE_LOGGED = (
     "This run logs no completions. Set log_completions=True (TRL 0.28 or newer) or "
     "--log_completions true (ms-swift)."
-)
-_NO_PYARROW = (
-    "TRL stores completions as Parquet, which needs pyarrow. Install it beside rlwatch: "
-    "pip install pyarrow"
 )
 
 
@@ -79,7 +76,7 @@ class Completions:
             columns = _read_parquet(path) if files else self._read_line(step)
             return Batch(step, tuple(steps), *_grouped(columns))
         except ImportError:
-            problem = _NO_PYARROW
+            problem = f"TRL's Parquet files need pyarrow:\n{how_to_install('pyarrow')}"
         except OSError as error:
             problem = f"{path}: {error.strerror or 'not readable as Parquet'}"
         except (ValueError, KeyError, TypeError, RecursionError):

@@ -46,6 +46,17 @@ def find_logs(folder: Path, is_run: bool) -> Found:
     return found
 
 
+def job_files(log: Path) -> list[Path]:
+    """Slurm's `job.err` goes with its `job.out`."""
+    return [log, log.with_suffix(".err")] if log.suffix == ".out" else [log]
+
+
+def one_log_a_job(folder: Path) -> list[Path]:
+    logs = find_logs(folder, is_run=False).files
+    second = {file for log in logs for file in job_files(log)[1:]}
+    return [log for log in logs if log not in second]
+
+
 def _search(folder: Path, found: Found, is_run: bool, depth: int) -> None:
     try:
         with os.scandir(folder) as listing:

@@ -6,17 +6,19 @@ from pathlib import Path
 
 from rlwatch_tui.sources.attempts import Plan, plan_merge
 from rlwatch_tui.sources.checkpoints import STATE_NAME, Checkpoint, find_checkpoints
-from rlwatch_tui.sources.discovery import Found, find_logs
+from rlwatch_tui.sources.discovery import Found, find_logs, job_files
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.console import ConsoleSource
 from rlwatch_tui.sources.formats.state import StateSource
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.merge import Merger
 from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.sources.rivals import Rivals
 from rlwatch_tui.sources.source import Progress, Source
 from rlwatch_tui.sources.summary import cadence_for, current, gather_facts, last_news
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import Store
+from rlwatch_tui.text import count
 
 _NEWEST_FOLDERS_WATCHED = 8
 
@@ -24,7 +26,8 @@ _NEWEST_FOLDERS_WATCHED = 8
 class Feed:
     """Follows a run's folder, or one file. The path need not exist yet."""
 
-    def __init__(self, path: Path, log: Path | None = None) -> None:
+    def __init__(self, path: Path, log: Path | None = None, found: bool = False) -> None:
+        """`found` is set for one of a folder's several logs, as opposed to a named file."""
         self.path = path
         self.is_folder = False
         self.facts = Facts()
@@ -34,8 +37,11 @@ class Feed:
         self._state = StateSource(path, self._state_files)
         self._log = log and Path(os.path.realpath(log))
         self._files = {log: LogFile(log, named=True)} if log else {}
+        if found:
+            self._files = {each: LogFile(each, named=False) for each in job_files(path)}
         self._path_problem: Problem | None = None
         self._merger = Merger()
+        self._rivals = Rivals()
 
     @property
     def store(self) -> Store:
@@ -75,9 +81,15 @@ class Feed:
         return bool(self.plan or self.facts.ending)
 
     @property
+    def holds_several_runs(self) -> bool:
+        return self._rivals.found
+
+    @property
     def problems(self) -> list[Problem]:
         files = (file.problem for file in self._files.values())
-        found = dict.fromkeys(filter(None, (self._path_problem, self._state.problem, *files)))
+        found = dict.fromkeys(
+            filter(None, (self._path_problem, self._state.problem, *files, self._left_out()))
+        )
         # That a log's steps are estimated matters only while its rows are used.
         unused = {f.path for f in self._files.values() if f.source not in self.plan}
         return [problem for problem in found if not (problem.minor and problem.path in unused)]
@@ -106,6 +118,11 @@ class Feed:
             self._inform_consoles(progress)
             sources = [f.source for f in self._files.values() if f.source and f.is_log]
             self.plan = plan_merge([s for s in (self._state, *sources) if s.written_at is not None])
+            # Checkpoints, or a log given with --log, say that the folder is one run.
+            if self.is_folder and not (self._log or self._on_disk or self._state.store):
+                self._rivals.observe(sources, self.plan)
+            else:
+                self._rivals = Rivals()
             self._merger.update(self.plan)
             self.facts = gather_facts(self.plan, self.store, sources)
         return news
@@ -119,6 +136,15 @@ class Feed:
         unfinished = [each.path for each in self._on_disk if each.saved_at is None]
         logs = self._found.folders[1:]
         return {*folders, self.path, *unfinished[-2:], *logs[:2], *logs[-_NEWEST_FOLDERS_WATCHED:]}
+
+    def _left_out(self) -> Problem | None:
+        # transformers gives each attempt an event file, so an older one is no surprise.
+        names = sorted(log.path.name for log in self._rivals.left_out if log.kind != "events")
+        if not names:
+            return None
+        others = f" and {count(len(names) - 1, 'other')}" * (len(names) > 1)
+        cause = f"left out {names[0]}{others}, as older; name the files to see each as a run"
+        return Problem(self.path, cause, minor=True)
 
     def _look_around(self) -> bool:
         before = (self._on_disk, self._path_problem)

@@ -76,6 +76,13 @@ class Source(ABC):
         summary = self.store.series.get(SUMMARY_KEY)
         return self.facts.finished or bool(summary and summary.last_step == self.store.last_step)
 
+    @property
+    def began_at(self) -> float | None:
+        """When the first row was written, by the disk's clock, which may not be the trainer's."""
+        if self.written_at is None or not self.times:
+            return None
+        return self.written_at - (self.times.last_value - self.times.values[0])
+
     @abstractmethod
     def poll(self, progress: Progress) -> bool:
         """Read what is new. Returns whether anything may have changed."""

@@ -24,6 +24,16 @@ def joined(spans: Iterable[Span]) -> Line:
     ]
 
 
+def overwritten(line: Line, cell: int, character: Span) -> Line:
+    """For lines whose characters are all one cell wide."""
+    for index, (text, style) in enumerate(line):
+        if cell < len(text):
+            parts = [(text[:cell], style), character, (text[cell + 1 :], style)]
+            return [*line[:index], *parts, *line[index + 1 :]]
+        cell -= len(text)
+    return line
+
+
 def shorten(text: str, width: int) -> str:
     """Cut prose at the end of a word, so that no number loses its last digits."""
     if cell_len(text) <= width:

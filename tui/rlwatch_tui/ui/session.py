@@ -7,6 +7,11 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.snapshot import Metric, Snapshot
+from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import KNOWN_KEYS
+from rlwatch_tui.text import nearest, plain
+
+_REAL_NAMES = {*KNOWN_KEYS, *(role.value for role in Role)}
 
 
 class Place(NamedTuple):
@@ -35,8 +40,15 @@ class Session:
         return found or Snapshot(path.name, path)
 
     def pin_rank(self, metric: Metric) -> int | None:
-        names = (metric.key, metric.label, metric.role.value if metric.role else None)
+        names = _names(metric)
         return next((index for index, name in enumerate(self.pinned) if name in names), None)
+
+    def misspelt_pins(self, run: Snapshot) -> list[str]:
+        """A pin that is like nothing here is for other runs, and no mistake."""
+        names = {name for metric in run.metrics for name in _names(metric)}
+        unknown = (pin for pin in self.pinned if pin not in names and pin not in _REAL_NAMES)
+        guesses = ((pin, nearest(pin, names, likeness=0.9)) for pin in unknown)
+        return [plain(f"{pin} is pinned, but not logged (is it {g}?)") for pin, g in guesses if g]
 
     def toggle_pin(self, metric: Metric) -> None:
         rank = self.pin_rank(metric)
@@ -60,3 +72,7 @@ class Session:
         return frozenset(
             a.id for a in run.alerts if (run.path, a.id, a.severity) in self.acknowledged
         )
+
+
+def _names(metric: Metric) -> tuple[str, ...]:
+    return metric.key, metric.label, *([metric.role.value] if metric.role else [])

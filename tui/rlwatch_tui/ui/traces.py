@@ -10,10 +10,14 @@ from rlwatch_tui.ui.plot.plot import Trace
 Named = tuple[str, Trace]
 
 
+def legend_name(index: int, run: Snapshot) -> str:
+    return f"━{index + 1}━ {run.name}"
+
+
 def overlaid(runs: Sequence[Snapshot], metric: Metric) -> list[Named]:
     """One for each run that logs the metric."""
     return [
-        (run.name, Trace(twin, run_style(index)))
+        (legend_name(index, run), Trace(twin, run_style(index), str(index + 1)))
         for index, run in enumerate(runs)
         if (twin := run.twin_of(metric))
     ]

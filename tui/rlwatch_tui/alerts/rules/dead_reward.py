@@ -1,7 +1,6 @@
 """One reward function never fires, or stops reporting."""
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
@@ -11,6 +10,7 @@ from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, leisurel
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import listing, plain
 
 _MEMORY = 500
@@ -29,7 +29,6 @@ class Death(NamedTuple):
 Deaths = tuple[Death, ...]
 
 
-@dataclass
 class DeadReward(Rule[Deaths]):
     name = "dead-reward"
     traits = Traits(
@@ -49,7 +48,7 @@ class DeadReward(Rule[Deaths]):
     zero_rows: int = 20
     odds: float = 1e-6
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._last_alive: dict[str, tuple[int, int]] = {}
         self._rows_seen: dict[str, int] = {}
 

@@ -1,20 +1,18 @@
 """Entropy falls near 0."""
 
-from dataclasses import dataclass
-
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.store.windows import median
 from rlwatch_tui.text import number
 
 _RECENT_ROWS = 9
 
 
-@dataclass
 class EntropyCollapse(Rule[float]):
     name = "entropy-collapse"
     traits = Traits(
@@ -32,7 +30,7 @@ class EntropyCollapse(Rule[float]):
     low_entropy: float = 0.05
     part_of_peak: float = 0.1
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._peak = 0.0
         self._onset, self._before = 0, 0.0
 

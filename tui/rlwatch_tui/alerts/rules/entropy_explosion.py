@@ -1,7 +1,6 @@
 """Entropy multiplies."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
@@ -11,6 +10,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.alerts.spikes import log_spread
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import number, times
 
 _RECENT_ROWS = 9
@@ -21,7 +21,6 @@ class Trough(NamedTuple):
     step: int
 
 
-@dataclass
 class EntropyExplosion(Rule[Trough]):
     name = "entropy-explosion"
     traits = Traits(
@@ -50,7 +49,7 @@ class EntropyExplosion(Rule[Trough]):
     ratio: float = 2.0
     high_entropy: float = 1.0
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._trough = Trough(math.inf, 0)
         self._onset = 0
 

@@ -1,7 +1,6 @@
 """Gradient spikes grow or recur."""
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 
 from rlwatch_tui.alerts.advice import advise
@@ -10,6 +9,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.spikes import Spike
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import number, times
 
 _USUAL_ROWS = 60
@@ -19,7 +19,6 @@ _REFRESH_ROWS = 30
 Spikes = tuple[Spike, ...]
 
 
-@dataclass
 class GradSpike(Rule[Spikes]):
     name = "grad-spike"
     traits = Traits(
@@ -41,7 +40,7 @@ class GradSpike(Rule[Spikes]):
     growth: float = 2.0
     rows: int = 100
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._usual = math.inf
         self._refresh_at = _LEAST_USUAL_ROWS + 1
         self._spikes: Spikes = ()

@@ -1,7 +1,6 @@
 """KL keeps growing and reward does not."""
 
 import math
-from dataclasses import dataclass
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
@@ -14,7 +13,6 @@ from rlwatch_tui.text import number
 _LEAST_ROWS = 20
 
 
-@dataclass
 class KlDrift(Rule[float]):
     name = "kl-drift"
     traits = Traits(
@@ -37,10 +35,8 @@ class KlDrift(Rule[float]):
     flat_errors: float = 1.5
     rising_errors: float = 3.5
 
-    def __post_init__(self) -> None:
-        self._finding: Finding[float] | None = None
-
     def prepare(self, trainer: Trainer) -> None:
+        self._finding: Finding[float] | None = None
         self.least_kl *= trainer.kl_tokens
 
     def judge(self, past: Past) -> Finding[float] | Clear:

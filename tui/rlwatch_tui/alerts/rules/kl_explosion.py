@@ -1,7 +1,6 @@
 """KL leaps and stays, accelerates, or is huge from the start."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
@@ -31,7 +30,6 @@ class Rise(NamedTuple):
     accelerating: bool = False
 
 
-@dataclass
 class KlExplosion(Rule[Rise]):
     name = "kl-explosion"
     traits = Traits(
@@ -58,12 +56,10 @@ class KlExplosion(Rule[Rise]):
     # Acceleration: KL doubles twice over stretches of these many rows, the second time no slower.
     stretches: tuple[int, ...] = (10, 40)
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._usual = math.inf
         self._refresh_at = 0
         self._rise: Rise | None = None
-
-    def prepare(self, trainer: Trainer) -> None:
         self.least_kl *= trainer.kl_tokens
         self.high_kl *= trainer.kl_tokens
         self.huge_kl *= trainer.kl_tokens

@@ -1,7 +1,5 @@
 """KL leaps far above its recent level and returns."""
 
-from dataclasses import dataclass
-
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
@@ -14,7 +12,6 @@ from rlwatch_tui.text import number, times
 Spikes = tuple[Spike, ...]
 
 
-@dataclass
 class KlSpike(Rule[Spikes]):
     name = "kl-spike"
     traits = Traits(
@@ -38,12 +35,10 @@ class KlSpike(Rule[Spikes]):
     recurring_rows: int = 100
     notable_kl: float = 1.0
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._last_values = (0.0,) * WIDEST_ROWS
         self._episode: Spikes = ()
         self._notable: Spikes = ()
-
-    def prepare(self, trainer: Trainer) -> None:
         self.least_kl *= trainer.kl_tokens
         self.notable_kl *= trainer.kl_tokens
         self.huge_kl *= trainer.kl_tokens

@@ -1,7 +1,6 @@
 """Completions collapse in length, or run away."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
@@ -10,6 +9,7 @@ from rlwatch_tui.alerts.onset import onset_beyond, reward_change
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.store.windows import Window
 from rlwatch_tui.text import number
 
@@ -22,7 +22,6 @@ class Shift(NamedTuple):
     usual: float
 
 
-@dataclass
 class LengthShift(Rule[Shift]):
     name = "length-shift"
     traits = Traits(
@@ -42,7 +41,7 @@ class LengthShift(Rule[Shift]):
     # Standard errors, on a log scale: with one group a row, lengths vary widely.
     errors: float = 5.0
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._shift: Shift | None = None
         self._opening: Window | None = None
 

@@ -1,18 +1,16 @@
 """Rewards vary, yet the gradient is 0."""
 
-from dataclasses import dataclass
-
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 
 _ZERO = 1e-12
 _DEAD_ROWS, _DEAD_STRIDE = 200, 8
 
 
-@dataclass
 class NoGradient(Rule[None]):
     name = "no-gradient"
     traits = Traits(
@@ -34,7 +32,7 @@ class NoGradient(Rule[None]):
     # The chance where a row spans many steps and its tied share is not logged.
     blind_chance: float = 0.9
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._zero_rows = 0
         self._streak, self._chance, self._onset = 0, 1.0, 0
         self._finding: Finding[None] | None = None

@@ -1,7 +1,6 @@
 """NaN or infinity in the gradient, the loss or the reward."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
@@ -9,6 +8,7 @@ from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import non_finite
 
 _VITAL = (Role.GRAD_NORM, Role.LOSS, Role.REWARD)
@@ -28,7 +28,6 @@ class Trouble(NamedTuple):
     rows: int
 
 
-@dataclass
 class NonFinite(Rule[Trouble]):
     name = "non-finite"
     traits = Traits(
@@ -54,7 +53,7 @@ class NonFinite(Rule[Trouble]):
     frequent: int = 6
     window: int = 20
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._onset = 0
         self._streak_start: dict[Role, int] = {}
 

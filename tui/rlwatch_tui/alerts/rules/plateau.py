@@ -1,6 +1,5 @@
 """No reward trend over a stretch long enough to show one."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
@@ -8,6 +7,7 @@ from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.store.windows import Trend
 from rlwatch_tui.text import number
 
@@ -19,7 +19,6 @@ class Flat(NamedTuple):
     from_the_start: bool
 
 
-@dataclass
 class Plateau(Rule[Flat]):
     name = "plateau"
     traits = Traits(
@@ -44,7 +43,7 @@ class Plateau(Rule[Flat]):
     # With this many groups tied, the ties are the story.
     tied_share: float = 0.8
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._finding: Finding[Flat] | None = None
 
     def judge(self, past: Past) -> Finding[Flat] | Clear:

@@ -1,7 +1,6 @@
 """Reward falls far below its best, beyond its noise."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
@@ -10,6 +9,7 @@ from rlwatch_tui.alerts.onset import onset_beyond
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.store.windows import Window
 from rlwatch_tui.text import distinct
 
@@ -26,7 +26,6 @@ class Best(NamedTuple):
     scale: float
 
 
-@dataclass
 class RewardCollapse(Rule[Best]):
     name = "reward-collapse"
     traits = Traits(
@@ -49,7 +48,7 @@ class RewardCollapse(Rule[Best]):
     # A short window catches a cliff; a long one, a slide under much noise.
     windows: tuple[int, ...] = (5, 20, 80)
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._best: Best | None = None
         self._lowest = math.inf
         self._onset = 0

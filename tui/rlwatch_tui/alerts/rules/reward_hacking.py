@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise, how_to_log
@@ -13,6 +12,7 @@ from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.store.windows import Window
 from rlwatch_tui.text import distinct, plain
 
@@ -30,7 +30,6 @@ class Divergence(NamedTuple):
     total_before: float
 
 
-@dataclass
 class RewardHacking(Rule[Divergence]):
     name = "reward-hacking"
     traits = Traits(
@@ -53,7 +52,7 @@ class RewardHacking(Rule[Divergence]):
     # The stretches tried, as parts of the run so far.
     stretches: tuple[float, ...] = (1, 1 / 2, 1 / 4)
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._found: Divergence | None = None
 
     def followed(self, history: History) -> tuple[str, SeriesView] | None:
@@ -88,7 +87,7 @@ class RewardHacking(Rule[Divergence]):
             if len(window) < (_LEAST_EVALUATIONS if metric is Role.EVAL_REWARD else _LEAST_ROWS):
                 continue
             third = max(len(window) // 3, 2)
-            before, after = window[:third].mean, window[-third:].mean
+            before, after = sum(window.values[:third]) / third, sum(window.values[-third:]) / third
             # Most of the time nothing falls, and means are much cheaper than trends.
             if after >= before or _latest(metric, past) > (before + after) / 2:
                 continue

@@ -1,7 +1,6 @@
 """The sampler's and the trainer's probabilities diverge."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 
 from rlwatch_tui.alerts.advice import advise
@@ -10,6 +9,7 @@ from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import number
 
 _ROWS = 7
@@ -20,7 +20,6 @@ _NAMES = {
 }
 
 
-@dataclass
 class SamplerMismatch(Rule[Role]):
     name = "sampler-mismatch"
     traits = Traits(
@@ -40,7 +39,7 @@ class SamplerMismatch(Rule[Role]):
     # The mean importance ratio should be 1; this many times more or less is a fault.
     ratio: float = 1.3
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._finding: Finding[Role] | None = None
 
     def judge(self, past: Past) -> Finding[Role] | Clear:

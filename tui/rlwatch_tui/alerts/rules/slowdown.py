@@ -1,7 +1,6 @@
 """Steps take much longer than they did."""
 
 import math
-from dataclasses import dataclass
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
@@ -9,13 +8,13 @@ from rlwatch_tui.alerts.onset import onset_beyond
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import seconds, times
 
 _HALF_ROWS = 8
 _USUAL_ROWS = 200
 
 
-@dataclass
 class Slowdown(Rule[float]):
     name = "slowdown"
     traits = Traits(
@@ -31,7 +30,7 @@ class Slowdown(Rule[float]):
     # Very short steps jitter, so they must lose this much too, or else the ratio squared.
     least_seconds: float = 1.0
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._finding: Finding[float] | None = None
 
     def judge(self, past: Past) -> Finding[float] | Clear:

@@ -1,7 +1,6 @@
 """Most completions hit the length cap."""
 
 import math
-from dataclasses import dataclass
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
@@ -9,10 +8,10 @@ from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import number, percent
 
 
-@dataclass
 class Truncation(Rule[None]):
     name = "truncation"
     traits = Traits(
@@ -40,7 +39,7 @@ class Truncation(Rule[None]):
     least_steps: int = 20
     least_rows: int = 5
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._onset = 0
 
     def judge(self, past: Past) -> Finding[None] | Clear:

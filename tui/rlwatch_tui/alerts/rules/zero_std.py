@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
@@ -11,6 +10,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.tie_case import Case, CaseFinder
 from rlwatch_tui.store.roles import Role
+from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.store.windows import Window
 from rlwatch_tui.text import number, percent
 
@@ -23,7 +23,6 @@ _MOST_GROUPS = 32
 _REVIEW_ROWS = 16
 
 
-@dataclass
 class ZeroStd(Rule[Case]):
     name = "zero-std"
     traits = Traits(
@@ -51,7 +50,7 @@ class ZeroStd(Rule[Case]):
     # and two thirds of them a warning: a hard task at one group a step can start like that.
     dead_start_steps: int = 30
 
-    def __post_init__(self) -> None:
+    def prepare(self, trainer: Trainer) -> None:
         self._streak = 0
         self._finding: Finding[Case] | None = None
         self._case = CaseFinder()

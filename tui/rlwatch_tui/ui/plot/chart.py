@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rlwatch_tui import phrases
-from rlwatch_tui.ui.lines import GAP, Line, edge, shorten_name, width_of
+from rlwatch_tui.ui.lines import GAP, Line, edge, overwritten, shorten_name, width_of
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS
 from rlwatch_tui.ui.plot.plot import Painted, Plot, paint_plot
 from rlwatch_tui.ui.plot.step_axis import Mark, step_axis
@@ -53,13 +53,8 @@ def step_at(chart: Chart, x: int, width: int, height: int) -> float | None:
 
 
 def _with_cursor(line: Line, cell: int) -> Line:
-    for index, (text, style) in enumerate(line):
-        if cell < len(text):
-            under = ("│", "cursor") if text[cell] == " " else (text[cell], "selected")
-            parts = [(text[:cell], style), under, (text[cell + 1 :], style)]
-            return [*line[:index], *parts, *line[index + 1 :]]
-        cell -= len(text)
-    return line
+    under = "".join(text for text, _ in line)[cell]
+    return overwritten(line, cell, ("│", "cursor") if under == " " else (under, "selected"))
 
 
 def _title(chart: Chart, painted: Painted, width: int, border: str) -> Line:

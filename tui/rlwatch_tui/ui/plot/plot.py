@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rlwatch_tui.snapshot import Metric
 from rlwatch_tui.store.store import is_evaluation
 from rlwatch_tui.store.windows import median
-from rlwatch_tui.ui.lines import Line
+from rlwatch_tui.ui.lines import Line, overwritten
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
 from rlwatch_tui.ui.plot.columns import Column, Steps, reduce, scale_for, smoothed
 from rlwatch_tui.ui.plot.scale import Scale
@@ -14,11 +14,14 @@ from rlwatch_tui.ui.plot.value_axis import value_axis
 
 _USUAL_LABEL_WIDTH = 4
 _OUTLIER_REACH = 2
+_CELLS_A_TAG = 3
 
 
 class Trace(NamedTuple):
     metric: Metric
     style: str = "line"
+    # A character put on the line, to tell it from others without colour.
+    tag: str = ""
 
 
 class Plot(NamedTuple):
@@ -63,7 +66,14 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
     raw = _raw_dots(own.columns, lines[0], scale, top) if plot.raw else []
     broken = Layer("critical", [(x, top) for x in own.broken], joined=False)
     body = paint([Layer("raw", raw, joined=False), *lines, broken], inner, rows)
-    peak = max((column.high for column in own.columns), default=None) if scale.log else None
+    for index, (trace, line) in enumerate(zip(plot.traces, lines, strict=True)):
+        if trace.tag and line.points:
+            # Each at its own distance from the end, since lines often run together.
+            wanted = line.points[-1][0] - index * _CELLS_A_TAG * DOTS_ACROSS
+            x, y = min(line.points, key=lambda point: abs(point[0] - wanted))
+            row = rows - 1 - y // DOTS_DOWN
+            body[row] = overwritten(body[row], x // DOTS_ACROSS, (trace.tag, trace.style))
+    peak = max((column.high for column in columns), default=None) if scale.log else None
     return Painted([label.rjust(gutter) for label in labels], body, inner, peak)
 
 

@@ -101,6 +101,8 @@ class AlertsScreen(ListScreen):
         paragraphs = [*(_details(run, alert) if alert else [Paragraph(run.verdict.summary)])]
         if run.unavailable:
             paragraphs += [Paragraph(""), Paragraph(phrases.unchecked(run), "dim", "Unchecked")]
+        if run.muted:
+            paragraphs.append(Paragraph(", ".join(run.muted), "dim", "Muted"))
         title = alert.rule if alert else "verdict"
         self._details.show(
             Page(

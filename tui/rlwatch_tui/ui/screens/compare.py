@@ -15,12 +15,12 @@ from rlwatch_tui.ui.plot.plot import Plot
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.spans import whole_run
-from rlwatch_tui.ui.traces import overlaid
+from rlwatch_tui.ui.traces import legend_name, overlaid
 from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
 from rlwatch_tui.ui.widgets.readout import Flow, Readout
 from rlwatch_tui.ui.widgets.run_header import Heading
 
-_LONGEST_NAME = 24
+_LONGEST_NAME = 28
 
 
 class CompareScreen(ListScreen):
@@ -69,7 +69,7 @@ class CompareScreen(ListScreen):
         legend = []
         for index, run in enumerate(runs):
             twin = run.twin_of(metrics[selected]) if metrics else None
-            name = f"━━ {shorten_name(run.name, _LONGEST_NAME)} "
+            name = f"{shorten_name(legend_name(index, run), _LONGEST_NAME)} "
             legend.append(
                 ((name, run_style(index)), (phrases.latest(twin) if twin else "not logged", ""))
             )

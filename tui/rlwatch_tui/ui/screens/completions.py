@@ -139,8 +139,8 @@ class CompletionsScreen(ListScreen):
         step = "" if batch.step is None else f" at step {batch.step:,}"
         self._table.display = bool(self._lines) and not self._reading
         if not self._lines:
-            problem = Paragraph(plain(batch.problem or "The file has no rows."))
-            self._text.show(Page((problem,), f"completions{step}"))
+            problem = map(Paragraph, _lines_of(batch.problem or "The file has no rows."))
+            self._text.show(Page(tuple(problem), f"completions{step}"))
             return
         nearest = (
             f", the nearest to {self._wanted:,}"

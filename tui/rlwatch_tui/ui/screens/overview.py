@@ -129,7 +129,8 @@ class OverviewScreen(ListScreen):
         if not has_data:
             self._placeholder.show(Situation.of(run, self.session.notices))
             return
-        notices = (*self.session.notices, *(_notice(run, problem) for problem in run.problems))
+        problems = (_notice(run, problem) for problem in run.problems)
+        notices = (*self.session.notices, *problems, *self.session.misspelt_pins(run))
         verdict, roomy = run.verdict, height >= _ALL_ADVICE_FROM
         advice = tuple(filter(None, (verdict.way_back, *verdict.advice[: None if roomy else 1])))
         hint = (verdict.cost if roomy else None) or phrases.freshness_hint(run)
@@ -174,4 +175,4 @@ def _notice(run: Snapshot, problem: Problem) -> str:
 def _calm(run: Snapshot) -> str:
     if run.unavailable and run.metric(Role.REWARD):
         return f"None. {count(len(run.unavailable), 'check')} could not run; press a to see why."
-    return "None."
+    return f"None. Muted: {', '.join(run.muted)}." if run.muted else "None."

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from textual.keys import format_key
+
 from rlwatch_tui.ui.keys import Key
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.screens.picker import PICKER_KEYS, Picker, best_first
@@ -24,9 +26,11 @@ class PaletteScreen(Picker):
         super().__init__(beneath.session, beneath.place)
         self._beneath = beneath
         self._commands = [
-            _Command(name, key.shown, action)
+            _Command(name, format_key(keys.partition(",")[0]) if key.names else key.shown, action)
             for key in beneath.keys
-            for name, action in zip(key.names or [key.help], key.actions.values(), strict=True)
+            for name, (keys, action) in zip(
+                key.names or [key.help], key.actions.items(), strict=True
+            )
             if action != "app.palette"
         ]
 

@@ -27,7 +27,7 @@ _COLUMNS = (
     Column("whole run", "picture", expendable=1, least=8, most=60),
 )
 _ARROWS = {"rising": "↗ ", "falling": "↘ "}
-_MOODS = {"rising": "ok", "falling": "warning"}
+_MOODS = {"rising": "ok", "rose": "ok", "falling": "warning", "fell": "warning"}
 _CHARTS_FROM = 16
 
 

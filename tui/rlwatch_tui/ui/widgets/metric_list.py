@@ -63,7 +63,7 @@ class MetricList(Rows[Metrics]):
 
 
 def _entry(value: Metrics, index: int, width: int, label_width: int, tall: int) -> list[Line]:
-    (metric, style), selected = value.traces[index], index == value.selected
+    (metric, style, _), selected = value.traces[index], index == value.selected
     latest = phrases.latest(metric).rjust(_VALUE_WIDTH)
     room = max(label_width + _VALUE_WIDTH - len(latest), 0)
     spark_width = width - label_width - _VALUE_WIDTH - 5

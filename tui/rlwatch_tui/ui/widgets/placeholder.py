@@ -33,7 +33,10 @@ class Situation(NamedTuple):
             return cls(run.health.name, details, run.health.word)
         problem = run.problems[0] if run.problems else None
         if problem and problem.missing:
-            return cls("Waiting for the run", (f"{path}: no such file or folder yet.",))
+            return cls(
+                "Waiting for the run",
+                (f"{path}: no such file or folder yet.", "rlwatch --help lists the commands."),
+            )
         if problem:
             details = (plain(str(problem)), "It will be read again when it changes.")
             if problem.cut_short:
