@@ -1,20 +1,19 @@
 """A week of logging, sped up, through the real screen: `python -m tests.benchmarks.soak`."""
 
 import shutil
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 from tests.benchmarks.terminal import Terminal
 from tests.support.logs import as_events, bar, printed
-from tests.support.runs import healthy, save_checkpoint
+from tests.support.runs import healthy, read, save_checkpoint
 from tests.support.tmux import RLWATCH
 
 # A step every 30 s, a save every four hours, and a resume every day.
 DAYS, STEPS_A_DAY, SAVE_STEPS, KEPT, BATCH = 7, 2880, 480, 3, 24
 TOTAL = DAYS * STEPS_A_DAY + 1000
-# Three sources and their merger each hold 12 numbers a step, at 16 bytes a number.
-STORED_MB_A_DAY = 4 * 12 * 16 * STEPS_A_DAY / 2**20
 
 
 def write_day(folder, day, history, screen):
@@ -37,6 +36,17 @@ def write_day(folder, day, history, screen):
             screen.watch(0.05)
 
 
+def stored_megabytes(folder):
+    """The columns that a reader of this folder holds: each log's, the merged and the derived."""
+    run = read(folder)
+    sources = list(run.feed.plan)
+    stores = [run.feed.store, *(source.store for source in sources)]
+    series = [each for store in stores for each in store.series.values()]
+    series += [*(source.times for source in sources), *run.history.roles.values()]
+    columns = {id(column): column for each in series for column in (each.steps, each.values)}
+    return sum(map(sys.getsizeof, columns.values())) / 2**20
+
+
 def main():
     days = []
     with tempfile.TemporaryDirectory() as name, Terminal([RLWATCH, name], (120, 36)) as screen:
@@ -48,17 +58,16 @@ def main():
             screen.until(f"{len(history):,}".encode())
             screen.send(b"\x1b")
             screen.settle(1)
-            days.append(
-                (screen.status("Threads"), screen.open_files(), screen.status("VmRSS") / 1024)
-            )
-            print("day {}: {} threads, {} files, {:.0f} MB".format(day + 1, *days[-1]), flush=True)
-    threads, files, memory = zip(*days, strict=True)
-    growth = (memory[-1] - memory[1]) / (DAYS - 2)
-    print(f"{growth:.1f} MB a day, of which stored numbers are {STORED_MB_A_DAY:.1f}")
+            memory = screen.status("VmRSS") / 1024
+            beyond = memory - stored_megabytes(Path(name))
+            days.append((screen.status("Threads"), screen.open_files(), memory, beyond))
+            line = "day {}: {} threads, {} files, {:.1f} MB, {:.1f} MB beyond the stored numbers"
+            print(line.format(day + 1, *days[-1]), flush=True)
+    threads, files, _, beyond = zip(*days, strict=True)
     assert max(threads) <= threads[0] + 1
     assert max(files) <= files[0] + 3
-    # Charts hold on to the copy of a series that they last drew.
-    assert growth <= 1.5 * STORED_MB_A_DAY
+    # Caches fill on the first day.
+    assert max(beyond) <= 1.05 * beyond[1]
 
 
 main()

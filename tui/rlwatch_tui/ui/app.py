@@ -17,6 +17,7 @@ from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.monitor import Monitor
 from rlwatch_tui.notify.courier import Courier
 from rlwatch_tui.ui.look import INK_CLASSES, THEMES, AsciiFilter
+from rlwatch_tui.ui.plot.plot import paint_plot
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.signals import Signals
@@ -135,7 +136,7 @@ class WatchApp(App[None]):
     def _show_latest(self) -> None:
         self._news_pending = False
         started, ready = time.thread_time(), self._monitor.ready
-        session = self._session
+        session, before = self._session, self._session.runs
         session.runs = self._monitor.snapshots
         session.notices = self._courier.failures if self._courier else ()
         if self._driver and (codes := self._signals.codes(session.runs, ready)):
@@ -143,6 +144,10 @@ class WatchApp(App[None]):
         screen = self.screen_stack[-1] if self.screen_stack else None
         if not isinstance(screen, BaseScreen):
             return
+        shown = screen.run
+        if not any(run is shown for run in before):
+            # New rows outdate every plot, and each keeps alive the series that it was drawn from.
+            paint_plot.cache_clear()
         if len(self.screen_stack) == _ROOT + 1 and not self._is_root(screen):
             self.switch_screen(self._root_screen())
         else:
