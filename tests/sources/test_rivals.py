@@ -7,11 +7,14 @@ import time
 import pytest
 
 from rlwatch_tui.fleet import Fleet
-from tests.support.logs import WRITERS, as_console, as_json_lines, bar, printed
-from tests.support.runs import dead, healthy
+from rlwatch_tui.notify.events import Changes
+from tests.support.logs import WRITERS, as_console, as_events, as_json_lines, bar, printed
+from tests.support.runs import dead, healthy, save_checkpoint
 from tests.support.waiting import wait_until
 
 GOOD, BAD = healthy(200), dead(healthy(200, seed=1), 101)
+FROM_ZERO = [{**row, "step": row["step"] - 1} for row in GOOD]
+THREE_KEYS = [{key: row[key] for key in ("step", "reward", "reward_std", "kl")} for row in BAD]
 CRASH = b'\nTraceback (most recent call last):\n  File "t.py", line 1, in <module>\nKeyError: 1\n'
 
 
@@ -51,12 +54,43 @@ def test_two_logs_of_one_run_stay_one(rlwatch, tmp_path):
     assert (run["sources"], run["notices"]) == (["jsonl", "log"], [])
 
 
+def slurm_job(folder, name, rows, age=0, ending=b""):
+    write(folder / f"{name}.out", "".join(map(printed, rows)).encode(), age)
+    write(folder / f"{name}.err", bar(len(rows)).encode() + ending, age)
+
+
 def test_each_job_keeps_its_error_log(rlwatch, tmp_path):
-    write(tmp_path / "job-1.out", "".join(map(printed, healthy(200, seed=1))).encode())
-    write(tmp_path / "job-1.err", bar(200).encode() + CRASH)
-    write(tmp_path / "job-2.out", as_console(GOOD))
+    slurm_job(tmp_path, "job-1", healthy(200, seed=1), ending=CRASH)
+    slurm_job(tmp_path, "job-2", healthy(200, seed=2))
+    slurm_job(tmp_path, "job-3", GOOD)
     causes = {name: run["cause"] for name, run in checked(rlwatch, tmp_path).items()}
-    assert causes == {"job-1.out": "crash", "job-2.out": None}
+    assert causes == {"job-1.out": "crash", "job-2.out": None, "job-3.out": None}
+
+
+def test_a_job_that_has_just_crashed_is_an_earlier_attempt(rlwatch, tmp_path):
+    slurm_job(tmp_path, "job-1", healthy(200, seed=1), age=45, ending=CRASH)
+    slurm_job(tmp_path, "job-2", GOOD[:20])
+    assert [run["health"] for run in checked(rlwatch, tmp_path).values()] == ["ok"]
+
+
+@pytest.mark.parametrize(
+    "logs",
+    [
+        {"rank0.jsonl": as_json_lines(GOOD), "rank1.jsonl": as_json_lines(healthy(200, seed=1))},
+        {"train.log": as_console(GOOD), "metrics.jsonl": as_json_lines(FROM_ZERO)},
+        {"metrics.jsonl": as_json_lines(GOOD), "debug.jsonl": as_json_lines(THREE_KEYS)},
+        {
+            "events.out.tfevents.1": as_events(BAD),
+            "events.out.tfevents.2": as_events(GOOD, start=1.7e9 + 3600),
+            "train.log": as_console(GOOD),
+        },
+    ],
+    ids=["ranks", "counted from 0", "a side log", "attempts, copied"],
+)
+def test_one_runs_logs_may_disagree(rlwatch, tmp_path, logs):
+    for name, data in logs.items():
+        write(tmp_path / name, data)
+    assert list(checked(rlwatch, tmp_path)) == [tmp_path.name]
 
 
 def test_the_logs_of_two_trainers_are_never_mixed(rlwatch, tmp_path):
@@ -67,19 +101,44 @@ def test_the_logs_of_two_trainers_are_never_mixed(rlwatch, tmp_path):
     assert ends == {"trl.log": (20, 20), "verl.log": (39, None)}
 
 
-def test_a_quick_restart_is_one_run_until_the_older_log_goes_on(tmp_path):
+@pytest.fixture
+def names_after(tmp_path):
+    """Appends rows to a log in a watched folder, and gives the runs that it is then taken for."""
     fleet = Fleet([tmp_path])
 
-    def names_after(name, rows, age):
+    def append(name, rows, age):
         write(tmp_path / name, as_json_lines(rows), age)
+        fleet.discover()
         for run in fleet.in_turn(fleet.candidates):
             run.refresh(time.time())
         return [run.snapshot.name for run in fleet.runs]
 
+    append.fleet = fleet
+    return append
+
+
+def test_a_quick_restart_is_one_run_until_the_older_log_goes_on(tmp_path, names_after):
     assert names_after("a.jsonl", BAD[:50], age=4) == [tmp_path.name]
     assert names_after("b.jsonl", GOOD[:5], age=3) == [tmp_path.name]
     assert names_after("b.jsonl", GOOD[5:9], age=2) == [tmp_path.name]
     assert names_after("a.jsonl", BAD[50:51], age=1) == ["a.jsonl", "b.jsonl"]
+    save_checkpoint(tmp_path, GOOD[:10])
+    assert names_after("b.jsonl", GOOD[9:10], age=0) == [tmp_path.name]
+
+
+def test_an_older_log_that_is_written_afresh_is_a_new_attempt(tmp_path, names_after):
+    names_after("a.jsonl", BAD[:3], age=900)
+    names_after("b.jsonl", GOOD[:50], age=600)
+    (tmp_path / "a.jsonl").write_bytes(b"")
+    assert names_after("a.jsonl", healthy(20, seed=2), age=0) == [tmp_path.name]
+
+
+def test_what_a_log_held_before_the_folder_was_divided_is_old_news(names_after):
+    changes = Changes()
+    for name, rows, age in (("a", BAD[:150], 3), ("b", GOOD[:5], 2), ("a", BAD[150:151], 1)):
+        names_after(f"{name}.jsonl", rows, age)
+        latest = changes.since_last([run.snapshot for run in names_after.fleet.runs], ready=True)
+    assert [change.on_attach for change in latest] == [True, True]
 
 
 def test_a_dead_run_beside_a_healthy_one_is_one_incident(follow, tmp_path):

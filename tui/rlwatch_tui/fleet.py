@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.run import Run, name_of
+from rlwatch_tui.sources.checkpoints import has_saves
 from rlwatch_tui.sources.discovery import one_log_a_job
 from rlwatch_tui.sources.sweep import find_runs
 
@@ -51,24 +52,25 @@ class Fleet:
 
     def discover(self) -> None:
         taken = Counter(map(name_of, self.paths))
+        self._divided = {folder for folder in self._divided if not has_saves(folder)}
         for root, runs in self._runs.items():
-            found = self._find(root)
-            for path, is_part in found.items():
+            places = [root] if self._log else find_runs(root)
+            parts = [log for each in places if each in self._divided for log in one_log_a_job(each)]
+            whole = [each for each in places if each not in self._divided]
+            found = [*whole, *parts][:MOST_RUNS] or [root]
+            for path in found:
                 if path not in runs:
                     name = _name(path, root, clashes=taken[name_of(root)] > 1)
-                    runs[path] = Run(path, self._log, self._config, name, is_part)
-            # A run that was deleted keeps its place while it has data to show.
-            for path in runs.keys() - found.keys():
-                if path == root or path in self._divided or not runs[path].feed.has_log:
+                    runs[path] = Run(path, self._log, self._config, name, is_part=path in parts)
+            for path in runs.keys() - found:
+                if path == root or not self._keeps_its_place(runs[path]):
                     del runs[path]
 
-    def _find(self, root: Path) -> dict[Path, bool]:
-        """Each run's path, and whether that is one log of a divided folder."""
-        found: dict[Path, bool] = {}
-        for path in [root] if self._log else find_runs(root):
-            logs = one_log_a_job(path) if path in self._divided else []
-            found |= dict.fromkeys(logs, True) or {path: False}
-        return dict(list(found.items())[:MOST_RUNS])
+    def _keeps_its_place(self, run: Run) -> bool:
+        """A run that was deleted does, while it has data to show."""
+        feed = run.feed
+        rejoined = feed.is_part and self._divided.isdisjoint(feed.path.parents)
+        return feed.has_log and not rejoined and feed.path not in self._divided
 
 
 def _is_real(run: Run) -> bool:

@@ -36,9 +36,9 @@ class Run:
         log: Path | None = None,
         config: Config = DEFAULTS,
         name: str | None = None,
-        found: bool = False,
+        is_part: bool = False,
     ) -> None:
-        self.feed = Feed(path, log, found)
+        self.feed = Feed(path, log, is_part)
         self.history = History(config.roles)
         self._config = config
         self._engine = Engine(config.rules())

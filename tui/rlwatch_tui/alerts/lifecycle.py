@@ -17,7 +17,7 @@ _MOST_DOUBLINGS = 4
 @dataclass
 class _Episode:
     current: Severity
-    # The latest finding and its step; the same for the highest severity reached.
+    # The latest finding and its step, and the one that will tell of the episode once it is over.
     latest: tuple[Finding[Any], int]
     worst: tuple[Finding[Any], int]
     raised: dict[Severity, int] = field(default_factory=dict)
@@ -71,12 +71,11 @@ class Tracker:
         episode, severity, seen = self._episode, finding.severity, (finding, step)
         if (
             episode
-            and episode.worst is episode.latest
             and finding is episode.latest[0]
             and not (episode.calm_looks or episode.milder_looks)
         ):
             # Nothing new, as for most rows of a long episode.
-            episode.latest = episode.worst = seen
+            episode.latest = seen
             return
         if episode is None:
             self._pending_looks += 1
@@ -91,7 +90,7 @@ class Tracker:
                 episode.raised[severity] = step
         if severity >= episode.current:
             episode.latest = seen
-        if severity >= episode.worst[0].severity:
+        if _tells_more(finding, episode.worst[0]):
             episode.worst = seen
         self.rule.firing = episode.current
 
@@ -108,9 +107,6 @@ class Tracker:
         firing = resolved_step is None
         finding, step = episode.latest if firing else episode.worst
         last, last_step = episode.latest
-        if not firing and finding.ended is None:
-            # An alert lingers while its run recovers, so its last look understates it.
-            step = (max(episode.raised[finding.severity], finding.onset) + step) // 2
         wording = self.rule.explain(finding, Past(history, step))
         followed = self.rule.followed(history)
         return Alert(
@@ -132,3 +128,10 @@ class Tracker:
         if self._episode:
             twin._episode = replace(self._episode, raised=dict(self._episode.raised))
         return twin
+
+
+def _tells_more(finding: Finding[Any], earlier: Finding[Any]) -> bool:
+    """An alert lingers while its run recovers, so later looks understate the trouble."""
+    if finding.severity != earlier.severity:
+        return finding.severity > earlier.severity
+    return finding.onset != earlier.onset or finding.ended is not None

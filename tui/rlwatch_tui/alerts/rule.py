@@ -64,7 +64,7 @@ class Rule(ABC, Generic[Evidence]):
 
     @abstractmethod
     def explain(self, finding: Finding[Evidence], past: Past) -> Wording:
-        """Put a finding into words. `past` ends at a step at which it held."""
+        """Put a finding into words. `past` ends at the row that gave it."""
 
     def prepare(self, trainer: Trainer) -> None:
         """Called once before the first look: set up what is remembered from look to look."""

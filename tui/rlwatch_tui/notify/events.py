@@ -1,7 +1,7 @@
 """From a run's successive snapshots to what happened between them."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -55,9 +55,10 @@ class Changes:
         self._began = time.time()
         self._last: dict[Path, Snapshot] = {}
 
-    def since_last(self, runs: Iterable[Snapshot], ready: bool) -> list[Change]:
+    def since_last(self, runs: Sequence[Snapshot], ready: bool) -> list[Change]:
         """`ready` is false until the runs found at the start have all been read."""
         changes = []
+        gone = self._last.keys() - {run.path for run in runs}
         for run in runs:
             before = self._last.get(run.path)
             if run.loading is not None or run is before:
@@ -66,7 +67,9 @@ class Changes:
                 continue
             # A run that turns up later is news only if it was written while we watched.
             old = not ready or (run.written_at or self._began) < self._began - CLOCK_SLACK_SECONDS
-            changes.append(Change(before, run, on_attach=before is None and old))
+            # Nor is one log of a folder that was watched as a whole until now.
+            on_attach = before is None and (old or not gone.isdisjoint(run.path.parents))
+            changes.append(Change(before, run, on_attach))
             self._last[run.path] = run
         return changes
 

@@ -35,6 +35,15 @@ def find_checkpoints(folder: Path) -> list[Checkpoint]:
     return sorted(found, key=lambda checkpoint: checkpoint.step)
 
 
+def has_saves(folder: Path) -> bool:
+    try:
+        return any(
+            name == STATE_NAME or _CHECKPOINT_NAME.fullmatch(name) for name in os.listdir(folder)
+        )
+    except OSError:
+        return False
+
+
 def run_folder_of(path: Path) -> Path:
     """For a checkpoint or its state file, the folder that later checkpoints will appear in."""
     folder = path.parent if path.name == STATE_NAME else path

@@ -26,9 +26,9 @@ _NEWEST_FOLDERS_WATCHED = 8
 class Feed:
     """Follows a run's folder, or one file. The path need not exist yet."""
 
-    def __init__(self, path: Path, log: Path | None = None, found: bool = False) -> None:
-        """`found` is set for one of a folder's several logs, as opposed to a named file."""
-        self.path = path
+    def __init__(self, path: Path, log: Path | None = None, is_part: bool = False) -> None:
+        """`is_part` is set for one of a folder's several logs, as opposed to a named file."""
+        self.path, self.is_part = path, is_part
         self.is_folder = False
         self.facts = Facts()
         self.plan: Plan = {}
@@ -37,7 +37,7 @@ class Feed:
         self._state = StateSource(path, self._state_files)
         self._log = log and Path(os.path.realpath(log))
         self._files = {log: LogFile(log, named=True)} if log else {}
-        if found:
+        if is_part:
             self._files = {each: LogFile(each, named=False) for each in job_files(path)}
         self._path_problem: Problem | None = None
         self._merger = Merger()

@@ -30,7 +30,7 @@ def cadence_for(console: ConsoleSource, sources: Sequence[Source]) -> Cadence:
     """What the other logs can tell one that has no progress bar."""
     exact = [s for s in sources if s.facts.logging_steps and not isinstance(s, ConsoleSource)]
     if not exact:
-        twins = (s for s in sources if isinstance(s, ConsoleSource) and _same_job(s, console))
+        twins = (s for s in sources if isinstance(s, ConsoleSource) and same_job(s, console))
         return next((twin.cadence for twin in twins), Cadence())
     teacher = max(exact, key=lambda source: source.written_at or 0)
     epochs = teacher.store.series.get("epoch")
@@ -57,7 +57,7 @@ def gather_facts(plan: Plan, merged: Store, logs: Sequence[Source]) -> Facts:
     return facts
 
 
-def _same_job(first: Source, second: Source) -> bool:
+def same_job(first: Source, second: Source) -> bool:
     """Slurm's `job.out` and `job.err`."""
     return first is not second and first.path.with_suffix("") == second.path.with_suffix("")
 
@@ -72,7 +72,7 @@ def _ending(
     if source.store:
         went_on = (facts.step or 0) > ending.step + (facts.logging_steps or 1)
         return None if went_on or source not in live or ended else ending
-    if any(_same_job(source, other) for other in live) or not source.on_trial:
+    if any(same_job(source, other) for other in live) or not source.on_trial:
         return None if ended else ending._replace(step=ending.step or facts.step or 0)
     # With no rows, it may be any program's log, unless its bar is as long as the run.
     if live and (ending.bar_total is None or ending.bar_total != facts.max_steps):

@@ -48,6 +48,10 @@ class ConsoleSource(GrowingSource):
     def cadence(self) -> Cadence:
         return Cadence(None if self.store else self._steps.marked_interval)
 
+    @property
+    def estimates_steps(self) -> bool:
+        return self._steps.estimated
+
     def inform(self, hint: Cadence) -> bool:
         """Tell it the run's cadence. Returns whether its steps must be estimated again."""
         if not self._steps.estimated or not hint.logging_steps or self._hint.steps_an_epoch:
