@@ -63,8 +63,9 @@ def compare(environment, scratch, rows, short, long):
         **_commands(environment, scratch / "many", rows[:100_000]),
     }
     print("\n| | First chart | Memory | Idle | Long run | Memory |\n|---|---|---|---|---|---|")
+    rounds = [{name: _first_chart(command) for name, command in small.items()} for _ in range(9)]
     for name, command in small.items():
-        first = median(_first_chart(command) for _ in range(5))
+        first = median(each[name] for each in rounds)
         _, memory, cpu, written = _loaded(command, 15)
         seconds, peak, _, _ = _loaded(large[name], 1)
         then = f"{seconds:.1f} s | {peak:.0f} MB"

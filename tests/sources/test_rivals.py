@@ -44,7 +44,7 @@ def test_a_log_that_ended_before_the_next_began_is_left_out_and_named(rlwatch, t
     write(tmp_path / f"second.{kind}", WRITERS[kind](GOOD))
     (run,) = checked(rlwatch, tmp_path).values()
     assert run["health"] == "ok"
-    assert f"left out first.{kind}, as older" in run["notices"][0]
+    assert f"left out first.{kind}, unlike the latest log" in run["notices"][0]
 
 
 def test_two_logs_of_one_run_stay_one(rlwatch, tmp_path):
@@ -65,6 +65,15 @@ def test_each_job_keeps_its_error_log(rlwatch, tmp_path):
     slurm_job(tmp_path, "job-3", GOOD)
     causes = {name: run["cause"] for name, run in checked(rlwatch, tmp_path).items()}
     assert causes == {"job-1.out": "crash", "job-2.out": None, "job-3.out": None}
+
+
+def test_a_crash_is_shown_if_another_job_was_running_but_not_if_they_were_copied(rlwatch, tmp_path):
+    write(tmp_path / "job-1.out", as_console(BAD[:50]) + CRASH, age=100)
+    write(tmp_path / "job-2.out", as_console(GOOD))
+    assert checked(rlwatch, tmp_path)["job-1.out"]["cause"] == "crash"
+    for name, age in (("job-1.out", 1), ("job-2.out", 0)):
+        write(tmp_path / name, b"", age)
+    assert list(checked(rlwatch, tmp_path)) == [tmp_path.name]
 
 
 def test_a_job_that_has_just_crashed_is_an_earlier_attempt(rlwatch, tmp_path):
@@ -139,6 +148,16 @@ def test_what_a_log_held_before_the_folder_was_divided_is_old_news(names_after):
         names_after(f"{name}.jsonl", rows, age)
         latest = changes.since_last([run.snapshot for run in names_after.fleet.runs], ready=True)
     assert [change.on_attach for change in latest] == [True, True]
+
+
+def test_logs_that_take_turns_are_named_once_each(follow, tmp_path):
+    (folder := tmp_path / "out").mkdir()
+    ranks = {folder / "rank0.jsonl": BAD, folder / "rank1.jsonl": GOOD}
+    process = follow(folder)
+    for turn, (path, rows) in enumerate([*ranks.items()] * 3):
+        write(path, as_json_lines(rows[:150] if turn < 2 else [rows[149 + turn // 2]]))
+        wait_until(lambda turn=turn: process.output().count(" zero-std") > turn)
+    assert process.output().count("left out rank1") == 1
 
 
 def test_a_dead_run_beside_a_healthy_one_is_one_incident(follow, tmp_path):

@@ -115,3 +115,8 @@ def test_hacking_shows_in_the_evaluation_reward():
 def test_hacking_ignores_parts_that_rise_and_brevity_given_up_for_answers():
     traded = changed(PARTS, 1, rewards__length_bonus=lambda row: 0.3 - row["step"] / 3000)
     assert alerts_of(RewardHacking, PARTS) == alerts_of(RewardHacking, traded) == ()
+
+
+def test_a_second_collapse_has_an_onset_of_its_own():
+    rows = changed(changed(healthy(500), 151, 263, reward=0.0), 278, 380, reward=0.0)
+    assert [alert.onset_step for alert in alerts_of(RewardCollapse, rows)] == [151, 278]

@@ -77,7 +77,8 @@ class _Narrator:
                 self._output.put(
                     partial(complain, f"{problem}{'; waiting for it' * problem.missing}")
                 )
-        self._told = set(problems)
+        # A notice is given once; an error, again if it comes back.
+        self._told = {*problems, *(problem for problem in self._told if problem.minor)}
         if ready and (code := _verdict(runs, options.exit_on)) is not None:
             self._done = True
             self._output.put(code)

@@ -143,7 +143,7 @@ class Feed:
         if not names:
             return None
         others = f" and {count(len(names) - 1, 'other')}" * (len(names) > 1)
-        cause = f"left out {names[0]}{others}, as older; name the files to see each as a run"
+        cause = f"left out {names[0]}{others}, unlike the latest log; name the files to see each"
         return Problem(self.path, cause, minor=True)
 
     def _look_around(self) -> bool:

@@ -60,12 +60,15 @@ class Rivals:
         ended = old.written_at or 0
         if old.has_clock and new.has_clock and old.times and new.times:
             return old.times.last_value > new.times.values[0] + CLOCK_SLACK_SECONDS
+        since = (new.written_at or 0) - ended
+        has_crashed = any(log is old or same_job(log, old) for log in crashed)
+        # Files written in the same instant were copied, and a crash is the usual end of an attempt.
+        if has_crashed and since <= CLOCK_SLACK_SECONDS:
+            return False
         if new.began_at is not None:
             return ended > new.began_at + CLOCK_SLACK_SECONDS
         # While we watch there is no need to guess: a rival will soon write again.
-        if not self._attaching or any(log is old or same_job(log, old) for log in crashed):
-            return False
-        return ended > (new.written_at or 0) - _QUICKEST_RESTART_SECONDS
+        return self._attaching and not has_crashed and since < _QUICKEST_RESTART_SECONDS
 
 
 def _are_alike(first: Source, second: Source) -> bool:

@@ -52,6 +52,7 @@ class RewardCollapse(Rule[Best]):
         self._best: Best | None = None
         self._lowest = math.inf
         self._onset = 0
+        self._recovered_at = 0
 
     def judge(self, past: Past) -> Finding[Best] | Clear:
         self.stride = min(past.rows // 300 + 1, 16)
@@ -65,13 +66,15 @@ class RewardCollapse(Rule[Best]):
         if self.firing:
             drop = best.level - past.since(Role.REWARD, self._onset, self.windows[1]).mean
             if drop < best.scale * self.warning_drop * 0.6:
+                self._recovered_at = self._recovered_at or past.step
                 return FINE
+            self._recovered_at = 0
             deep = drop >= best.scale * self.critical_drop * 0.8
             severity = max(severity or Severity.WARNING, self.firing if deep else Severity.WARNING)
         elif severity:
-            since_best = past.since(
-                Role.REWARD, past.before(Role.REWARD, best.step + 1, best.rows).steps[0], _MEMORY
-            )
+            # A second fall begins after the recovery from the first.
+            best_from = past.before(Role.REWARD, best.step + 1, best.rows).steps[0]
+            since_best = past.since(Role.REWARD, max(best_from, self._recovered_at), _MEMORY)
             low = min(recent[-rows:].mean for rows in self.windows)
             self._onset = onset_beyond(since_best, best.level, low)
         return Finding(severity, self._onset, best) if severity else FINE
