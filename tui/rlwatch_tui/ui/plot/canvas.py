@@ -1,75 +1,87 @@
 """The one place that calls plotext: dots in, styled lines of braille out."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from plotext._figure import _figure_class
+from plotext._monitor import monitor_class
 
-from rlwatch_tui.ui.lines import Line
+from rlwatch_tui.ui.lines import Line, joined
 
 DOTS_ACROSS, DOTS_DOWN = 2, 4
+_BRAILLE = 0x2800
+# Each dot's bit in a braille character, by column and from the bottom.
+_BITS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))
+_BACKDROP = 0
+
+# In dots from the bottom left.
+Point = tuple[int, int]
 
 
 class Layer(NamedTuple):
-    """Points in dots from the bottom left. A later layer replaces the cells that it touches."""
+    """A later layer replaces the cells that it touches."""
 
     style: str
-    points: Sequence[tuple[int, int]]
+    points: Sequence[Point]
     joined: bool = True
 
 
-def paint(layers: Sequence[Layer], width: int, height: int) -> list[Line]:
-    layers = _thinned(layers)
+def paint(
+    layers: Sequence[Layer], width: int, height: int, backdrop: Iterable[Point] = ()
+) -> list[Line]:
+    """The backdrop's dots show in the cells that no layer touches, in the style `raw`."""
+    layers = [layer for layer in layers if layer.points]
     if not layers or width < 1 or height < 1:
         return [[(" " * width, "")] for _ in range(height)]
-    # plotext's public functions share one figure, and clip it to the terminal's size.
-    figure = _figure_class()
-    figure._limit_size(False, False)
-    figure.plot_size(width, height)
-    figure.theme("clear")
-    figure.frame(False)
-    figure.xticks([])
-    figure.yticks([])
-    figure.xlim(0, width * DOTS_ACROSS - 1)
-    figure.ylim(0, height * DOTS_DOWN - 1)
+    # plotext's public functions share one plot, and clip it to the terminal's size.
+    plot = monitor_class()
+    plot.set_size([width, height])
+    plot.set_frame(False)
+    plot.set_xticks([])
+    plot.set_yticks([])
+    plot.set_xlim(0, width * DOTS_ACROSS - 1)
+    plot.set_ylim(0, height * DOTS_DOWN - 1)
     # Colour numbers only tell the layers apart; the stylesheet holds the real colours.
+    styles = {_BACKDROP: "raw"}
     for colour, layer in enumerate(layers, start=1):
-        xs, ys = zip(*layer.points, strict=True)
-        draw = figure.plot if layer.joined else figure.scatter
-        draw(list(xs), list(ys), marker="braille", color=colour)
-    # `build` would join the cells into a string of escape codes, only for us to take it apart.
-    figure._set_sizes()
-    figure._build_matrix()
-    cells = figure.monitor.matrix
-    styles = {colour: layer.style for colour, layer in enumerate(layers, start=1)}
+        xs, ys = zip(*(_bends(layer.points) if layer.joined else layer.points), strict=True)
+        plot.draw(list(xs), list(ys), lines=layer.joined, marker="braille", color=colour)
+        styles[colour] = layer.style
+    plot.build_plot()
+    # Its cells, and not the string of escape codes that we would have to take apart.
+    cells = plot.matrix
+    for (column, row), bits in _braille_cells(backdrop).items():
+        if cells.marker[row][column] == " ":
+            cells.marker[row][column], cells.fullground[row][column] = (
+                chr(_BRAILLE + bits),
+                _BACKDROP,
+            )
     rows = zip(cells.marker, cells.fullground, strict=True)
     return [_spans("".join(chars), colours, styles) for chars, colours in rows][::-1]
 
 
-def _thinned(layers: Sequence[Layer]) -> list[Layer]:
-    """The same picture from fewer points: plotext's time goes by their number."""
-    covered: set[tuple[int, int]] = set()
-    thinned = []
-    for layer in reversed(layers):
-        points = layer.points
-        cells = [(x // DOTS_ACROSS, y // DOTS_DOWN) for x, y in points]
-        if layer.joined:
-            threes = zip(points, points[1:], points[2:], strict=False)
-            bends = (b for a, b, c in threes if not a[1] == b[1] == c[1])
-            kept = [*points[:1], *bends, *points[1:][-1:]]
-        else:
-            kept = [point for point, cell in zip(points, cells, strict=True) if cell not in covered]
-        covered.update(cells)
-        if kept:
-            thinned.append(layer._replace(points=kept))
-    return thinned[::-1]
+def _bends(points: Sequence[Point]) -> list[Point]:
+    """The same line from fewer points: plotext's time goes by their number."""
+    threes = zip(points, points[1:], points[2:], strict=False)
+    inner = (b for a, b, c in threes if not a[1] == b[1] == c[1])
+    return [points[0], *inner, *points[1:][-1:]]
+
+
+def _braille_cells(dots: Iterable[Point]) -> dict[Point, int]:
+    """Loose dots outnumber a line's, and would double plotext's time."""
+    cells: dict[Point, int] = defaultdict(int)
+    for x, y in dots:
+        cells[x // DOTS_ACROSS, y // DOTS_DOWN] |= _BITS[x % DOTS_ACROSS][y % DOTS_DOWN]
+    return cells
 
 
 def _spans(text: str, colours: list[int], styles: dict[int, str]) -> Line:
-    line, start = [], 0
+    line, start, style = [], 0, ""
     for colour, run in groupby(colours):
         end = start + len(list(run))
-        line.append((text[start:end], styles.get(colour, "")))
+        # Blanks keep the style before them, which saves most of the escape codes.
+        style = styles.get(colour, style)
+        line.append((text[start:end], style))
         start = end
-    return line
+    return joined(line)

@@ -65,7 +65,7 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
     own = reduced[0]
     raw = _raw_dots(own.columns, lines[0], scale, top) if plot.raw else []
     broken = Layer("critical", [(x, top) for x in own.broken], joined=False)
-    body = paint([Layer("raw", raw, joined=False), *lines, broken], inner, rows)
+    body = paint([*lines, broken], inner, rows, backdrop=raw)
     for index, (trace, line) in enumerate(zip(plot.traces, lines, strict=True)):
         if trace.tag and line.points:
             # Each at its own distance from the end, since lines often run together.

@@ -49,7 +49,7 @@ def _bars(points: Sequence[tuple[int, int]], width: int) -> list[int]:
 
 @cache
 def _glyphs(rows: int) -> dict[tuple[int, ...], tuple[str, ...]]:
-    """Each cell that two bars can make, painted once: a figure for every sparkline is slow."""
+    """Each cell that two bars can make, painted once: a plot for every sparkline is slow."""
     pairs = list(product(range(_NO_BAR, _heights(rows)), repeat=DOTS_ACROSS))
     bars = (height for pair in pairs for height in pair)
     dots = [(x, y) for x, height in enumerate(bars) for y in range(height + 1)]
