@@ -2,9 +2,8 @@
 
 import unicodedata
 
-_BRAILLE = 0x2800
-# The bits of a braille cell's four rows of dots, from the top.
-_DOT_ROWS = (0x09, 0x12, 0x24, 0xC0)
+from rlwatch_tui.braille import BLANK, DOT_BITS
+
 _LOOKALIKES = {
     "─╴╶–—·": "-",
     "━╸": "=",
@@ -22,7 +21,7 @@ _LOOKALIKES = {
 
 
 def _braille_lookalike(dots: int) -> str:
-    rows = "".join("x" if dots & row else " " for row in _DOT_ROWS)
+    rows = "".join("x" if dots & sum(row) else " " for row in reversed(DOT_BITS))
     lines = {"    ": " ", "x   ": "'", "xx  ": "'", " x  ": "-", " xx ": "-", "xxxx": "|"}
     return lines.get(rows) or {"  x ": ".", "  xx": ".", "   x": "_"}.get(rows, ":")
 
@@ -32,8 +31,8 @@ class _Table(dict[int, str]):
         char = chr(code)
         if char.isascii():
             return char
-        if _BRAILLE <= code <= _BRAILLE + 0xFF:
-            return _braille_lookalike(code - _BRAILLE)
+        if BLANK <= code <= BLANK + 0xFF:
+            return _braille_lookalike(code - BLANK)
         if unicodedata.category(char) in ("Mn", "Me", "Cf"):
             return ""
         # As many cells as the character took, so that the layout holds.

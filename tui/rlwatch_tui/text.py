@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 _LONGEST_SECONDS = 1e10
+_LIKENESS = 0.6
 
 
 def plain(text: str) -> str:
@@ -21,15 +22,15 @@ def without_addresses(text: str, mark: str = "…") -> str:
     return re.sub(r"(\w+://)\S+", rf"\1{mark}", text)
 
 
-def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
+def nearest(word: str, choices: Iterable[str], likeness: float = _LIKENESS) -> str | None:
     """What someone who typed `word` may have meant."""
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(word, list(choices), n=1, cutoff=likeness)), None)
 
 
-def guess(key: str, logged: Iterable[str]) -> str:
-    near = nearest(key, logged)
+def guess(key: str, logged: Iterable[str], likeness: float = _LIKENESS) -> str:
+    near = nearest(key, logged, likeness)
     return f" (is it {near}?)" if near else ""
 
 

@@ -79,3 +79,6 @@ class Alert(NamedTuple):
         """Sorts alerts that need attention first, then the worst and the latest of the rest."""
         loud = self.current if self.current and self.is_loud else 0
         return -loud, -self.severity, self.onset_step if loud else -self.onset_step
+
+    def resolved_at(self, step: int | None) -> "Alert":
+        return self._replace(current=None, resolved_step=step)

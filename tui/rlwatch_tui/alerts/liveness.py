@@ -115,4 +115,4 @@ class Liveness:
             alert = firing._replace(wording=wording) if firing else fresh
             self.alerts = (*(other for other in others if other.id != alert.id), alert)
         elif firing:
-            self.alerts = (*others, firing._replace(current=None, resolved_step=step))
+            self.alerts = (*others, firing.resolved_at(step))

@@ -18,7 +18,7 @@ from rlwatch_tui.store.roles import Role
 from rlwatch_tui.text import reason
 
 _FILE_NAME = "rlwatch.toml"
-_SECTIONS = ("mute", "rules", "roles", "custom", "screen", "notify")
+_TABLES = ("rules", "roles", "custom", "screen", "notify")
 _SCREEN_KEYS = ("theme", "pinned")
 _NOTIFY_KEYS = ("urls", "severity", "command", "command_rules", "timeout")
 _TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Liveness}
@@ -62,7 +62,7 @@ def _load(path: Path) -> Config:
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
         _check_places(document)
-        return _interpret(Table("", document, _SECTIONS))
+        return _interpret(Table("", document, ("mute", *_TABLES)))
     except OSError as error:
         raise ConfigError(f"{path}: {reason(error)}") from None
     except UnicodeDecodeError:
@@ -78,6 +78,11 @@ def _check_places(document: dict[str, Any]) -> None:
     for section, keys in (("screen", _SCREEN_KEYS), ("notify", _NOTIFY_KEYS)):
         if stray := next((key for key in keys if key in document), None):
             raise MistakeError(f"{stray} belongs under [{section}]")
+    for section in _TABLES:
+        content = document.get(section)
+        tables = content if isinstance(content, list) else [content]
+        if any(isinstance(table, dict) and "mute" in table for table in tables):
+            raise MistakeError(f"mute is under [{section}]; move it to the top of the file")
 
 
 def _interpret(top: Table) -> Config:

@@ -27,8 +27,6 @@ class Table:
         self._name = name
         self.content: dict[str, Any] = content
         for key in content:
-            if key == "mute" and name:
-                raise MistakeError(f"mute is under [{name}]; move it to the top of the file")
             if key not in keys:
                 raise unknown(f"unknown key {self.path(key)}", key, keys)
 

@@ -97,7 +97,7 @@ def alert_events(change: Change) -> list[Event]:
         events += [Event(kind, run, alert, change.on_attach) for kind in kinds]
     # What is left was taken back, as by a resume from before its onset.
     for alert in moved.values():
-        events.append(Event(RESOLVED, run, alert._replace(current=None, resolved_step=run.step)))
+        events.append(Event(RESOLVED, run, alert.resolved_at(run.step)))
     if change.finished:
         events.append(Event(FINISHED, run, on_attach=change.on_attach))
     return events

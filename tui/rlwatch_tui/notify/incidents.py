@@ -26,7 +26,7 @@ class Incidents:
         if not firing:
             if announced is None:
                 return []
-            ended = announced._replace(current=None, resolved_step=run.step)
+            ended = announced.resolved_at(run.step)
             return [Event(RESOLVED, run, next((a for a in run.alerts if a.id == ended.id), ended))]
         cause = run.verdict.cause
         story = [a for a in firing.values() if a is cause or a.id in run.verdict.effects]

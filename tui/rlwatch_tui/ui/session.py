@@ -9,7 +9,7 @@ from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.snapshot import Metric, Snapshot
 from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.trainers import KNOWN_KEYS
-from rlwatch_tui.text import nearest, plain
+from rlwatch_tui.text import guess, plain
 
 _REAL_NAMES = {*KNOWN_KEYS, *(role.value for role in Role)}
 
@@ -45,10 +45,15 @@ class Session:
 
     def misspelt_pins(self, run: Snapshot) -> list[str]:
         """A pin that is like nothing here is for other runs, and no mistake."""
+        doubtful = [pin for pin in self.pinned if pin not in _REAL_NAMES]
+        if not doubtful:
+            return []
         names = {name for metric in run.metrics for name in _names(metric)}
-        unknown = (pin for pin in self.pinned if pin not in names and pin not in _REAL_NAMES)
-        guesses = ((pin, nearest(pin, names, likeness=0.9)) for pin in unknown)
-        return [plain(f"{pin} is pinned, but not logged (is it {g}?)") for pin, g in guesses if g]
+        return [
+            plain(f"{pin} is pinned, but not logged{hint}")
+            for pin in doubtful
+            if pin not in names and (hint := guess(pin, names, likeness=0.9))
+        ]
 
     def toggle_pin(self, metric: Metric) -> None:
         rank = self.pin_rank(metric)

@@ -87,7 +87,7 @@ class RewardHacking(Rule[Divergence]):
             if len(window) < (_LEAST_EVALUATIONS if metric is Role.EVAL_REWARD else _LEAST_ROWS):
                 continue
             third = max(len(window) // 3, 2)
-            before, after = sum(window.values[:third]) / third, sum(window.values[-third:]) / third
+            before, after = window[:third].mean, window[-third:].mean
             # Most of the time nothing falls, and means are much cheaper than trends.
             if after >= before or _latest(metric, past) > (before + after) / 2:
                 continue

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from plotext._monitor import monitor_class
 
+from rlwatch_tui.braille import BLANK, DOT_BITS
 from rlwatch_tui.ui.lines import Line, joined
 
 DOTS_ACROSS, DOTS_DOWN = 2, 4
-_BRAILLE = 0x2800
-# Each dot's bit in a braille character, by column and from the bottom.
-_BITS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))
 _BACKDROP = 0
 
 # In dots from the bottom left.
@@ -53,10 +51,8 @@ def paint(
     cells = plot.matrix
     for (column, row), bits in _braille_cells(backdrop).items():
         if cells.marker[row][column] == " ":
-            cells.marker[row][column], cells.fullground[row][column] = (
-                chr(_BRAILLE + bits),
-                _BACKDROP,
-            )
+            cells.marker[row][column] = chr(BLANK + bits)
+            cells.fullground[row][column] = _BACKDROP
     rows = zip(cells.marker, cells.fullground, strict=True)
     return [_spans("".join(chars), colours, styles) for chars, colours in rows][::-1]
 
@@ -72,7 +68,7 @@ def _braille_cells(dots: Iterable[Point]) -> dict[Point, int]:
     """Loose dots outnumber a line's, and would double plotext's time."""
     cells: dict[Point, int] = defaultdict(int)
     for x, y in dots:
-        cells[x // DOTS_ACROSS, y // DOTS_DOWN] |= _BITS[x % DOTS_ACROSS][y % DOTS_DOWN]
+        cells[x // DOTS_ACROSS, y // DOTS_DOWN] |= DOT_BITS[y % DOTS_DOWN][x % DOTS_ACROSS]
     return cells
 
 

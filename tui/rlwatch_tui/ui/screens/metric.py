@@ -220,9 +220,11 @@ class MetricScreen(BaseScreen):
         step = metric.series.steps[self._zoom.row(metric.series)]
         alone = not self.place.others
         named = with_evaluation(run, metric) if alone else overlaid(self.runs_here, metric)
-        traces, steps = tuple(trace for _, trace in named), self._zoom.steps(self._whole())
+        whole = self._whole()
+        traces, steps = tuple(trace for _, trace in named), self._zoom.steps(whole)
         plot = Plot(traces, steps, self._log, _SMOOTHING_REACH[self._smoothing], raw=alone)
-        self._chart.show(Chart(plot, marks_for(run, metric), True, self._caption(metric), step))
+        caption = self._caption(metric, whole)
+        self._chart.show(Chart(plot, marks_for(run, metric), True, caption, step))
         self._above.show([self._exact_values(named, step)])
         self._below.show(self._surroundings(metric, step))
 
@@ -244,9 +246,9 @@ class MetricScreen(BaseScreen):
             remark(meaning(metric), int(height >= 16)),
         ]
 
-    def _caption(self, metric: Metric) -> str:
+    def _caption(self, metric: Metric, whole: Steps) -> str:
         parts = (
-            self._zoom.caption(self._whole()),
+            self._zoom.caption(whole),
             f"smooth {self._smoothing}" if self._smoothing else "raw",
             "" if self.session.pin_rank(metric) is None else "pinned",
             "following" if self._zoom.cursor is None else "f to follow",
