@@ -5,7 +5,7 @@ import pytest
 
 from rlwatch_tui.alerts import advice
 from rlwatch_tui.alerts.rules import RULES
-from rlwatch_tui.store.trainers import TRAINERS
+from rlwatch_tui.trainers import TRAINERS
 from tests.support.logs import as_json_lines
 from tests.support.runs import changed, dead, healthy, read, save_checkpoint, write_state
 

@@ -11,10 +11,10 @@ import termios
 import pytest
 
 from rlwatch_tui.config import Delivery
-from rlwatch_tui.fleet import Fleet
-from rlwatch_tui.monitor import Monitor
 from rlwatch_tui.notify import channels
-from rlwatch_tui.notify.courier import Courier
+from rlwatch_tui.notify.dispatcher import Dispatcher
+from rlwatch_tui.runs.monitor import Monitor
+from rlwatch_tui.runs.run_set import RunSet
 from tests.support.runs import changed, dead, healthy, save_checkpoint
 from tests.support.tmux import RLWATCH
 from tests.support.waiting import wait_until
@@ -87,17 +87,17 @@ def test_exit_codes(follow, tmp_path):
 
 @pytest.fixture
 def deliver(tmp_path, monkeypatch):
-    """Watches a run die with some delivery, and gives the courier and the monitor."""
+    """Watches a run die with some delivery, and gives the dispatcher and the monitor."""
     monkeypatch.setattr(channels, "RETRY_SECONDS", (0, 0))
     save_checkpoint(tmp_path / "out", DYING[:100], age=2)
-    monitor = Monitor(Fleet([tmp_path / "out"]))
+    monitor = Monitor(RunSet([tmp_path / "out"]))
 
     def start(**settings):
-        courier = Courier(monitor, Delivery(**settings))
+        dispatcher = Dispatcher(monitor, Delivery(**settings))
         monitor.__enter__()
         wait_until(lambda: monitor.ready)
         save_checkpoint(tmp_path / "out", DYING[:150])
-        return courier, monitor
+        return dispatcher, monitor
 
     yield start
     monitor.__exit__()
@@ -111,8 +111,8 @@ def test_a_failed_push_is_tried_again(deliver, webhook):
 
 def test_a_push_that_keeps_failing_is_shown_without_its_token(deliver, webhook):
     webhook.script = [500] * 3
-    courier, _ = deliver(urls=(webhook.url,))
-    assert wait_until(lambda: courier.failures) == ("the push to http://… failed: HTTP 500",)
+    dispatcher, _ = deliver(urls=(webhook.url,))
+    assert wait_until(lambda: dispatcher.failures) == ("the push to http://… failed: HTTP 500",)
     assert len(webhook.messages) == 3
 
 
@@ -127,8 +127,10 @@ def test_an_endpoint_that_hangs_delays_nothing_else(deliver, webhook, tmp_path):
 
 def test_a_command_that_hangs_is_killed_with_its_children(deliver, tmp_path):
     script = f"sleep 600 & echo $! >{shlex.quote(str(tmp_path))}/pid; wait"
-    courier, _ = deliver(command=script, timeout=1)
-    assert wait_until(lambda: courier.failures) == ("the --on-alert command was killed after 1 s",)
+    dispatcher, _ = deliver(command=script, timeout=1)
+    assert wait_until(lambda: dispatcher.failures) == (
+        "the --on-alert command was killed after 1 s",
+    )
     look = ["ps", "-o", "stat=", "-p", (tmp_path / "pid").read_text().strip()]
     wait_until(lambda: subprocess.run(look, capture_output=True).stdout.strip()[:1] in (b"", b"Z"))
 

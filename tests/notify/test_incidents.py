@@ -9,7 +9,7 @@ from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.notify.events import Changes, alert_events
 from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.notify.message import message_for
-from rlwatch_tui.run import Run
+from rlwatch_tui.runs.run import Run
 from tests.support.logs import as_json_lines
 from tests.support.recorded import last_state
 from tests.support.runs import changed, dead, healthy

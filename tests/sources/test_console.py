@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from rlwatch_tui.store.roles import Role
+from rlwatch_tui.trainers.roles import Role
 from tests.support.logs import as_console, bar, printed
 from tests.support.runs import column, healthy, read, save_checkpoint
 

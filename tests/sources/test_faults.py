@@ -6,10 +6,10 @@ import time
 import pytest
 import watchfiles
 
-from rlwatch_tui import monitor as monitor_module
-from rlwatch_tui.fleet import Fleet
-from rlwatch_tui.monitor import Monitor
-from rlwatch_tui.run import Run
+from rlwatch_tui.runs import monitor as monitor_module
+from rlwatch_tui.runs.monitor import Monitor
+from rlwatch_tui.runs.run import Run
+from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.sources import limits
 from rlwatch_tui.sources.formats import growing, state_json
 from rlwatch_tui.sources.formats.json_lines import JsonLinesSource
@@ -111,7 +111,7 @@ def test_when_the_watch_limit_is_reached_rescans_carry_on_and_watching_is_tried_
 
     monkeypatch.setattr(watchfiles, "watch", refuse)
     monkeypatch.setattr(monitor_module, "RESCAN_SECONDS", 0.1)
-    with Monitor(Fleet([tmp_path])) as monitor:
+    with Monitor(RunSet([tmp_path])) as monitor:
         wait_until(lambda: len(tries) > 1)
         save_checkpoint(tmp_path, ROWS)
         wait_until(lambda: monitor.snapshots[0].step == 60)

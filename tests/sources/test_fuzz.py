@@ -7,8 +7,8 @@ import random
 
 import pytest
 
-from rlwatch_tui.cli.report import write_reports
-from rlwatch_tui.schema import run_as_json
+from rlwatch_tui.views.json_report import run_as_json
+from rlwatch_tui.views.text_report import write_reports
 from tests.support.logs import WRITERS
 from tests.support.runs import changed, healthy, read, state_text, write_state
 

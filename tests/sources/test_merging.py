@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from rlwatch_tui.run import Run
+from rlwatch_tui.runs.run import Run
 from tests.support.logs import as_console, as_events, as_json_lines
 from tests.support.recorded import NAMES, last_state
 from tests.support.runs import column, dead, expected, healthy, read, save_checkpoint

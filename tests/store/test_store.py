@@ -2,8 +2,8 @@ import math
 
 import pytest
 
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.store import Store
-from rlwatch_tui.store.windows import Window
 
 
 def filled(steps, **more):

@@ -4,8 +4,8 @@ import math
 import random
 from statistics import fmean, median
 
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import TRL
+from rlwatch_tui.trainers import TRL
+from rlwatch_tui.trainers.roles import Role
 from tests.support.runs import changed, dead, read
 
 _SCALED = (Role.KL, Role.ENTROPY, Role.LENGTH, Role.GRAD_NORM)

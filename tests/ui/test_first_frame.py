@@ -1,5 +1,5 @@
-from rlwatch_tui.fleet import Fleet
-from rlwatch_tui.monitor import Monitor
+from rlwatch_tui.runs.monitor import Monitor
+from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.ui.first_frame import FirstFrame
 from tests.support.runs import healthy, save_checkpoint
 from tests.support.waiting import wait_until
@@ -7,7 +7,7 @@ from tests.support.waiting import wait_until
 
 def test_watching_goes_on_if_the_frame_is_never_drawn(tmp_path):
     save_checkpoint(tmp_path, healthy(50))
-    monitor = Monitor(Fleet([tmp_path]))
+    monitor = Monitor(RunSet([tmp_path]))
     first_frame = FirstFrame(monitor)
     with monitor:
         first_frame.wait_for_turn()

@@ -1,7 +1,7 @@
 """Suggestions, in the option names of the trainer in use."""
 
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.store.roles import Role
+from rlwatch_tui.trainers.roles import Role
 
 MOST_SUGGESTIONS = 3
 

@@ -71,13 +71,13 @@ class Alert(NamedTuple):
         return max(self.raised)
 
     @property
-    def is_loud(self) -> bool:
+    def needs_attention(self) -> bool:
         return self.current is not None and self.current > Severity.INFO
 
     @property
     def urgency(self) -> tuple[int, int, int]:
         """Sorts alerts that need attention first, then the worst and the latest of the rest."""
-        loud = self.current if self.current and self.is_loud else 0
+        loud = self.current if self.current and self.needs_attention else 0
         return -loud, -self.severity, self.onset_step if loud else -self.onset_step
 
     def resolved_at(self, step: int | None) -> "Alert":

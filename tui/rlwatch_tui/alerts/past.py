@@ -1,9 +1,9 @@
 """A rule's view of a run: everything up to the row being judged, and nothing after it."""
 
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
-from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import EMPTY, SeriesView
-from rlwatch_tui.store.windows import Window
+from rlwatch_tui.trainers.roles import Role
 
 _SAMPLE_ROWS = 1000
 
@@ -80,6 +80,11 @@ class Past:
         stop = series.count_through(self.step)
         part = slice(max(stop - rows, 0), stop)
         return Window(series.steps[part], series.values[part])
+
+    def reward_change(self, onset: int) -> float:
+        """How far reward has moved since a step, in standard errors."""
+        before, since = self.before(Role.REWARD, onset, 20), self.since(Role.REWARD, onset, 20)
+        return since.shift_from(before) if len(before) > 2 and len(since) > 1 else 0.0
 
     def _series(self, metric: Role | str) -> SeriesView:
         if isinstance(metric, Role):

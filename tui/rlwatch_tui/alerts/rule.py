@@ -9,9 +9,9 @@ from rlwatch_tui.alerts.advice import how_to_log
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.history import History
-from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.store.trainers import Trainer
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 Evidence = TypeVar("Evidence")
 
@@ -82,6 +82,6 @@ class Rule(ABC, Generic[Evidence]):
         return how_to_log(missing[0] if missing else self.follows[0], history.trainer.name)
 
 
-def leisurely(past: Past, most: int = 1000) -> int:
+def slow_stride(past: Past, most: int = 1000) -> int:
     """A stride for slow changes: a fortieth of the run so far, so a long run costs little."""
     return min(max(past.rows // 40, 2), most)

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.windows import Window, median
+from rlwatch_tui.stats.windows import Window, median
+from rlwatch_tui.trainers.roles import Role
 
 # A leap that lasts longer is a change of level, not a spike.
 WIDEST_ROWS = 3

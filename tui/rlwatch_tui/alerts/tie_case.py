@@ -3,9 +3,9 @@
 import math
 from enum import Enum
 
-from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.store.roles import Role
+from rlwatch_tui.stats.onset import onset_of
+from rlwatch_tui.trainers.roles import Role
 
 # Within this part of the range from one end, a reward is at that end.
 _NEAR = 0.15

@@ -6,8 +6,8 @@ import time
 from argparse import Namespace
 
 from rlwatch_tui.cli.reading import complain, exit_code, read_once, say
-from rlwatch_tui.cli.report import write_reports
-from rlwatch_tui.schema import SCHEMA, run_as_json
+from rlwatch_tui.views.json_report import SCHEMA, run_as_json
+from rlwatch_tui.views.text_report import write_reports
 
 _WIDEST = 100
 

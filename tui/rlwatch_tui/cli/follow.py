@@ -14,12 +14,12 @@ from rlwatch_tui.cli.delivery import delivery_for
 from rlwatch_tui.cli.live import live_monitor
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, exit_code, say
 from rlwatch_tui.config import Delivery
-from rlwatch_tui.monitor import Monitor
 from rlwatch_tui.notify.channels import RETRY_SECONDS, push
-from rlwatch_tui.notify.courier import Courier
+from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.notify.events import RESOLVED, Changes, Event, alert_events
-from rlwatch_tui.notify.message import trial_message
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.notify.message import sample_message
+from rlwatch_tui.runs.monitor import Monitor
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
 
 _ENDED = (State.FINISHED, State.CRASHED, State.STOPPED)
@@ -37,16 +37,18 @@ def run(options: Namespace) -> int:
     if options.test_notify:
         return _test(delivery)
     monitor = live_monitor(options)
-    courier = Courier(monitor, delivery)
+    dispatcher = Dispatcher(monitor, delivery)
     output = _Output()
-    monitor.subscribe(_Narrator(monitor, options, output).see)
-    courier.on_outcome = lambda failure: output.put(partial(complain, failure)) if failure else None
+    monitor.subscribe(_EventPrinter(monitor, options, output).see)
+    dispatcher.on_outcome = lambda failure: (
+        output.put(partial(complain, failure)) if failure else None
+    )
     previous = signal.signal(signal.SIGTERM, lambda number, _: output.put(_SIGNALLED + number))
     with monitor:
         while not isinstance(item := output.get(), int):
             item()
     every_try = (len(RETRY_SECONDS) + 2) * delivery.timeout + sum(RETRY_SECONDS)
-    courier.finish(_SECONDS_AFTER_SIGNAL if item > _SIGNALLED else every_try)
+    dispatcher.finish(_SECONDS_AFTER_SIGNAL if item > _SIGNALLED else every_try)
     while not output.empty():
         if callable(late := output.get()):
             late()
@@ -54,7 +56,7 @@ def run(options: Namespace) -> int:
     return item
 
 
-class _Narrator:
+class _EventPrinter:
     """Queues lines and not snapshots, so that little piles up while nobody reads the output."""
 
     def __init__(self, monitor: Monitor, options: Namespace, output: _Output) -> None:
@@ -88,7 +90,7 @@ def _test(delivery: Delivery) -> int:
     if not delivery.urls:
         complain("no address to test; give --notify URL")
         return UNREADABLE
-    failures = [push(url, trial_message(), delivery.timeout, retry=False) for url in delivery.urls]
+    failures = [push(url, sample_message(), delivery.timeout, retry=False) for url in delivery.urls]
     for failure in filter(None, failures):
         complain(failure)
     print(f"Sent {failures.count(None)} of {len(failures)} test messages.")

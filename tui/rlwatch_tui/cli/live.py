@@ -5,9 +5,9 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from rlwatch_tui.fleet import Fleet
-from rlwatch_tui.monitor import Monitor
-from rlwatch_tui.sources.checkpoints import run_folder_of
+from rlwatch_tui.runs.monitor import Monitor
+from rlwatch_tui.runs.run_set import RunSet
+from rlwatch_tui.sources.find.checkpoints import run_folder_of
 
 _M_MMAP_THRESHOLD = -3
 
@@ -17,7 +17,7 @@ def live_monitor(options: Namespace) -> Monitor:
     # Absolute, since the current folder may itself be deleted and made again.
     paths = [Path(os.path.abspath(run_folder_of(path))) for path in options.paths]
     log = options.log and Path(os.path.abspath(options.log))
-    return Monitor(Fleet(paths, log, options.config))
+    return Monitor(RunSet(paths, log, options.config))
 
 
 def _keep_the_heap_compact() -> None:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.verdict import Health
-from rlwatch_tui.ascii import to_ascii
-from rlwatch_tui.fleet import Fleet
-from rlwatch_tui.run import Run
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.runs.run import Run
+from rlwatch_tui.runs.run_set import RunSet
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text import plain
+from rlwatch_tui.text.ascii import to_ascii
 
 HEALTHY, UNHEALTHY, UNREADABLE = 0, 1, 2
 
@@ -28,12 +28,12 @@ class Reading(NamedTuple):
 
 
 def read_once(options: Namespace) -> Reading:
-    fleet = Fleet(options.paths, options.log, options.config)
-    for run in fleet.in_turn(fleet.candidates):
+    run_set = RunSet(options.paths, options.log, options.config)
+    for run in run_set.in_turn(run_set.candidates):
         run.refresh(time.time())
-    runs = fleet.runs
+    runs = run_set.runs
     # In a sweep, a run that is only just starting is no error.
-    errors = (run.feed.error for run in runs if run.feed.path in fleet.paths or run.feed.problems)
+    errors = (run.feed.error for run in runs if run.feed.path in run_set.paths or run.feed.problems)
     return Reading([run for run in runs if run.feed.has_log], list(filter(None, errors)))
 
 

@@ -3,11 +3,11 @@
 import re
 from argparse import Namespace
 
-from rlwatch_tui import phrases
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, read_once, say
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.views import labels
 
 _LONGEST_NAME = 20
 _TMUX_STYLES = {
@@ -39,7 +39,7 @@ def _line(runs: list[Snapshot]) -> str:
     cause = worst.verdict.cause
     trouble = f"{worst.health.name} {cause.rule} since {cause.onset_step}" if cause else None
     if len(runs) > 1:
-        return ", ".join(phrases.tally(runs)) + (f" ({name}: {cause.rule})" if cause else "")
+        return ", ".join(labels.tally(runs)) + (f" ({name}: {cause.rule})" if cause else "")
     step = f"{worst.step or 0}" + (f"/{worst.max_steps}" if worst.max_steps else "")
     ended = f" {worst.state.value}" * (worst.state in (State.FINISHED, State.STOPPED))
     return f"{name} {step} {trouble or worst.health.word}{ended}"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from rlwatch_tui.cli.delivery import delivery_for
 from rlwatch_tui.cli.live import live_monitor
 from rlwatch_tui.cli.reading import complain
-from rlwatch_tui.notify.courier import Courier
+from rlwatch_tui.notify.dispatcher import Dispatcher
 
 _LAST_DELIVERY_SECONDS = 5
 # During a long read, the screen waits this long for the GIL after each system call.
@@ -27,7 +27,7 @@ def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
             complain("with no terminal this is one report and sends nothing; use `rlwatch follow`")
         return check.run(options)
     monitor = live_monitor(options)
-    courier = Courier(monitor, options.delivery or delivery_for(options))
+    dispatcher = Dispatcher(monitor, options.delivery or delivery_for(options))
     # Imported by this command alone, and before reading starts: the two would fight for the GIL.
     # Collecting garbage while it all loads would only cost time.
     gc.disable()
@@ -35,7 +35,7 @@ def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
     from rlwatch_tui.ui.first_frame import FirstFrame
     from rlwatch_tui.ui.terminal import show_screens
 
-    app = WatchApp(monitor, options.config, options.ascii, courier)
+    app = WatchApp(monitor, options.config, options.ascii, dispatcher)
     sys.setswitchinterval(_SWITCH_SECONDS)
     first_frame = FirstFrame(monitor)
     app.after_first_frame = first_frame.drawn
@@ -44,5 +44,5 @@ def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
         gc.freeze()
         gc.enable()
         code = show_screens(app, clean_up)
-    courier.finish(_LAST_DELIVERY_SECONDS)
+    dispatcher.finish(_LAST_DELIVERY_SECONDS)
     return code

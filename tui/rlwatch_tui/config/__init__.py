@@ -8,7 +8,7 @@ from rlwatch_tui.alerts.liveness import STALL, Liveness
 from rlwatch_tui.alerts.rule import Rule
 from rlwatch_tui.alerts.rules import RULES
 from rlwatch_tui.alerts.rules.custom import Custom
-from rlwatch_tui.store.roles import Role
+from rlwatch_tui.trainers.roles import Role
 
 THEMES = ("terminal", "dark", "light")
 

@@ -14,8 +14,8 @@ from rlwatch_tui.alerts.rules import RULES
 from rlwatch_tui.alerts.rules.custom import Custom
 from rlwatch_tui.config import DEFAULTS, THEMES, Config, Delivery
 from rlwatch_tui.config.table import MistakeError, Table
-from rlwatch_tui.store.roles import Role
 from rlwatch_tui.text import reason
+from rlwatch_tui.trainers.roles import Role
 
 _FILE_NAME = "rlwatch.toml"
 _TABLES = ("rules", "roles", "custom", "screen", "notify")

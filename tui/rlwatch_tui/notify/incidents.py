@@ -29,10 +29,10 @@ class Incidents:
             ended = announced.resolved_at(run.step)
             return [Event(RESOLVED, run, next((a for a in run.alerts if a.id == ended.id), ended))]
         cause = run.verdict.cause
-        story = [a for a in firing.values() if a is cause or a.id in run.verdict.effects]
-        story.sort(key=lambda alert: (-(alert.current or 0), alert is not cause))
+        related = [a for a in firing.values() if a is cause or a.id in run.verdict.effects]
+        related.sort(key=lambda alert: (-(alert.current or 0), alert is not cause))
         events = []
-        for group in filter(None, (story, *([a] for a in firing.values() if a not in story))):
+        for group in filter(None, (related, *([a] for a in firing.values() if a not in related))):
             before = max((told[alert.rule] for alert in group if alert.rule in told), default=0)
             if (group[0].current or 0) > before:
                 events.append(

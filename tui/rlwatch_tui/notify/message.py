@@ -3,10 +3,10 @@
 import socket
 from typing import NamedTuple
 
-from rlwatch_tui import phrases
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.notify.events import FINISHED, RESOLVED, Event
 from rlwatch_tui.text import plain
+from rlwatch_tui.views import labels
 
 
 class Message(NamedTuple):
@@ -16,14 +16,14 @@ class Message(NamedTuple):
     tone: str = "info"
 
 
-def trial_message() -> Message:
+def sample_message() -> Message:
     return Message(f"rlwatch on {socket.gethostname()}", "This is a test. Alerts will arrive here.")
 
 
 def message_for(event: Event) -> Message:
     run, alert, verdict = event.run, event.alert, event.run.verdict
     who = f"{run.name} on {socket.gethostname()}"
-    where = f"{phrases.progress(run)} · {plain(str(run.path.absolute()))}"
+    where = f"{labels.progress(run)} · {plain(str(run.path.absolute()))}"
     if event.kind == FINISHED or alert is None:
         tone = "warning" if verdict.cause else "success"
         return Message(f"Finished ({run.health.word}): {who}", f"{verdict.summary}\n{where}", tone)

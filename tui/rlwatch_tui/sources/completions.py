@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlwatch_tui.sources.checkpoints import run_folder_of
+from rlwatch_tui.sources.find.checkpoints import run_folder_of
 from rlwatch_tui.sources.rows import as_number
 from rlwatch_tui.text import how_to_install
 

@@ -4,18 +4,18 @@ import math
 import os
 from pathlib import Path
 
-from rlwatch_tui.sources.attempts import Plan, plan_merge
-from rlwatch_tui.sources.checkpoints import STATE_NAME, Checkpoint, find_checkpoints
-from rlwatch_tui.sources.discovery import Found, find_logs, job_files
+from rlwatch_tui.sources.combine.attempts import Plan, plan_merge
+from rlwatch_tui.sources.combine.merge import Merger
+from rlwatch_tui.sources.combine.parallel_runs import Rivals
+from rlwatch_tui.sources.combine.summary import cadence_for, current, gather_facts, last_news
 from rlwatch_tui.sources.facts import Facts
+from rlwatch_tui.sources.find.checkpoints import STATE_NAME, Checkpoint, find_checkpoints
+from rlwatch_tui.sources.find.logs import Found, find_logs, job_files
 from rlwatch_tui.sources.formats.console import ConsoleSource
 from rlwatch_tui.sources.formats.state import StateSource
 from rlwatch_tui.sources.log_file import LogFile
-from rlwatch_tui.sources.merge import Merger
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.sources.rivals import Rivals
 from rlwatch_tui.sources.source import Progress, Source
-from rlwatch_tui.sources.summary import cadence_for, current, gather_facts, last_news
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.text import count

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from rlwatch_tui.sources.formats.registry import reader_for
 from rlwatch_tui.sources.problem import BadInputError, Problem
-from rlwatch_tui.sources.recognise import reader_for
 from rlwatch_tui.sources.source import Progress, Source, Stamp
-from rlwatch_tui.store.trainers import KNOWN_KEYS
+from rlwatch_tui.trainers import KNOWN_KEYS
 
 
 class LogFile:
@@ -72,7 +72,7 @@ class LogFile:
     def _try(self, reader: type[Source]) -> None:
         """The first bytes of a file being rewritten can look like any format."""
         source = reader(self.path)
-        source.on_trial = not self.named
+        source.was_found = not self.named
         if self.source and self.source.store:
             source.poll(lambda _: None)
             if not source.store:

@@ -69,7 +69,7 @@ class Source(ABC):
         self.times = Series()
         self.has_clock = False
         # Set for a file that was found rather than named, which may well be no log at all.
-        self.on_trial = False
+        self.was_found = False
 
     @property
     def finished(self) -> bool:

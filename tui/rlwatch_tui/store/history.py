@@ -4,11 +4,11 @@ import math
 from array import array
 from collections.abc import Mapping
 
-from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import EMPTY, Series, SeriesView
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.store.ties import tied_share
-from rlwatch_tui.store.trainers import TRL, recognise
+from rlwatch_tui.trainers import TRL, recognise
+from rlwatch_tui.trainers.roles import Role
 
 # The keys under which series that we work out ourselves are shown.
 _DERIVED_KEYS = {Role.TIED: "frac_reward_zero_std", Role.STEP_TIME: "step_time"}

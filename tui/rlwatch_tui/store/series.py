@@ -5,7 +5,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from itertools import compress
 
-from rlwatch_tui.store.windows import Window
+from rlwatch_tui.stats.windows import Window
 
 # Long series keep the lowest, highest and sum of each block of this many rows, for charts.
 _BLOCK_ROWS = 128

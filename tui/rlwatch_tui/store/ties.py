@@ -5,8 +5,8 @@ from array import array
 from collections.abc import Mapping
 from itertools import pairwise
 
-from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import EMPTY, SeriesView
+from rlwatch_tui.trainers.roles import Role
 
 # Equal float32 rewards can show a deviation of a few units in their last place.
 _RELATIVE_ROUNDING = 1e-6

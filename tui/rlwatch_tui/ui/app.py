@@ -14,8 +14,8 @@ from textual.filter import LineFilter
 from textual.message import Message
 
 from rlwatch_tui.config import DEFAULTS, Config
-from rlwatch_tui.monitor import Monitor
-from rlwatch_tui.notify.courier import Courier
+from rlwatch_tui.notify.dispatcher import Dispatcher
+from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.ui.look import INK_CLASSES, THEMES, AsciiFilter
 from rlwatch_tui.ui.plot.plot import paint_plot
 from rlwatch_tui.ui.screens.base import BaseScreen
@@ -55,13 +55,13 @@ class WatchApp(App[None]):
         monitor: Monitor,
         config: Config = DEFAULTS,
         ascii_only: bool = False,
-        courier: Courier | None = None,
+        dispatcher: Dispatcher | None = None,
     ) -> None:
         theme = THEMES["terminal" if "NO_COLOR" in os.environ else config.theme]
         super().__init__(ansi_color=theme.ansi)
         self.register_theme(theme)
         self.theme, self.animation_level = theme.name, "none"
-        self._monitor, self._courier = monitor, courier
+        self._monitor, self._dispatcher = monitor, dispatcher
         self._session = Session(monitor.snapshots, self._open, self._back, list(config.pinned))
         self._signals = Signals()
         self._extra_filters = [AsciiFilter()] if ascii_only else []
@@ -76,8 +76,8 @@ class WatchApp(App[None]):
     def on_mount(self) -> None:
         self._event_loop = asyncio.get_running_loop()
         self._monitor.subscribe(self._announce)
-        if self._courier:
-            self._courier.on_outcome = self._announce
+        if self._dispatcher:
+            self._dispatcher.on_outcome = self._announce
         self._session.runs = self._monitor.snapshots
         self.push_screen(self._root_screen())
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
@@ -138,7 +138,7 @@ class WatchApp(App[None]):
         started, ready = time.thread_time(), self._monitor.ready
         session, before = self._session, self._session.runs
         session.runs = self._monitor.snapshots
-        session.notices = self._courier.failures if self._courier else ()
+        session.notices = self._dispatcher.failures if self._dispatcher else ()
         if self._driver and (codes := self._signals.codes(session.runs, ready)):
             self._driver.write(codes)
         screen = self.screen_stack[-1] if self.screen_stack else None

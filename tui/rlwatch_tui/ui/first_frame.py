@@ -3,8 +3,8 @@
 import threading
 import time
 
-from rlwatch_tui.monitor import Monitor
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.runs.monitor import Monitor
+from rlwatch_tui.runs.snapshot import Snapshot
 
 # A first read that takes less is waited for, so that the first frame carries the verdict.
 _SHORT_READ_SECONDS = 0.4

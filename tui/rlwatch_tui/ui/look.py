@@ -7,9 +7,9 @@ from textual.color import Color
 from textual.filter import LineFilter
 from textual.theme import BUILTIN_THEMES, Theme
 
-from rlwatch_tui.ascii import to_ascii
+from rlwatch_tui.text.ascii import to_ascii
+from rlwatch_tui.views.charts.chart import RUN_STYLES
 
-RUN_STYLES = 6
 _INKS = (
     *("accent", "border", "dim", "key", "line", "raw", "selected", "strong", "title"),
     *("cursor", *(f"run-{index}" for index in range(RUN_STYLES))),

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable
 
-from rlwatch_tui import phrases
-from rlwatch_tui.snapshot import Metric, Snapshot
+from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text import number
 from rlwatch_tui.ui.lines import shorten_name
-from rlwatch_tui.ui.plot.plot import Trace
 from rlwatch_tui.ui.widgets.readout import Item
+from rlwatch_tui.views import labels
+from rlwatch_tui.views.charts.chart import Trace
 
 _EXACT_DIGITS = 6
 _LONGEST_LABEL = 24
@@ -17,7 +17,7 @@ _LONGEST_LABEL = 24
 def key_values_at(metrics: Iterable[Metric], step: int) -> tuple[Item, ...]:
     values = ((each, each.series.at(step)) for each in metrics if each.role or each.part)
     return tuple(
-        ((f"{shorten_name(each.label, _LONGEST_LABEL)} ", "dim"), (phrases.value(each, value), ""))
+        ((f"{shorten_name(each.label, _LONGEST_LABEL)} ", "dim"), (labels.value(each, value), ""))
         for each, value in values
         if value is not None
     )
@@ -40,14 +40,14 @@ def exact_value(name: str, trace: Trace, step: int) -> Item:
 
 def events_at(run: Snapshot, step: int) -> tuple[Item, ...]:
     notes: list[Item] = [(("resumed here", "accent"),)] * (step in run.resumes)
-    if step in run.shelf.checkpoints:
+    if step in run.saved.checkpoints:
         notes.append(((f"checkpoint-{step}", "accent"),))
     covering = (alert for alert in run.alerts if alert.onset_step <= step <= alert.last_step)
     for alert in sorted(covering, key=lambda alert: -alert.severity):
         notes.append(
             (
                 (f"{alert.severity.word} ", alert.severity.word),
-                (f"{alert.rule} {phrases.span(alert)}", ""),
+                (f"{alert.rule} {labels.span(alert)}", ""),
             )
         )
     return tuple(notes)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.snapshot import Metric, Snapshot
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import KNOWN_KEYS
+from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text import guess, plain
+from rlwatch_tui.trainers import KNOWN_KEYS
+from rlwatch_tui.trainers.roles import Role
 
 _REAL_NAMES = {*KNOWN_KEYS, *(role.value for role in Role)}
 

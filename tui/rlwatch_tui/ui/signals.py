@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from rlwatch_tui.ascii import to_ascii
 from rlwatch_tui.notify.events import RESOLVED, Changes, alert_events
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.text.ascii import to_ascii
 
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 _BELL = "\a"
@@ -23,7 +23,7 @@ class Signals:
         rings = [
             e
             for e in events
-            if e.kind != RESOLVED and e.alert and e.alert.is_loud and not e.on_attach
+            if e.kind != RESOLVED and e.alert and e.alert.needs_attention and not e.on_attach
         ]
         worst = min(runs, key=lambda run: run.rank)
         cause = f" {worst.verdict.cause.rule}" if worst.verdict.cause else ""

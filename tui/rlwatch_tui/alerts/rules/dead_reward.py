@@ -6,19 +6,19 @@ from typing import NamedTuple
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, leisurely
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, slow_stride
 from rlwatch_tui.store.history import History
-from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import listing, plain
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _MEMORY = 500
 # A penalty that is never given is good news.
 _PENALTY = re.compile(r"penal|overlong|repetit|violat|toxic|hack|leak", re.IGNORECASE)
 
 
-class Death(NamedTuple):
+class DeadFunction(NamedTuple):
     severity: Severity
     onset: int
     part: str
@@ -26,10 +26,10 @@ class Death(NamedTuple):
     how: str
 
 
-Deaths = tuple[Death, ...]
+DeadFunctions = tuple[DeadFunction, ...]
 
 
-class DeadReward(Rule[Deaths]):
+class DeadReward(Rule[DeadFunctions]):
     name = "dead-reward"
     traits = Traits(
         "A reward function that always gives 0, or nothing, teaches nothing, while the others "
@@ -58,8 +58,8 @@ class DeadReward(Rule[Deaths]):
     def lacks(self, history: History) -> str:
         return "each reward function's mean"
 
-    def judge(self, past: Past) -> Finding[Deaths] | Clear:
-        self.stride = leisurely(past, most=100)
+    def judge(self, past: Past) -> Finding[DeadFunctions] | Clear:
+        self.stride = slow_stride(past, most=100)
         parts = past.parts
         deaths = tuple(
             sorted(filter(None, (self._death(part, past) for part in parts)), reverse=True)
@@ -72,7 +72,7 @@ class DeadReward(Rule[Deaths]):
             return UNSURE
         return Finding(deaths[0].severity, deaths[0].onset, deaths)
 
-    def _death(self, part: str, past: Past) -> Death | None:
+    def _death(self, part: str, past: Past) -> DeadFunction | None:
         self._catch_up(part, past)
         reported, fired = self._last_alive.get(part, (-1, -1))
         if fired == past.step:
@@ -83,21 +83,21 @@ class DeadReward(Rule[Deaths]):
             reports = len(past.since(part, earlier.steps[0], _MEMORY)) if earlier else 0
             if reported < 0 or self._is_unlikely(reports, len(earlier), len(missed)):
                 onset = past.first(Role.REWARD, _MEMORY, since=reported + 1).steps[0]
-                return Death(Severity.WARNING, onset, part, "has returned nothing")
+                return DeadFunction(Severity.WARNING, onset, part, "has returned nothing")
             return None
         zeros = past.first(part, _MEMORY, since=fired + 1)
         if fired < 0:
             if len(zeros) < self.silent_rows or zeros.span < self.never_steps / 3:
                 return None
             loud = past.step - zeros.steps[0] >= self.never_steps and not _PENALTY.search(part)
-            return Death(
+            return DeadFunction(
                 Severity.WARNING if loud else Severity.INFO, zeros.steps[0], part, "has given 0"
             )
         if len(zeros) >= self.zero_rows and not _PENALTY.search(part):
             earlier = past.before(part, fired + 1, self.zero_rows * 5)
             paid = sum(value > 0 for value in earlier.values)
             if earlier.mean > 0 and self._is_unlikely(paid, len(earlier), len(zeros)):
-                return Death(Severity.WARNING, zeros.steps[0], part, "has given 0")
+                return DeadFunction(Severity.WARNING, zeros.steps[0], part, "has given 0")
         return None
 
     def _catch_up(self, part: str, past: Past) -> None:
@@ -113,7 +113,7 @@ class DeadReward(Rule[Deaths]):
     def _is_unlikely(self, hits: int, rows: int, misses: int) -> bool:
         return bool((1 - hits / (rows + 2)) ** misses < self.odds)
 
-    def explain(self, finding: Finding[Deaths], past: Past) -> Wording:
+    def explain(self, finding: Finding[DeadFunctions], past: Past) -> Wording:
         first = finding.evidence[0]
         alike = sorted(plain(death.part) for death in finding.evidence if death.how == first.how)
         names, how = (

@@ -2,13 +2,13 @@
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, leisurely
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
-from rlwatch_tui.store.windows import median
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, slow_stride
+from rlwatch_tui.stats.onset import onset_of
+from rlwatch_tui.stats.windows import median
 from rlwatch_tui.text import number
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _RECENT_ROWS = 9
 
@@ -35,7 +35,7 @@ class EntropyCollapse(Rule[float]):
         self._onset, self._before = 0, 0.0
 
     def judge(self, past: Past) -> Finding[float] | Clear:
-        self.stride = leisurely(past, most=20)
+        self.stride = slow_stride(past, most=20)
         # A batch that is wholly masked logs exactly 0.
         values = [value for value in past.recent(Role.ENTROPY, _RECENT_ROWS).values if value]
         if len(values) < 3:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_beyond, reward_change
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
 from rlwatch_tui.alerts.spikes import log_spread
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
+from rlwatch_tui.stats.onset import onset_beyond
 from rlwatch_tui.text import number, times
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _RECENT_ROWS = 9
 
@@ -54,7 +54,7 @@ class EntropyExplosion(Rule[Trough]):
         self._onset = 0
 
     def judge(self, past: Past) -> Finding[Trough] | Clear:
-        self.stride = leisurely(past, most=20)
+        self.stride = slow_stride(past, most=20)
         window = past.recent(Role.ENTROPY, 3 * _RECENT_ROWS)
         if len(window) < _RECENT_ROWS // 2:
             return FINE
@@ -72,7 +72,7 @@ class EntropyExplosion(Rule[Trough]):
             if math.log(level / low) < 3 * log_spread(window[-_RECENT_ROWS:]):
                 return FINE
             self._onset = onset_beyond(past.sample(Role.ENTROPY, self._trough.step), low, level)
-        severity = Severity.INFO if reward_change(past, self._onset) > 3 else Severity.WARNING
+        severity = Severity.INFO if past.reward_change(self._onset) > 3 else Severity.WARNING
         return Finding(severity, self._onset, self._trough)
 
     def explain(self, finding: Finding[Trough], past: Past) -> Wording:

@@ -5,10 +5,10 @@ import math
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, leisurely
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, slow_stride
 from rlwatch_tui.text import number
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _LEAST_ROWS = 20
 
@@ -40,7 +40,7 @@ class KlDrift(Rule[float]):
         self.least_kl *= trainer.kl_tokens
 
     def judge(self, past: Past) -> Finding[float] | Clear:
-        self.stride = leisurely(past)
+        self.stride = slow_stride(past)
         first = past.first(Role.KL, 1) or past.recent(Role.KL, 1)
         kl = past.sample(Role.KL, (first.steps[0] + past.step) / 2)
         if len(kl) < _LEAST_ROWS or kl.span < self.least_steps:

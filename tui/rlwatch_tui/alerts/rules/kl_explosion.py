@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_of, reward_change
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.spikes import WIDEST_ROWS, log_spread
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
+from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.text import number, times
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _HOLD_ROWS = WIDEST_ROWS + 1
 _USUAL_ROWS = 30
@@ -134,7 +134,7 @@ class KlExplosion(Rule[Rise]):
             return Severity.WARNING if rewards and rewards.trend.z > 4 else Severity.CRITICAL
         if level < max(self.least_kl, rise.usual * (1 + self.ratio) / 2):
             return None
-        reward = reward_change(past, rise.onset)
+        reward = past.reward_change(rise.onset)
         if level >= self.huge_kl or reward < -4:
             return Severity.CRITICAL
         if reward > 2 and self._is_earned(rise, level, past):

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_beyond, reward_change
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
-from rlwatch_tui.store.windows import Window
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
+from rlwatch_tui.stats.onset import onset_beyond
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import number
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _RECENT_ROWS = 10
 _USUAL_ROWS = 100
@@ -46,14 +46,14 @@ class LengthShift(Rule[Shift]):
         self._opening: Window | None = None
 
     def judge(self, past: Past) -> Finding[Shift] | Clear:
-        self.stride = leisurely(past, most=20)
+        self.stride = slow_stride(past, most=20)
         recent = past.recent(Role.LENGTH, _RECENT_ROWS)
         if not self.firing:
             self._shift = self._find(recent, past)
         shift = self._shift
         if shift is None or _factor(recent.median, shift.usual) < math.sqrt(self.ratio):
             return FINE
-        change = reward_change(past, shift.onset)
+        change = past.reward_change(shift.onset)
         earned = change >= -3 and (change > 2 or past.sample(Role.REWARD).trend.z > 4)
         return Finding(Severity.INFO if earned else Severity.WARNING, shift.onset, shift)
 

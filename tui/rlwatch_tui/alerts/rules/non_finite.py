@@ -7,9 +7,9 @@ from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
 from rlwatch_tui.text import non_finite
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _VITAL = (Role.GRAD_NORM, Role.LOSS, Role.REWARD)
 _NAMES = {

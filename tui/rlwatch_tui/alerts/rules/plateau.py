@@ -5,11 +5,11 @@ from typing import NamedTuple
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
-from rlwatch_tui.store.windows import Trend
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
+from rlwatch_tui.stats.windows import Trend
 from rlwatch_tui.text import number
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _LEAST_ROWS = 20
 
@@ -47,7 +47,7 @@ class Plateau(Rule[Flat]):
         self._finding: Finding[Flat] | None = None
 
     def judge(self, past: Past) -> Finding[Flat] | Clear:
-        self.stride = leisurely(past)
+        self.stride = slow_stride(past)
         ties = past.recent(Role.TIED, 50)
         if ties and ties.mean >= self.tied_share:
             return FINE

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_beyond
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
-from rlwatch_tui.store.windows import Window
+from rlwatch_tui.stats.onset import onset_beyond
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import distinct
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _BEST_ROWS, _LEAST_BEST_ROWS = 50, 8
 _MEMORY = 1000

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise, how_to_log
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_beyond
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
+from rlwatch_tui.stats.onset import onset_beyond
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
-from rlwatch_tui.store.roles import Role
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.store.trainers import Trainer
-from rlwatch_tui.store.windows import Window
 from rlwatch_tui.text import distinct, plain
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _LEAST_ROWS = 12
 _LEAST_EVALUATIONS = 5
@@ -63,7 +63,7 @@ class RewardHacking(Rule[Divergence]):
         return f"two reward functions or {how_to_log(Role.EVAL_REWARD, history.trainer.name)}"
 
     def judge(self, past: Past) -> Finding[Divergence] | Clear:
-        self.stride = leisurely(past)
+        self.stride = slow_stride(past)
         if not self.firing:
             candidates = _candidates(past)
             found = (self._search(past, candidates, stretch) for stretch in self.stretches)

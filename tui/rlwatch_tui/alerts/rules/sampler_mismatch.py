@@ -5,12 +5,12 @@ from functools import partial
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
+from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.text import number
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _ROWS = 7
 _NAMES = {
@@ -43,7 +43,7 @@ class SamplerMismatch(Rule[Role]):
         self._finding: Finding[Role] | None = None
 
     def judge(self, past: Past) -> Finding[Role] | Clear:
-        self.stride = leisurely(past, most=25)
+        self.stride = slow_stride(past, most=25)
         if self.firing and self._finding:
             role = self._finding.evidence
             window = past.recent(role, _ROWS)

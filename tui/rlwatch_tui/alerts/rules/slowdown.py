@@ -4,12 +4,12 @@ import math
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_beyond
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
+from rlwatch_tui.stats.onset import onset_beyond
 from rlwatch_tui.text import seconds, times
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 _HALF_ROWS = 8
 _USUAL_ROWS = 200
@@ -34,7 +34,7 @@ class Slowdown(Rule[float]):
         self._finding: Finding[float] | None = None
 
     def judge(self, past: Past) -> Finding[float] | Clear:
-        self.stride = leisurely(past, most=50)
+        self.stride = slow_stride(past, most=50)
         recent = past.recent(Role.STEP_TIME, 2 * _HALF_ROWS)
         if len(recent) < 2 * _HALF_ROWS:
             return FINE

@@ -4,12 +4,12 @@ import math
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, leisurely
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
+from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.text import number, percent
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 
 class Truncation(Rule[None]):
@@ -43,7 +43,7 @@ class Truncation(Rule[None]):
         self._onset = 0
 
     def judge(self, past: Past) -> Finding[None] | Clear:
-        self.stride = leisurely(past, most=self.rows)
+        self.stride = slow_stride(past, most=self.rows)
         window = past.recent(Role.TRUNCATED, self.rows)
         if self.firing:
             lately = window[len(window) // 2 :].mean

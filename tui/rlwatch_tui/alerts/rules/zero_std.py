@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.onset import onset_of
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.tie_case import Case, CaseFinder
-from rlwatch_tui.store.roles import Role
-from rlwatch_tui.store.trainers import Trainer
-from rlwatch_tui.store.windows import Window
+from rlwatch_tui.stats.onset import onset_of
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import number, percent
+from rlwatch_tui.trainers import Trainer
+from rlwatch_tui.trainers.roles import Role
 
 # Rows looked back over for an onset, a usual rate or an average.
 _MEMORY = 400
@@ -148,7 +148,7 @@ class ZeroStd(Rule[Case]):
         elif dead:
             opening, ties = f"{opening}, and now almost none", ties[-self.windows[0] :]
         share = percent(ties.mean)
-        where, why, advice = self._story(case, finding.onset, past)
+        where, why, advice = self._reason(case, finding.onset, past)
         return Wording(
             f"{opening}: {share} of groups tie{where}.{why}",
             f"{share} of groups give no gradient",
@@ -157,7 +157,7 @@ class ZeroStd(Rule[Case]):
             explained=case is Case.CEILING,
         )
 
-    def _story(self, case: Case, onset: int, past: Past) -> tuple[str, str, tuple[str, ...]]:
+    def _reason(self, case: Case, onset: int, past: Past) -> tuple[str, str, tuple[str, ...]]:
         variety = "Raise {temperature} or {group_size} for more varied groups."
         skip_tied = "Resample tied groups with {drop_tied}."
         if case is Case.UNKNOWN:

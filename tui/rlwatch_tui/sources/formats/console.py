@@ -29,7 +29,7 @@ class ConsoleSource(GrowingSource):
     why_empty = "it is not JSON, CSV or an event file, and no trainer printed a row in it"
     exactness = Exactness.ROUNDED
     tears = False
-    trial_bytes = 32 * 1024 * 1024
+    search_bytes = 32 * 1024 * 1024
 
     def __init__(self, path: Path) -> None:
         self._hint = Cadence()

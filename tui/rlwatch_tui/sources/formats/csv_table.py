@@ -8,7 +8,7 @@ from rlwatch_tui.sources.formats.records import STEP_KEYS, SWIFT_STEP, interpret
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number, state_name
-from rlwatch_tui.store.trainers import KNOWN_KEYS
+from rlwatch_tui.trainers import KNOWN_KEYS
 
 _DELIMITERS = ",;\t"
 _LINES_TRIED = 10

@@ -22,7 +22,7 @@ _SETTINGS_TAG = b"args/text_summary"
 class EventSource(GrowingSource):
     kind = "events"
     exactness = Exactness.FLOAT32
-    trial_bytes = 1 << 40
+    search_bytes = 1 << 40
 
     @staticmethod
     def recognises(head: bytes) -> bool:

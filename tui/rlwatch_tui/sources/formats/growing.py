@@ -20,7 +20,7 @@ class GrowingSource(Source):
     """
 
     # A file on trial that has given no row in this many bytes is left alone.
-    trial_bytes = 1024 * 1024
+    search_bytes = 1024 * 1024
     # Whether it is worth a notice if the file ends within a record.
     tears = True
 
@@ -81,7 +81,7 @@ class GrowingSource(Source):
         check_store(self.store)
         self.modified, want = stamp.modified, PIECE_BYTES
         try:
-            while not (self.on_trial and not self.store and self._offset > self.trial_bytes):
+            while not (self.was_found and not self.store and self._offset > self.search_bytes):
                 file.seek(self._offset)
                 data = file.read(want)
                 used = self.consume(data, at_end=len(data) < want) if data else 0

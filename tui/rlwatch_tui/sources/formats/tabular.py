@@ -5,8 +5,8 @@ from rlwatch_tui.sources.formats.records import Record
 from rlwatch_tui.sources.limits import check_store
 from rlwatch_tui.sources.source import Exactness
 from rlwatch_tui.store.store import is_training
-from rlwatch_tui.store.trainers import KNOWN_KEYS
 from rlwatch_tui.text import count
+from rlwatch_tui.trainers import KNOWN_KEYS
 
 
 class TabularSource(GrowingSource):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from plotext._monitor import monitor_class
 
-from rlwatch_tui.braille import BLANK, DOT_BITS
+from rlwatch_tui.text.braille import BLANK, DOT_BITS
 from rlwatch_tui.ui.lines import Line, joined
 
 DOTS_ACROSS, DOTS_DOWN = 2, 4

@@ -1,24 +1,15 @@
 """A plot in its frame, with its title, step axis and cursor."""
 
-from typing import NamedTuple
-
-from rlwatch_tui import phrases
 from rlwatch_tui.ui.lines import GAP, Line, edge, overwritten, shorten_name, width_of
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS
-from rlwatch_tui.ui.plot.plot import Painted, Plot, paint_plot
-from rlwatch_tui.ui.plot.step_axis import Mark, step_axis
+from rlwatch_tui.ui.plot.plot import Painted, paint_plot
+from rlwatch_tui.ui.plot.step_axis import step_axis
+from rlwatch_tui.views import labels
+from rlwatch_tui.views.charts.chart import Chart
 
 _LEAST_WIDTH, _LEAST_HEIGHT = 22, 4
 # The two sides, and the gap after the labels.
 _FRAME_WIDTH = 3
-
-
-class Chart(NamedTuple):
-    plot: Plot
-    marks: tuple[Mark, ...] = ()
-    selected: bool = False
-    caption: str = ""
-    cursor: int | None = None
 
 
 def draw_chart(chart: Chart, width: int, height: int) -> list[Line]:
@@ -60,12 +51,12 @@ def _with_cursor(line: Line, cell: int) -> Line:
 def _title(chart: Chart, painted: Painted, width: int, border: str) -> Line:
     metric = chart.plot.traces[0].metric
     # With a cursor, or several runs, one latest value would mislead.
-    latest = f" {phrases.latest(metric)}" if chart.cursor is None and chart.plot.raw else ""
+    latest = f" {labels.latest(metric)}" if chart.cursor is None and chart.plot.raw else ""
     name = shorten_name(metric.label, width - len(latest) - 5)
     title: Line = [(name, "title" if chart.selected else "strong"), (latest, "")]
     notes = [chart.caption] if chart.caption else []
     if painted.peak is not None:
-        notes[:0] = [f"peak {phrases.value(metric, painted.peak)}", "log"]
+        notes[:0] = [f"peak {labels.value(metric, painted.peak)}", "log"]
     while notes and width_of(title) + len(" · ".join(notes)) + 7 > width:
         notes.pop()
     return edge("╭╮", title, " · ".join(notes), width, border)

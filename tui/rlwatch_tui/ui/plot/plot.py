@@ -3,36 +3,18 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.stats.windows import median
 from rlwatch_tui.store.store import is_evaluation
-from rlwatch_tui.store.windows import median
 from rlwatch_tui.ui.lines import Line, overwritten
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
-from rlwatch_tui.ui.plot.columns import Column, Steps, reduce, scale_for, smoothed
-from rlwatch_tui.ui.plot.scale import Scale
-from rlwatch_tui.ui.plot.value_axis import value_axis
+from rlwatch_tui.views.charts.chart import Plot
+from rlwatch_tui.views.charts.columns import Column, reduce, scale_for, smoothed
+from rlwatch_tui.views.charts.scale import Scale
+from rlwatch_tui.views.charts.value_axis import value_axis
 
 _USUAL_LABEL_WIDTH = 4
 _OUTLIER_REACH = 2
 _CELLS_A_TAG = 3
-
-
-class Trace(NamedTuple):
-    metric: Metric
-    style: str = "line"
-    # A character put on the line, to tell it from others without colour.
-    tag: str = ""
-
-
-class Plot(NamedTuple):
-    """The first trace is the chart's own; the others are laid over it."""
-
-    traces: tuple[Trace, ...]
-    steps: Steps
-    # None leaves these to the data. Smoothing is in columns of dots to either side.
-    log: bool | None = None
-    smoothing: int | None = None
-    raw: bool = True
 
 
 class Painted(NamedTuple):

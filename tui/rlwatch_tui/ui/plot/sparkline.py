@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise, product
 
-from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.ui.lines import Line, joined
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
-from rlwatch_tui.ui.plot.columns import Steps, is_spiky, reduce, scale_for
+from rlwatch_tui.views.charts.columns import Steps, is_spiky, reduce, scale_for
 
 _NO_BAR = -1
 _BROKEN = "⠉"

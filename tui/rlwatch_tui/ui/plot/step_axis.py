@@ -1,23 +1,14 @@
 """The bottom edge of a chart: step labels, with alerts and checkpoints marked."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from rlwatch_tui.ui.lines import Line, Span, joined
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS
-from rlwatch_tui.ui.plot.columns import Steps
+from rlwatch_tui.views.charts.chart import Mark
+from rlwatch_tui.views.charts.columns import Steps
 
 _CELLS_A_LABEL = 8
 _RULES = "─━"
-
-
-class Mark(NamedTuple):
-    """A symbol at a step, and a heavier line from there to `through`."""
-
-    step: int
-    symbol: str
-    style: str
-    through: int | None = None
 
 
 def step_axis(steps: Steps, marks: Sequence[Mark], width: int, border: str) -> Line:

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from rlwatch_tui import phrases
-from rlwatch_tui.alerts.aftermath import way_back
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.alerts.verdict.rollback import way_back
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.ui.keys import (
     BACK,
     COMPLETIONS,
@@ -19,13 +18,14 @@ from rlwatch_tui.ui.keys import (
     moving,
     scrolling,
 )
-from rlwatch_tui.ui.plot.columns import Steps
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.spans import whole_run
 from rlwatch_tui.ui.widgets.alert_panel import alert_style
 from rlwatch_tui.ui.widgets.prose import Page, Paragraph, Prose
 from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Table, Timeline
+from rlwatch_tui.views import labels
+from rlwatch_tui.views.charts.columns import Steps
+from rlwatch_tui.views.charts.spans import whole_run
 
 _COLUMNS = (
     Column("", "word"),
@@ -100,7 +100,7 @@ class AlertsScreen(ListScreen):
         self._table.styles.height = max(min(max(len(alerts) + 2, 6), height * 2 // 5), 1)
         paragraphs = [*(_details(run, alert) if alert else [Paragraph(run.verdict.summary)])]
         if run.unavailable:
-            paragraphs += [Paragraph(""), Paragraph(phrases.unchecked(run), "dim", "Unchecked")]
+            paragraphs += [Paragraph(""), Paragraph(labels.unchecked(run), "dim", "Unchecked")]
         if run.muted:
             paragraphs.append(Paragraph(", ".join(run.muted), "dim", "Muted"))
         title = alert.rule if alert else "verdict"
@@ -117,7 +117,7 @@ def _entry(alert: Alert, whole: Steps, acknowledged: bool) -> Entry:
     style = "dim" if acknowledged else alert_style(alert)
     quiet = "" if alert.current and not acknowledged else "dim"
     timeline = Timeline(Steps(alert.onset_step, alert.last_step), whole, style)
-    cells = ((phrases.severity(alert), style), (alert.rule, quiet), (phrases.span(alert), quiet))
+    cells = ((labels.severity(alert), style), (alert.rule, quiet), (labels.span(alert), quiet))
     return Entry((*cells, timeline), "✓" if acknowledged else " ")
 
 
@@ -129,7 +129,7 @@ def _details(run: Snapshot, alert: Alert) -> Iterable[Paragraph]:
         yield Paragraph(f"Likely an effect of {verdict.cause.rule}.", label="Cause")
     restart = verdict.way_back if is_cause or alert.id in verdict.effects else None
     if restart is None and alert.traits.go_back and not alert.wording.explained:
-        restart = way_back(run.shelf, alert.onset_step)
+        restart = way_back(run.saved, alert.onset_step)
     if restart:
         yield Paragraph(restart, label="Restart")
     for index, advice in enumerate(verdict.advice if is_cause else alert.wording.advice):

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 from textual.widget import Widget
 
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.ui.keys import Key, bindings
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.key_hints import KeyHints

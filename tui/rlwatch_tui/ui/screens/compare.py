@@ -4,21 +4,20 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from rlwatch_tui import phrases
-from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.text import count
 from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FIND, entering, moving
 from rlwatch_tui.ui.lines import shorten_name
-from rlwatch_tui.ui.marks import run_style
-from rlwatch_tui.ui.plot.chart import Chart
-from rlwatch_tui.ui.plot.plot import Plot
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.spans import whole_run
-from rlwatch_tui.ui.traces import legend_name, overlaid
 from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
 from rlwatch_tui.ui.widgets.readout import Flow, Readout
 from rlwatch_tui.ui.widgets.run_header import Heading
+from rlwatch_tui.views import labels
+from rlwatch_tui.views.charts.chart import Chart, Plot
+from rlwatch_tui.views.charts.marks import run_style
+from rlwatch_tui.views.charts.spans import whole_run
+from rlwatch_tui.views.charts.traces import legend_name, overlaid
 
 _LONGEST_NAME = 28
 
@@ -71,7 +70,7 @@ class CompareScreen(ListScreen):
             twin = run.twin_of(metrics[selected]) if metrics else None
             name = f"{shorten_name(legend_name(index, run), _LONGEST_NAME)} "
             legend.append(
-                ((name, run_style(index)), (phrases.latest(twin) if twin else "not logged", ""))
+                ((name, run_style(index)), (labels.latest(twin) if twin else "not logged", ""))
             )
         a_line = max(self.app.size.width // (max(len(item[0][0]) for item in legend) + 10), 1)
         self._legend.show([Flow(tuple(legend), -(-len(legend) // a_line))])

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from rlwatch_tui import phrases
-from rlwatch_tui.meanings import meaning
-from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.text import plain
 from rlwatch_tui.ui.keys import Key
-from rlwatch_tui.ui.marks import line_style
 from rlwatch_tui.ui.screens.picker import PICKER_KEYS, Picker, best_first
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.spans import whole_run
 from rlwatch_tui.ui.widgets.readout import Readout, remark
 from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark
+from rlwatch_tui.views import labels
+from rlwatch_tui.views.charts.marks import line_style
+from rlwatch_tui.views.charts.spans import whole_run
+from rlwatch_tui.views.metric_help import meaning
 
 _COLUMNS = (
     Column("", "name", least=20, most=70),
@@ -63,7 +63,7 @@ class FindScreen(Picker):
                 (
                     (plain(metric.key), ""),
                     (metric.label if metric.role and metric.label != metric.key else "", "dim"),
-                    (phrases.latest(metric), ""),
+                    (labels.latest(metric), ""),
                     Spark(metric, whole, line_style(run, metric)),
                 ),
                 " " if self.session.pin_rank(metric) is None else "•",

@@ -5,21 +5,20 @@ from collections.abc import Iterable
 from textual import events
 from textual.widget import Widget
 
-from rlwatch_tui.meanings import meaning
-from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, Key, up_and_down
-from rlwatch_tui.ui.marks import marks_for
-from rlwatch_tui.ui.plot.chart import Chart
-from rlwatch_tui.ui.plot.columns import Steps, reduce, scale_for
-from rlwatch_tui.ui.plot.plot import Plot
 from rlwatch_tui.ui.readings import events_at, exact_value, key_values_at
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.spans import recent_window, whole_run
-from rlwatch_tui.ui.traces import Named, overlaid, with_evaluation
 from rlwatch_tui.ui.widgets.one_chart import OneChart
 from rlwatch_tui.ui.widgets.readout import Flow, Item, Readout, remark
-from rlwatch_tui.ui.zoom import Zoom
+from rlwatch_tui.views.charts.chart import Chart, Plot
+from rlwatch_tui.views.charts.columns import Steps, reduce, scale_for
+from rlwatch_tui.views.charts.marks import marks_for
+from rlwatch_tui.views.charts.spans import recent_window, whole_run
+from rlwatch_tui.views.charts.traces import Named, overlaid, with_evaluation
+from rlwatch_tui.views.charts.zoom import Zoom
+from rlwatch_tui.views.metric_help import meaning
 
 _SMOOTHING_REACH = (0, 1, 3, 6, 12, 24)
 

@@ -7,24 +7,23 @@ from typing import NamedTuple
 from textual.containers import Container
 from textual.widget import Widget
 
-from rlwatch_tui import phrases
-from rlwatch_tui.snapshot import Metric, Snapshot
+from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.store.roles import Role
 from rlwatch_tui.text import count, plain
+from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, entering, moving
-from rlwatch_tui.ui.marks import line_style, marks_for
-from rlwatch_tui.ui.plot.chart import Chart
-from rlwatch_tui.ui.plot.plot import Plot, Trace
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.spans import View, recent_window, whole_run
 from rlwatch_tui.ui.widgets.alert_panel import AlertPanel, Digest
 from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
 from rlwatch_tui.ui.widgets.metric_list import MetricList, Metrics
 from rlwatch_tui.ui.widgets.placeholder import Placeholder, Situation
 from rlwatch_tui.ui.widgets.run_header import Heading
 from rlwatch_tui.ui.widgets.verdict_bar import Statement, VerdictBar
+from rlwatch_tui.views import labels
+from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
+from rlwatch_tui.views.charts.marks import line_style, marks_for
+from rlwatch_tui.views.charts.spans import View, recent_window, whole_run
 
 _EXPECTED_ROLES = (Role.KL, Role.TIED, Role.ENTROPY)
 _ALL_ADVICE_FROM = 36
@@ -133,7 +132,7 @@ class OverviewScreen(ListScreen):
         notices = (*self.session.notices, *problems, *self.session.misspelt_pins(run))
         verdict, roomy = run.verdict, height >= _ALL_ADVICE_FROM
         advice = tuple(filter(None, (verdict.way_back, *verdict.advice[: None if roomy else 1])))
-        hint = (verdict.cost if roomy else None) or phrases.freshness_hint(run)
+        hint = (verdict.cost if roomy else None) or labels.freshness_hint(run)
         self._verdict.show(
             Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines, hint)
         )

@@ -4,18 +4,17 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from rlwatch_tui.reward_parts import Part, reward_metrics, reward_parts
 from rlwatch_tui.text import number
 from rlwatch_tui.ui.keys import ALERTS, BACK, COMPLETIONS, EVERYWHERE, FIND, entering, moving
-from rlwatch_tui.ui.marks import line_style, marks_for
-from rlwatch_tui.ui.plot.chart import Chart
-from rlwatch_tui.ui.plot.columns import Steps
-from rlwatch_tui.ui.plot.plot import Plot, Trace
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.spans import whole_run
 from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
 from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark, Table
+from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
+from rlwatch_tui.views.charts.columns import Steps
+from rlwatch_tui.views.charts.marks import line_style, marks_for
+from rlwatch_tui.views.charts.spans import whole_run
+from rlwatch_tui.views.reward_parts import Part, reward_metrics, reward_parts
 
 _COLUMNS = (
     Column("function", "name", least=10, most=32),

@@ -6,19 +6,19 @@ from pathlib import Path
 
 from textual.widget import Widget
 
-from rlwatch_tui import phrases
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import Health
-from rlwatch_tui.snapshot import Snapshot
-from rlwatch_tui.store.roles import Role
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text import count, duration, plain
+from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import ABOUT_A_RUN, EVERYWHERE, Key, entering, moving
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.spans import whole_run
 from rlwatch_tui.ui.widgets.run_header import Heading
 from rlwatch_tui.ui.widgets.table import Cell, Column, Entry, Listing, Spark, Table
 from rlwatch_tui.ui.widgets.verdict_bar import Statement, VerdictBar
+from rlwatch_tui.views import labels
+from rlwatch_tui.views.charts.spans import whole_run
 
 _COLUMNS = (
     Column("health", "word"),
@@ -67,7 +67,7 @@ class RunsScreen(ListScreen):
         return Place(self._runs()[self.selected].path)
 
     def heading(self) -> Heading:
-        tally = phrases.tally(self.session.runs)
+        tally = labels.tally(self.session.runs)
         return Heading(count(len(self.session.runs), "run"), "", None, tally)
 
     def action_enter(self) -> None:
@@ -114,7 +114,7 @@ def _cells(run: Snapshot, now: float) -> tuple[Cell, ...]:
         (run.name, ""),
         ("" if run.step is None else f"{run.step:,}", ""),
         Spark(reward, whole_run([reward])) if reward else ("", ""),
-        (phrases.latest(reward) if reward else "", ""),
+        (labels.latest(reward) if reward else "", ""),
         (f"{cause.rule} {cause.onset_step:,}" if cause else "", style),
         (duration(now - run.written_at) if run.written_at else "", "dim"),
         ("" if run.state is State.UNKNOWN else run.state.value, "dim"),

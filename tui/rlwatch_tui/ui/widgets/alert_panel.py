@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from rlwatch_tui import phrases
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.ui.lines import GAP, Line, boxed, pad, shorten
 from rlwatch_tui.ui.widgets.panel import Panel
+from rlwatch_tui.views import labels
 
 _LEAST_BRIEF = 14
 
@@ -44,7 +44,7 @@ class AlertPanel(Panel[Digest]):
 
 
 def _rows(alerts: list[Alert], acknowledged: frozenset[str], width: int) -> list[Line]:
-    cells = [(phrases.severity(alert), alert.rule, phrases.span(alert)) for alert in alerts]
+    cells = [(labels.severity(alert), alert.rule, labels.span(alert)) for alert in alerts]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     gap = 2 if sum(widths) + 4 <= width else 1
     rows = []

@@ -3,8 +3,9 @@
 from textual.geometry import Region
 
 from rlwatch_tui.ui.lines import Line, side_by_side, split_evenly
-from rlwatch_tui.ui.plot.chart import Chart, draw_chart
+from rlwatch_tui.ui.plot.chart import draw_chart
 from rlwatch_tui.ui.widgets.panel import Panel
+from rlwatch_tui.views.charts.chart import Chart
 
 _CHART_WIDTH, _CHART_HEIGHT, _LEAST_CHART_HEIGHT = 40, 11, 6
 _MOST_COLUMNS, _MOST_ROWS = 3, 4

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from rlwatch_tui import phrases
 from rlwatch_tui.ui.lines import GAP, Line, boxed, pad, shorten_name, side_by_side, split_evenly
-from rlwatch_tui.ui.plot.columns import Steps
-from rlwatch_tui.ui.plot.plot import Trace
 from rlwatch_tui.ui.plot.sparkline import sparkline
 from rlwatch_tui.ui.widgets.rows import Rows
+from rlwatch_tui.views import labels
+from rlwatch_tui.views.charts.chart import Trace
+from rlwatch_tui.views.charts.columns import Steps
 
 _COLUMN_WIDTH = 34
 _VALUE_WIDTH = 7
@@ -64,7 +64,7 @@ class MetricList(Rows[Metrics]):
 
 def _entry(value: Metrics, index: int, width: int, label_width: int, tall: int) -> list[Line]:
     (metric, style, _), selected = value.traces[index], index == value.selected
-    latest = phrases.latest(metric).rjust(_VALUE_WIDTH)
+    latest = labels.latest(metric).rjust(_VALUE_WIDTH)
     room = max(label_width + _VALUE_WIDTH - len(latest), 0)
     spark_width = width - label_width - _VALUE_WIDTH - 5
     mark = "▸" if selected else "!" if style != "line" else "•" if index < value.pinned else " "

@@ -1,8 +1,9 @@
 """A single chart that fills its space."""
 
 from rlwatch_tui.ui.lines import Line
-from rlwatch_tui.ui.plot.chart import Chart, draw_chart, step_at
+from rlwatch_tui.ui.plot.chart import draw_chart, step_at
 from rlwatch_tui.ui.widgets.panel import Panel
+from rlwatch_tui.views.charts.chart import Chart
 
 
 class OneChart(Panel[Chart]):

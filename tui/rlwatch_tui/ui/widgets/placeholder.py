@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from rlwatch_tui.phrases import PER_STEP_WAYS
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text import plain
 from rlwatch_tui.ui.lines import Line, width_of, wrap
 from rlwatch_tui.ui.widgets.panel import Panel
 from rlwatch_tui.ui.widgets.run_header import progress_bar
+from rlwatch_tui.views.labels import PER_STEP_WAYS
 
 _WIDEST = 68
 

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from rlwatch_tui import phrases
 from rlwatch_tui.alerts.verdict import Health
-from rlwatch_tui.snapshot import Snapshot
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.ui.lines import GAP, Line, shorten_name, spread, width_of
 from rlwatch_tui.ui.widgets.panel import Panel
+from rlwatch_tui.views import labels
 
 _TWO_LINES_BELOW = 64
 _LEAST_NAME, _LEAST_BAR, _MOST_BAR = 14, 6, 40
@@ -22,11 +22,11 @@ class Heading(NamedTuple):
 
     @classmethod
     def of(cls, run: Snapshot, now: float, with_health: bool = False) -> "Heading":
-        done = phrases.share_done(run)
+        done = labels.share_done(run)
         percent = None if done is None else int(done * 100)
-        facts = tuple(phrases.status(run, now))
+        facts = tuple(labels.status(run, now))
         return cls(
-            run.name, phrases.progress(run), percent, facts, run.health if with_health else None
+            run.name, labels.progress(run), percent, facts, run.health if with_health else None
         )
 
 

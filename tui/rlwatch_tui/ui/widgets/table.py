@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from rlwatch_tui.snapshot import Metric
+from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, pad, shorten, shorten_name
-from rlwatch_tui.ui.plot.columns import Steps
 from rlwatch_tui.ui.plot.sparkline import sparkline
 from rlwatch_tui.ui.widgets.rows import Rows
+from rlwatch_tui.views.charts.columns import Steps
 
 _MARK_WIDTH, _GAP_WIDTH = 3, 2
 

@@ -1,0 +1,66 @@
+"""What the `stall` and `crash` alerts say."""
+
+import math
+import re
+
+from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.alert import Traits, Wording
+from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.text import duration, non_finite, plain, seconds
+from rlwatch_tui.trainers.roles import Role
+
+STALL_TRAITS = Traits(
+    "Nothing has been logged for far longer than this run's own rhythm. The trainer has hung "
+    "or been killed, and may still hold its GPUs.",
+    "the log went silent",
+    go_back=True,
+)
+CRASH_TRAITS = Traits(
+    "The console log ends with a fatal error.", "the trainer crashed", go_back=True
+)
+
+
+def stall_wording(step: int, silent_for: float, usual_gap: float, past: Past) -> Wording:
+    silence = duration(silent_for) if silent_for >= 60 else "under a minute"
+    usual = f"data usually comes every {seconds(usual_gap)}"
+    return Wording(
+        f"No data since step {step:,}, for {silence}; {usual}. The trainer has likely hung "
+        "or been killed.",
+        f"silent for {silence}",
+        advise(
+            past,
+            "See if it is alive (nvidia-smi, squeue); read its last output.",
+            "If it hangs, py-spy dump --pid PID shows where: often in NCCL or waiting for vLLM.",
+        ),
+        wasted=0,
+    )
+
+
+def crash_wording(step: int, error: str, past: Past) -> Wording:
+    error = plain(error or "an error").rstrip(".")
+    advice: tuple[str, ...] = ("Read the end of the console log, fix the error, and resume.",)
+    if re.search(r"out of memory|OutOfMemory|oom.kill", error, re.IGNORECASE):
+        error = error.partition(". GPU")[0]
+        advice = (
+            "Lower {micro_batch} or {length_cap}.",
+            "Leave more room: lower {sampler_memory}.",
+        )
+        if "kill" in error:
+            advice = ("The host ran out of memory, not the GPU: ask the scheduler for more.",)
+    elif "collective operation timeout" in error:
+        error = "an NCCL timeout"
+        advice = (
+            "Find the rank that stopped first; often it waits for vLLM or a reward function.",
+        )
+    elif "probability tensor" in error:
+        advice = (
+            "The weights are likely NaN: resume from an earlier checkpoint.",
+            "Prefer {bf16} to fp16, and lower {learning_rate}.",
+        )
+    where = f"after step {step:,}" if step else "before its first step"
+    message = f"The trainer crashed {where}: {error}."
+    gradient = past.at(step).raw(Role.GRAD_NORM, 1)
+    if gradient and not math.isfinite(gradient.values[0]):
+        word = non_finite(gradient.values[0])
+        message += f" The gradient norm was {word} at step {gradient.steps[0]:,}."
+    return Wording(message, error, advise(past, *advice), wasted=0)

@@ -1,0 +1,89 @@
+"""The one or two sentences that say how a run is doing."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from rlwatch_tui.alerts.advice import MOST_SUGGESTIONS
+from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.liveness import CRASH, STALL
+from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.alerts.verdict.cause import explain_alerts
+from rlwatch_tui.alerts.verdict.progress import describe_progress
+from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints, cost, way_back
+from rlwatch_tui.store.history import History
+from rlwatch_tui.trainers.roles import Role
+
+
+class Health(IntEnum):
+    UNKNOWN = 0
+    OK = 1
+    WARNING = 2
+    CRITICAL = 3
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+class Verdict(NamedTuple):
+    health: Health
+    summary: str
+    cause: Alert | None = None
+    # The ids of the alerts that the cause brought about.
+    effects: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
+    last_good_checkpoint: Path | None = None
+    way_back: str | None = None
+    cost: str | None = None
+
+
+class VerdictContext(NamedTuple):
+    """What the verdict needs to know beside the metrics."""
+
+    step: int
+    saved: SavedCheckpoints
+    seconds_per_step: float | None = None
+    resumes: Collection[int] = ()
+
+
+NO_DATA = Verdict(Health.UNKNOWN, "No metrics have been logged yet.")
+
+
+def reach_verdict(
+    history: History, alerts: Sequence[Alert], checks_ran: bool, context: VerdictContext
+) -> Verdict:
+    firing = [alert for alert in alerts if alert.needs_attention]
+    if not firing:
+        if not history.store:
+            return NO_DATA
+        return Verdict(Health.OK if checks_ran else Health.UNKNOWN, describe_progress(history))
+    past = Past(history, context.step)
+    explanation = explain_alerts(firing, past, context.resumes)
+    cause, trigger, saved = explanation.cause, explanation.trigger, context.saved
+    bad_from = trigger.step if trigger else cause.onset_step
+    if cause.rule in (STALL, CRASH) and math.isfinite(past.latest(Role.GRAD_NORM) or 0):
+        # The last step itself was sound, unless something else had gone wrong before.
+        bad_from = min(
+            [bad_from + 1, *(a.onset_step for a in firing if a is not cause and a.traits.go_back)]
+        )
+    advice = cause.wording.advice
+    if trigger:
+        # With a known trigger, the general advice about the learning rate adds nothing.
+        rest = (each for each in advice if not re.fullmatch(r"Lower \S*(learning_rate|lr)\.", each))
+        advice = (trigger.advice, *rest)
+    good = saved.last_before(bad_from)
+    worth_going_back = cause.traits.go_back and not cause.wording.explained
+    return Verdict(
+        Health(max(alert.current or 0 for alert in firing)),
+        explanation.summary,
+        cause,
+        effects=tuple(alert.id for alert in explanation.effects),
+        advice=advice[:MOST_SUGGESTIONS],
+        last_good_checkpoint=None if good is None else saved.checkpoints[good],
+        way_back=way_back(saved, bad_from) if worth_going_back else None,
+        cost=cost(cause, context.step, context.seconds_per_step),
+    )

@@ -1,0 +1,1 @@
+"""One run, the set of runs, the thread that keeps them current, and their snapshots."""

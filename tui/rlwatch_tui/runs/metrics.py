@@ -1,0 +1,62 @@
+"""A run's series as people see them: in order of importance, under short plain names."""
+
+import re
+from collections.abc import Collection
+
+from rlwatch_tui.runs.snapshot import Metric
+from rlwatch_tui.store.history import History
+from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.text import plain
+from rlwatch_tui.trainers.roles import Role
+
+# Reward functions are listed after this role.
+_LAST_MAIN_ROLE = Role.EVAL_REWARD
+_MISSED_ROWS = 5
+_BOILERPLATE = re.compile(r"^reward_(?:fn_|func_)?|_reward(?:_fn|_func|_function)?$")
+
+
+def list_metrics(history: History) -> tuple[Metric, ...]:
+    metrics = []
+    # In a run that is not RL, the loss is what matters most.
+    for role in sorted(
+        Role, key=lambda role: role is not Role.LOSS or Role.REWARD in history.roles
+    ):
+        if role in history.roles:
+            key = history.key_of(role)
+            # Without a logged share, only rows in which every group ties can be told.
+            label = "tied rows" if role is Role.TIED and role not in history.keys else role.label
+            metrics.append(Metric(key, label, history.roles[role].view(), role))
+        if role is _LAST_MAIN_ROLE:
+            metrics += [
+                Metric(
+                    history.part_keys[name],
+                    _part_label(name, history.parts),
+                    series.view(),
+                    part=name,
+                )
+                for name, series in history.parts.items()
+            ]
+    listed = {metric.key for metric in metrics}
+    logged = history.store.series
+    metrics += [
+        Metric(key, plain(key), logged[key].view()) for key in sorted(logged.keys() - listed)
+    ]
+    last_step = history.store.last_step or 0
+    return tuple(m._replace(stopped=True) if _stopped(m.series, last_step) else m for m in metrics)
+
+
+def _stopped(series: SeriesView, last_step: int) -> bool:
+    if len(series) <= _MISSED_ROWS:
+        return False
+    return (
+        last_step - series.last_step
+        >= series.last_step - series.steps[len(series) - 1 - _MISSED_ROWS]
+    )
+
+
+def _part_label(name: str, names: Collection[str]) -> str:
+    """`format_reward_func` is `format`, unless that could be taken for something else."""
+    short = _BOILERPLATE.sub("", name)
+    taken = {_BOILERPLATE.sub("", other) for other in names if other != name}
+    taken |= {"", "fn", "func", *(role.label for role in Role)}
+    return plain(name if short in taken else short)

@@ -1,0 +1,150 @@
+"""Keeps runs up to date on a thread of its own, so that a frozen terminal stops nothing."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from rlwatch_tui.runs.run import Run
+from rlwatch_tui.runs.run_set import RunSet
+from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.runs.wakeups import Wakeups
+from rlwatch_tui.sources.problem import Problem
+
+RESCAN_SECONDS = 1.5
+# Runs that have ended, and the search for new ones, wait for this many rescans.
+_SLOW_RESCANS = 3
+# A file written just after its folder often brings no event, so look again soon after one.
+_FOLLOW_UPS = (0.1, 0.2, 0.4)
+# Writing weights brings a flood of events, which must not become a flood of scans: after
+# one, rest this many times as long as it took, within these bounds.
+_REST_FACTOR = 30
+_LEAST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.03, 0.2
+_PROGRESS_STEP = 0.02
+
+Listener = Callable[[tuple[Snapshot, ...]], None]
+
+
+class _StoppedError(BaseException):
+    """Unwinds a long read, past the guards against faulty readers."""
+
+
+class Monitor:
+    """Listeners are called on the monitor's thread, which waits for them."""
+
+    def __init__(self, run_set: RunSet) -> None:
+        self._run_set = run_set
+        self._listeners: list[Listener] = []
+        self._stop = threading.Event()
+        # The folders in which something has happened.
+        self._events: SimpleQueue[set[str]] = SimpleQueue()
+        self._wakeups = Wakeups(self._events.put)
+        self._folders: dict[Run, set[str]] = {}
+        self._thread = threading.Thread(target=self._watch, name="rlwatch-monitor", daemon=True)
+        self.snapshots = tuple(run.snapshot for run in run_set.runs)
+        # Whether every run found at the start has been read.
+        self.ready = False
+
+    def subscribe(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    def __enter__(self) -> "Monitor":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._events.put(set())
+        # A read can hang on a network file system; leaving must not.
+        self._thread.join(timeout=2)
+        self._wakeups.close()
+
+    def _watch(self) -> None:
+        rescans, rescan_at = 0, 0.0
+        changed: set[str] = set()
+        follow_ups: list[float] = []
+        with suppress(_StoppedError):
+            while not self._stop.is_set():
+                rescan = time.monotonic() >= rescan_at
+                if rescan:
+                    self._rescan(thorough=rescans % _SLOW_RESCANS == 0)
+                    rescans, rescan_at = rescans + 1, time.monotonic() + RESCAN_SECONDS
+                started = time.thread_time()
+                self._refresh_changed(changed)
+                rest = max((time.thread_time() - started) * _REST_FACTOR, _LEAST_REST_SECONDS)
+                if rescans == 1 and rescan:
+                    # What is written before the watcher is up brings no event.
+                    changed = set().union(*self._folders.values())
+                    follow_ups = list(_FOLLOW_UPS)
+                self._wakeups.watch(set().union(*self._folders.values()), retry=rescan)
+                if changed:
+                    self._stop.wait(min(rest, _LONGEST_REST_SECONDS))
+                wait = follow_ups.pop(0) if follow_ups else rescan_at - time.monotonic()
+                if news := self._next_events(wait):
+                    changed, follow_ups = changed | news, list(_FOLLOW_UPS)
+                elif not follow_ups:
+                    changed = set()
+
+    def _next_events(self, seconds: float) -> set[str]:
+        folders: set[str] = set()
+        with suppress(Empty):
+            folders |= self._events.get(timeout=max(seconds, 0))
+            while True:
+                folders |= self._events.get_nowait()
+        return folders
+
+    def _rescan(self, thorough: bool) -> None:
+        if thorough and self.ready:
+            self._run_set.discover()
+        runs = self._run_set.candidates
+        self._folders = {run: self._folders.get(run, set()) for run in runs}
+        self._refresh(
+            run for run in runs if thorough or len(runs) == 1 or not run.feed.facts.finished
+        )
+        if not self.ready:
+            self.ready = True
+            self._publish()
+
+    def _refresh_changed(self, changed: set[str]) -> None:
+        if not changed:
+            return
+        # Something new in a folder that is no run itself may be a new run.
+        if any(
+            not run.feed.has_log and changed & self._folders.get(run, set())
+            for run in self._run_set.candidates
+        ):
+            self._run_set.discover()
+        runs = self._run_set.candidates
+        self._refresh(
+            run for run in runs if run not in self._folders or changed & self._folders[run]
+        )
+
+    def _refresh(self, runs: Iterable[Run]) -> None:
+        for run in self._run_set.in_turn(runs):
+            try:
+                changed = run.refresh(time.time(), partial(self._report_progress, run))
+            except Exception as error:
+                problem = Problem(run.feed.path, f"rlwatch failed on this run: {error!r}")
+                before, run.snapshot = (
+                    run.snapshot,
+                    run.snapshot._replace(problems=(problem,), loading=None),
+                )
+                changed = before != run.snapshot
+            self._folders[run] = {os.path.abspath(folder) for folder in run.feed.folders()}
+            if changed and not run.feed.holds_several_runs:
+                self._publish()
+
+    def _report_progress(self, run: Run, done: float) -> None:
+        if self._stop.is_set():
+            raise _StoppedError
+        if not run.snapshot.metrics and (run.snapshot.loading or 0) + _PROGRESS_STEP <= done < 1:
+            run.snapshot = run.snapshot._replace(loading=done)
+            self._publish()
+
+    def _publish(self) -> None:
+        self.snapshots = tuple(run.snapshot for run in self._run_set.runs)
+        for listener in self._listeners:
+            listener(self.snapshots)

@@ -1,0 +1,150 @@
+"""One run: its feed, its history and its alerts, wired together."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from rlwatch_tui.alerts.engine import Engine
+from rlwatch_tui.alerts.liveness import CRASH, STALL, Activity
+from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.alerts.verdict import VerdictContext, reach_verdict
+from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
+from rlwatch_tui.config import DEFAULTS, Config
+from rlwatch_tui.runs.metrics import list_metrics
+from rlwatch_tui.runs.pace import Pace, PaceTracker
+from rlwatch_tui.runs.snapshot import Snapshot, Unchecked
+from rlwatch_tui.sources.feed import Feed
+from rlwatch_tui.sources.find.checkpoints import STATE_NAME, run_folder_of
+from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.sources.source import Progress
+from rlwatch_tui.store.history import History
+from rlwatch_tui.text import guess, plain
+from rlwatch_tui.trainers.roles import Role
+
+# Of sources that are equally up to date, the header names the first.
+_FRESHEST_KINDS = ("callback", "events", "jsonl", "csv", "log", "checkpoint")
+
+
+def _ignore(_: float) -> None:
+    pass
+
+
+class Run:
+    def __init__(
+        self,
+        path: Path,
+        log: Path | None = None,
+        config: Config = DEFAULTS,
+        name: str | None = None,
+        is_part: bool = False,
+    ) -> None:
+        self.feed = Feed(path, log, is_part)
+        self.history = History(config.roles)
+        self._config = config
+        self._engine = Engine(config.rules())
+        self._liveness = config.liveness()
+        self._pace_tracker, self._pace = PaceTracker(), Pace()
+        self.snapshot = Snapshot(plain(name or name_of(path)), path, loading=0.0)
+
+    def refresh(self, now: float, progress: Progress = _ignore) -> bool:
+        """Read what is new and judge it. Returns whether the snapshot changed."""
+        news = self.feed.poll(progress) or self.snapshot.loading is not None
+        if news:
+            self._engine.update(self.history, self.history.update(self.feed.store, self.feed.clock))
+            self._pace = self._pace_tracker.measure(
+                self.feed, self.history.roles.get(Role.STEP_TIME)
+            )
+        news |= self._liveness.observe(
+            self._activity(now), Past(self.history, self.feed.facts.step or 0)
+        )
+        if not news:
+            return False
+        before, self.snapshot = self.snapshot, self._take_snapshot()
+        return self.snapshot != before
+
+    def _activity(self, now: float) -> Activity:
+        facts, pace = self.feed.facts, self._pace
+        return Activity(
+            step=facts.ending.step if facts.ending else facts.step,
+            finished=facts.finished,
+            silence=now - (pace.heard_at or now),
+            usual_gap=pace.usual_gap,
+            trusted=pace.trusted,
+            due_pause=pace.due_pause,
+            looks_live=self.feed.is_folder,
+            error=facts.ending.error if facts.ending else None,
+            fatal=bool(facts.ending and facts.ending.certain),
+        )
+
+    def _take_snapshot(self) -> Snapshot:
+        feed, engine = self.feed, self._engine
+        context = self._context()
+        alerts = (*engine.alerts, *self._liveness.alerts)
+        verdict = reach_verdict(self.history, alerts, bool(engine.available), context)
+        failures = (
+            Problem(feed.path, f"the {name} check failed: {error}", minor=True)
+            for name, error in engine.failures.items()
+        )
+        kinds = {source.kind for source in feed.current}
+        sources = tuple(kind for kind in _FRESHEST_KINDS if kind in kinds)
+        return Snapshot(
+            name=self.snapshot.name,
+            path=feed.path,
+            state=self._liveness.state,
+            verdict=verdict,
+            step=feed.facts.step,
+            max_steps=feed.facts.max_steps,
+            metrics=list_metrics(self.history),
+            alerts=alerts,
+            unavailable=self._unchecked(sources),
+            muted=tuple(sorted(self._config.muted)),
+            saved=context.saved,
+            resumes=feed.resumes,
+            trainer=self.history.trainer.name,
+            sources=sources,
+            written_at=self._pace.heard_at or feed.written_at,
+            seconds_per_step=self._pace.seconds_per_step,
+            next_save_step=self._next_save() if sources == ("checkpoint",) else None,
+            problems=(*feed.problems, *failures, *self._missing_roles()),
+        )
+
+    def _missing_roles(self) -> Iterator[Problem]:
+        """The trainer's own key then stands in, which must not go unsaid."""
+        logged = self.history.store.series
+        for role, key in self._config.roles.items():
+            yet_to_come = not logged or (role is Role.EVAL_REWARD and role not in self.history.keys)
+            if key not in logged and not yet_to_come:
+                cause = f"the config's {role.value} key {key} is not logged{guess(key, logged)}"
+                yield Problem(self.feed.path, cause, minor=True)
+
+    def _unchecked(self, sources: tuple[str, ...]) -> tuple[Unchecked, ...]:
+        unchecked = [
+            Unchecked(rule.name, rule.lacks(self.history)) for rule in self._engine.unavailable
+        ]
+        if not self.feed.facts.finished:
+            if not (self._pace.trusted and self._pace.usual_gap):
+                unchecked.append(Unchecked(STALL, "a log with times"))
+            if "log" not in sources and not self.feed.facts.ending:
+                unchecked.append(Unchecked(CRASH, "a console log (--log FILE)"))
+        return tuple(each for each in unchecked if each.rule not in self._config.muted)
+
+    def _next_save(self) -> int | None:
+        facts = self.feed.facts
+        if facts.step is None or not facts.save_steps or facts.finished:
+            return None
+        due = (facts.step // facts.save_steps + 1) * facts.save_steps
+        return min(due, facts.max_steps or due)
+
+    def _context(self) -> VerdictContext:
+        feed, facts = self.feed, self.feed.facts
+        paths = {each.step: each.path for each in feed.checkpoints if each.saved_at}
+        saved = SavedCheckpoints(
+            paths, facts.save_steps, facts.checkpoints_kept, not facts.finished
+        )
+        return VerdictContext(facts.step or 0, saved, self._pace.seconds_per_step, feed.resumes)
+
+
+def name_of(path: Path) -> str:
+    path = Path(os.path.abspath(run_folder_of(path)))
+    path = path.parent if path.name == STATE_NAME else path
+    return path.name or str(path)

@@ -1,0 +1,85 @@
+"""The runs that some paths stand for, as they come and go."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from rlwatch_tui.config import DEFAULTS, Config
+from rlwatch_tui.runs.run import Run, name_of
+from rlwatch_tui.sources.find.checkpoints import has_saves
+from rlwatch_tui.sources.find.logs import one_log_a_job
+from rlwatch_tui.sources.find.runs import find_runs
+
+MOST_RUNS = 500
+
+
+class RunSet:
+    def __init__(
+        self, paths: Sequence[Path], log: Path | None = None, config: Config = DEFAULTS
+    ) -> None:
+        self.paths = list(dict.fromkeys(paths))
+        self._log, self._config = log, config
+        self._runs: dict[Path, dict[Path, Run]] = {path: {} for path in self.paths}
+        # Folders in which each log has turned out to be a run of its own.
+        self._divided: set[Path] = set()
+        self.discover()
+
+    @property
+    def candidates(self) -> list[Run]:
+        """Everything to read, including folders that may turn out to hold no run."""
+        return [run for runs in self._runs.values() for run in runs.values()]
+
+    @property
+    def runs(self) -> list[Run]:
+        """What to show. A path under which nothing is found stands for itself."""
+        shown: dict[Path, Run] = {}
+        for runs in self._runs.values():
+            real = [run for run in runs.values() if _is_real(run)] or list(runs.values())[:1]
+            shown.update({run.feed.path: run for run in real if run.feed.path not in shown})
+        return list(shown.values())
+
+    def in_turn(self, runs: Iterable[Run]) -> Iterator[Run]:
+        """Runs to refresh. One that then proves to be several is followed by those."""
+        queue = deque(runs)
+        while queue:
+            yield (run := queue.popleft())
+            if run.feed.holds_several_runs:
+                known = set(self.candidates)
+                self._divided.add(run.feed.path)
+                self.discover()
+                queue += [each for each in self.candidates if each not in known]
+
+    def discover(self) -> None:
+        taken = Counter(map(name_of, self.paths))
+        self._divided = {folder for folder in self._divided if not has_saves(folder)}
+        for root, runs in self._runs.items():
+            places = [root] if self._log else find_runs(root)
+            parts = [log for each in places if each in self._divided for log in one_log_a_job(each)]
+            whole = [each for each in places if each not in self._divided]
+            found = [*whole, *parts][:MOST_RUNS] or [root]
+            for path in found:
+                if path not in runs:
+                    name = _name(path, root, clashes=taken[name_of(root)] > 1)
+                    runs[path] = Run(path, self._log, self._config, name, is_part=path in parts)
+            for path in runs.keys() - found:
+                if path == root or not self._keeps_its_place(runs[path]):
+                    del runs[path]
+
+    def _keeps_its_place(self, run: Run) -> bool:
+        """A run that was deleted does, while it has data to show."""
+        feed = run.feed
+        rejoined = feed.is_part and self._divided.isdisjoint(feed.path.parents)
+        return feed.has_log and not rejoined and feed.path not in self._divided
+
+
+def _is_real(run: Run) -> bool:
+    return (
+        run.feed.has_log or bool(run.feed.checkpoints) or any(p.denied for p in run.feed.problems)
+    )
+
+
+def _name(path: Path, root: Path, clashes: bool) -> str:
+    if path != root:
+        return str(path.relative_to(root.parent if clashes else root))
+    return os.path.join(*Path(os.path.abspath(path)).parts[-3:]) if clashes else name_of(path)

@@ -1,0 +1,85 @@
+"""A run as it stood at one moment. Frozen, so the screens and commands can use it freely."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.alerts.verdict import NO_DATA, Health, Verdict
+from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
+from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.trainers.roles import Role
+
+
+class Unchecked(NamedTuple):
+    """A check that could not run, and what it needs."""
+
+    rule: str
+    needs: str
+
+
+class Metric(NamedTuple):
+    key: str
+    label: str
+    series: SeriesView
+    role: Role | None = None
+    # The name of the reward function whose mean this is.
+    part: str | None = None
+    # It was logged regularly, and no longer is.
+    stopped: bool = False
+
+    @property
+    def is_share(self) -> bool:
+        return self.role is not None and self.role.is_share
+
+
+class Snapshot(NamedTuple):
+    name: str
+    path: Path
+    state: State = State.WAITING
+    verdict: Verdict = NO_DATA
+    step: int | None = None
+    max_steps: int | None = None
+    # Every logged key, those that matter most to an RL run first.
+    metrics: tuple[Metric, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+    unavailable: tuple[Unchecked, ...] = ()
+    muted: tuple[str, ...] = ()
+    saved: SavedCheckpoints = SavedCheckpoints({})
+    # The first step of each resumed attempt.
+    resumes: tuple[int, ...] = ()
+    trainer: str = ""
+    # The kinds of log in use, the most up to date first.
+    sources: tuple[str, ...] = ()
+    written_at: float | None = None
+    seconds_per_step: float | None = None
+    # Set when data comes only with saves.
+    next_save_step: int | None = None
+    problems: tuple[Problem, ...] = ()
+    # The share done, while a long read is under way.
+    loading: float | None = None
+
+    @property
+    def health(self) -> Health:
+        return self.verdict.health
+
+    @property
+    def rank(self) -> tuple[int, bool, str]:
+        """Sorts the worst first, and among equals those that still run."""
+        return -self.health, self.state is State.FINISHED, self.name
+
+    @property
+    def seconds_left(self) -> float | None:
+        if self.state is State.RUNNING and self.seconds_per_step and self.max_steps:
+            return max(self.max_steps - (self.step or 0), 0) * self.seconds_per_step
+        return None
+
+    def twin_of(self, metric: Metric) -> Metric | None:
+        """This run's counterpart of another run's metric."""
+        if metric.role:
+            return self.metric(metric.role)
+        return next((each for each in self.metrics if each.key == metric.key), None)
+
+    def metric(self, role: Role) -> Metric | None:
+        return next((metric for metric in self.metrics if metric.role is role), None)

@@ -1,0 +1,118 @@
+"""Which of a folder's logs belong to the latest attempt, and up to which step.
+
+The log written last is right. An older one counts as far as its values agree with those
+already accepted: a resume agrees up to its checkpoint, and an unrelated attempt not at all.
+"""
+
+import math
+import os
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, LONGEST_COPY_SECONDS, Exactness, Source
+from rlwatch_tui.store.series import EMPTY, SeriesView
+from rlwatch_tui.store.store import SUMMARY_KEY, is_training
+from rlwatch_tui.trainers import KNOWN_KEYS, recognise
+
+# Each source in use, newest first, and the step from which it is superseded.
+Plan = dict[Source, float]
+
+_TRAINER_KEYS = 3
+
+
+def plan_merge(sources: Sequence[Source]) -> Plan:
+    plan: Plan = {}
+    for source in _newest_first(sources):
+        limits = (_superseded_from(source, newer, until) for newer, until in plan.items())
+        limit = min(limits, default=math.inf)
+        if limit > 0:
+            plan[source] = limit
+    return plan
+
+
+def _newest_first(sources: Sequence[Source]) -> list[Source]:
+    ordered = sorted(sources, key=lambda source: (is_side_file(source), -(source.written_at or 0)))
+    # Copying scrambles file times, so logs with a clock of their own are ranked by that.
+    timed = [
+        source
+        for source in ordered
+        if source.has_clock and source.times and not is_side_file(source)
+    ]
+    by_clock = iter(sorted(timed, key=lambda source: -source.times.last_value))
+    return [next(by_clock) if source in timed else source for source in ordered]
+
+
+def is_side_file(source: Source) -> bool:
+    """A table of samples or scores in the folder never overrules the trainer's own logs."""
+    known = KNOWN_KEYS.intersection(source.store.series)
+    return source.was_found and source.exactness is Exactness.UNKNOWN and len(known) < _TRAINER_KEYS
+
+
+def _training_rows(source: Source) -> SeriesView:
+    logged = source.store.series
+    return max((logged[key] for key in logged if is_training(key)), key=len, default=EMPTY)
+
+
+def _superseded_from(old: Source, new: Source, new_until: float) -> float:
+    ours, theirs = _training_rows(old), _training_rows(new)
+    size = theirs.count_before(new_until)
+    if not ours or not size or (SUMMARY_KEY in new.store.series and size == 1):
+        return math.inf
+    if _are_of_different_trainers(old, new):
+        return 0
+    first, last = theirs.steps[0], theirs.steps[size - 1]
+    # A log that begins within one logging interval of step 0 resumed nothing.
+    interval = theirs.steps[1] - first if size > 1 else new.facts.logging_steps or 1
+    start = 0 if first <= interval else first
+    if _ended_before(old, new):
+        return start if ours.last_step >= first or not start else math.inf
+    if ours.steps[0] > last and _is_older(old, new, CLOCK_SLACK_SECONDS):
+        return 0
+    # A log that is ahead, yet long silent or deleted, is of an attempt that got further.
+    if ours.last_step > last and new_until == math.inf:
+        patience = LONGEST_COPY_SECONDS if os.path.exists(old.path) else 0
+        if _is_older(old, new, patience):
+            return start
+    shared = range(
+        theirs.count_before(ours.steps[0]), min(theirs.count_through(ours.last_step), size)
+    )
+    if not shared or _agree(old, new, theirs.steps[shared[-1]]):
+        return math.inf
+    row = bisect_left(shared, True, key=lambda row: not _agree(old, new, theirs.steps[row]))
+    return theirs.steps[shared[row]] if shared[row] else start
+
+
+def _are_of_different_trainers(old: Source, new: Source) -> bool:
+    """Such logs have no value in common to disagree on."""
+    ours, theirs = old.store.series, new.store.series
+    return (
+        old.kind == new.kind == "log"
+        and recognise(ours) is not recognise(theirs)
+        and not any(key in theirs for key in ours if is_training(key))
+    )
+
+
+def _ended_before(old: Source, new: Source) -> bool:
+    """A rerun with the same seed can agree in every value; then only the clock tells."""
+    if not (new.has_clock and new.times):
+        return False
+    if old.has_clock and old.times:
+        return old.times.last_value < new.times.values[0]
+    return (old.written_at or 0) < (new.began_at or 0) - CLOCK_SLACK_SECONDS
+
+
+def _is_older(old: Source, new: Source, by_seconds: float) -> bool:
+    return (old.written_at or 0) < (new.written_at or 0) - by_seconds
+
+
+def _agree(first: Source, second: Source, step: int) -> bool:
+    rounded = {first.exactness, second.exactness} & {Exactness.ROUNDED, Exactness.UNKNOWN}
+    tolerance = 1e-3 if rounded else 1e-6
+    compared = differing = 0
+    for key, series in first.store.series.items():
+        ours, theirs = series.at(step), second.store.series.get(key, EMPTY).at(step)
+        if ours is not None and theirs is not None and is_training(key):
+            compared += 1
+            differing += abs(ours - theirs) > tolerance * max(abs(ours), 0.6)
+    # One key may be defined differently by two loggers.
+    return differing < (2 if compared > 2 else 1)

@@ -1,0 +1,81 @@
+"""Telling a folder of runs with one log each from the successive attempts of one run.
+
+Attempts follow one another. Logs that are alike, disagree, and were written side by side are of
+different runs.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rlwatch_tui.sources.combine.attempts import Plan, is_side_file
+from rlwatch_tui.sources.combine.summary import same_job
+from rlwatch_tui.sources.formats.console import ConsoleSource
+from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, Source
+
+# Stopping, loading a model and logging again takes longer than this.
+_QUICKEST_RESTART_SECONDS = 60
+_RANK = re.compile(r"(?<![a-z])rank[_-]?[0-9]", re.IGNORECASE)
+
+
+class _LastRow(NamedTuple):
+    step: int
+    # As text, so that NaN equals NaN.
+    values: str
+
+    @classmethod
+    def at(cls, log: Source, step: int) -> "_LastRow":
+        values = (series.at(step) for series in log.store.series.values())
+        return cls(step, repr([value for value in values if value is not None]))
+
+
+class Rivals:
+    def __init__(self) -> None:
+        self.found = False
+        # The logs that are no part of the latest attempt.
+        self.left_out: dict[Source, _LastRow] = {}
+        self._attaching = True
+
+    def observe(self, logs: Sequence[Source], plan: Plan) -> None:
+        crashed = [log for log in logs if log.facts.ending]
+        logs = [log for log in logs if log.store and not is_side_file(log)]
+        left_out = [log for log in logs if log not in plan]
+        self.found |= any(
+            self._went_on(old) or self._went_on(new) or self._overlap(old, new, crashed)
+            for old in left_out
+            for new in logs
+            if new in plan and _are_alike(old, new)
+        )
+        self.left_out = {log: _LastRow.at(log, log.store.last_step or 0) for log in left_out}
+        self._attaching = False
+
+    def _went_on(self, log: Source) -> bool:
+        """A log that was left out has grown, and was not merely written afresh."""
+        last = self.left_out.get(log)
+        if last is None or (log.store.last_step or 0) <= last.step:
+            return False
+        return _LastRow.at(log, last.step) == last
+
+    def _overlap(self, old: Source, new: Source, crashed: Sequence[Source]) -> bool:
+        ended = old.written_at or 0
+        if old.has_clock and new.has_clock and old.times and new.times:
+            return old.times.last_value > new.times.values[0] + CLOCK_SLACK_SECONDS
+        since = (new.written_at or 0) - ended
+        has_crashed = any(log is old or same_job(log, old) for log in crashed)
+        # Files written in the same instant were copied, and a crash is the usual end of an attempt.
+        if has_crashed and since <= CLOCK_SLACK_SECONDS:
+            return False
+        if new.began_at is not None:
+            return ended > new.began_at + CLOCK_SLACK_SECONDS
+        # While we watch there is no need to guess: a rival will soon write again.
+        return self._attaching and not has_crashed and since < _QUICKEST_RESTART_SECONDS
+
+
+def _are_alike(first: Source, second: Source) -> bool:
+    """One run's different logs can disagree too: by rank, or in how they count or average."""
+    if first.kind != second.kind or all(_RANK.search(log.path.name) for log in (first, second)):
+        return False
+    if isinstance(first, ConsoleSource) and isinstance(second, ConsoleSource):
+        return first.estimates_steps == second.estimates_steps
+    ours, theirs = first.store.series.keys(), second.store.series.keys()
+    return 2 * len(ours & theirs) > len(ours | theirs)

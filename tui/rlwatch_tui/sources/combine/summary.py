@@ -1,0 +1,81 @@
+"""What a run's logs say about it, taken together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import fields
+
+from rlwatch_tui.sources.combine.attempts import Plan
+from rlwatch_tui.sources.facts import Ending, Facts
+from rlwatch_tui.sources.formats.console import ConsoleSource
+from rlwatch_tui.sources.formats.console_steps import Cadence
+from rlwatch_tui.sources.source import Source
+from rlwatch_tui.store.store import Store
+
+# A log's last lines and a last checkpoint are written in either order.
+_ENDING_SLACK_SECONDS = 30
+
+
+def current(plan: Plan) -> list[Source]:
+    """The sources that the latest attempt still writes, newest first."""
+    return [source for source, until in plan.items() if until == math.inf]
+
+
+def last_news(plan: Plan, merged: Store) -> float | None:
+    """When the last step was first written. A later copy of it, like an export, is no news."""
+    ahead = (source for source in current(plan) if source.store.last_step == merged.last_step)
+    return min(filter(None, (source.written_at for source in ahead)), default=None)
+
+
+def cadence_for(console: ConsoleSource, sources: Sequence[Source]) -> Cadence:
+    """What the other logs can tell one that has no progress bar."""
+    exact = [s for s in sources if s.facts.logging_steps and not isinstance(s, ConsoleSource)]
+    if not exact:
+        twins = (s for s in sources if isinstance(s, ConsoleSource) and same_job(s, console))
+        return next((twin.cadence for twin in twins), Cadence())
+    newest = max(exact, key=lambda source: source.written_at or 0)
+    epochs = newest.store.series.get("epoch")
+    ratio = epochs.last_step / epochs.last_value if epochs and epochs.last_value > 0 else None
+    return Cadence(newest.facts.logging_steps, ratio)
+
+
+def gather_facts(plan: Plan, merged: Store, logs: Sequence[Source]) -> Facts:
+    """`logs` includes those with no rows, which may still end in an error."""
+    # A console's settings are scraped from text, so they come last.
+    live = sorted(current(plan), key=lambda source: isinstance(source, ConsoleSource))
+    facts = Facts()
+    for field in fields(Facts):
+        values = (getattr(source.facts, field.name) for source in (*live, *plan))
+        setattr(facts, field.name, next((value for value in values if value is not None), None))
+    steps = [merged.last_step, *(source.facts.step for source in live)]
+    facts.step = max((step for step in steps if step is not None), default=None)
+    facts.pauses_at_epochs = any(source.facts.pauses_at_epochs for source in live)
+    ended = any(source.finished and source.store.last_step == merged.last_step for source in live)
+    facts.finished = ended or bool(facts.max_steps and (facts.step or 0) >= facts.max_steps)
+    since = (last_news(plan, merged) or 0) - _ENDING_SLACK_SECONDS
+    endings = (_ending(source, facts, live, since, ended) for source in logs)
+    facts.ending = next(filter(None, endings), None)
+    return facts
+
+
+def same_job(first: Source, second: Source) -> bool:
+    """Slurm's `job.out` and `job.err`."""
+    return first is not second and first.path.with_suffix("") == second.path.with_suffix("")
+
+
+def _ending(
+    source: Source, facts: Facts, live: Sequence[Source], since: float, ended: bool
+) -> Ending | None:
+    """The error that a console log ends with, if it is this run's and the run did not go on."""
+    ending = source.facts.ending
+    if ending is None or ending.written_at < since:
+        return None
+    if source.store:
+        went_on = (facts.step or 0) > ending.step + (facts.logging_steps or 1)
+        return None if went_on or source not in live or ended else ending
+    if any(same_job(source, other) for other in live) or not source.was_found:
+        return None if ended else ending._replace(step=ending.step or facts.step or 0)
+    # With no rows, it may be any program's log, unless its bar is as long as the run.
+    if live and (ending.bar_total is None or ending.bar_total != facts.max_steps):
+        return None
+    after_training = ended and ending.step == facts.step
+    return ending if ending.certain and not after_training else None

@@ -1,0 +1,1 @@
+"""Finding runs, their logs and their checkpoints on disk."""

@@ -1,0 +1,1 @@
+"""Statistics over a stretch of one series, and the detectors that rules share."""

@@ -1,0 +1,46 @@
+"""Plain stand-ins for the characters that rlwatch draws with."""
+
+import unicodedata
+
+from rlwatch_tui.text.braille import BLANK, DOT_BITS
+
+_LOOKALIKES = {
+    "─╴╶–—·": "-",
+    "━╸": "=",
+    "│┃┤": "|",
+    "╭╮╰╯┌┐└┘├┬┴": "+",
+    "▲↑↗": "^",
+    "▼↓↘": "v",
+    "▸→": ">",
+    "←": "<",
+    "…": "~",
+    "•": "*",
+    "◆": "R",
+    "✓": "x",
+}
+
+
+def _braille_lookalike(dots: int) -> str:
+    rows = "".join("x" if dots & sum(row) else " " for row in reversed(DOT_BITS))
+    lines = {"    ": " ", "x   ": "'", "xx  ": "'", " x  ": "-", " xx ": "-", "xxxx": "|"}
+    return lines.get(rows) or {"  x ": ".", "  xx": ".", "   x": "_"}.get(rows, ":")
+
+
+class _Table(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        if char.isascii():
+            return char
+        if BLANK <= code <= BLANK + 0xFF:
+            return _braille_lookalike(code - BLANK)
+        if unicodedata.category(char) in ("Mn", "Me", "Cf"):
+            return ""
+        # As many cells as the character took, so that the layout holds.
+        return "??" if unicodedata.east_asian_width(char) in "WF" else "?"
+
+
+_TABLE = _Table({ord(char): plain for chars, plain in _LOOKALIKES.items() for char in chars})
+
+
+def to_ascii(text: str) -> str:
+    return text if text.isascii() else text.translate(_TABLE)

@@ -1,0 +1,1 @@
+"""What the screens, the text report and the JSON show, as plain values."""

@@ -1,0 +1,1 @@
+"""What a chart shows: its lines, range, scale and marks."""

@@ -1,0 +1,87 @@
+"""A series reduced to one entry for each column of dots, with no spike thinned away."""
+
+import math
+from bisect import bisect_left
+from typing import NamedTuple
+
+from rlwatch_tui.runs.snapshot import Metric
+from rlwatch_tui.stats.windows import median
+from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.views.charts.scale import SHARE, Scale
+
+_SPIKY_ROLES = (Role.KL, Role.GRAD_NORM)
+# A peak this many times the typical value would flatten the rest on a linear axis.
+_LOG_RATIO = 15
+# A log axis goes no further than this below the typical value.
+_LOG_DEPTH = 100
+
+
+class Steps(NamedTuple):
+    first: int
+    last: int
+
+    def column(self, step: float, columns: int) -> int:
+        return round((step - self.first) / max(self.last - self.first, 1) * (columns - 1))
+
+
+class Column(NamedTuple):
+    x: int
+    low: float
+    mean: float
+    high: float
+    rows: int
+
+
+class Reduced(NamedTuple):
+    columns: list[Column]
+    # Columns that hold a NaN or an infinity.
+    broken: list[int]
+
+
+def reduce(series: SeriesView, steps: Steps, width: int) -> Reduced:
+    reduced = Reduced([], [])
+    start, end = series.count_before(steps.first), series.count_through(steps.last)
+    steps_a_column = max(steps.last - steps.first, 1) / max(width - 1, 1)
+    while start < end:
+        x = steps.column(series.steps[start], width)
+        stop = bisect_left(series.steps, steps.first + (x + 0.5) * steps_a_column, start + 1, end)
+        (low, high, total), rows = series.summary(start, stop), stop - start
+        if not math.isfinite(total):
+            values = series.rows(start, stop).values
+            reduced.broken.extend([x] * (len(values) < rows))
+            low, high, total = min(values, default=0), max(values, default=0), sum(values)
+            rows = len(values)
+        if rows:
+            reduced.columns.append(Column(x, low, min(max(total / rows, low), high), high, rows))
+        start = stop
+    return reduced
+
+
+def is_spiky(metric: Metric) -> bool:
+    return metric.role in _SPIKY_ROLES
+
+
+def scale_for(metric: Metric, columns: list[Column], log: bool | None = None) -> Scale:
+    """With `log` left open, it is used where a peak would flatten the rest."""
+    low = min((column.low for column in columns), default=0.0)
+    high = max((column.high for column in columns), default=0.0)
+    positive = [column.mean for column in columns if column.mean > 0]
+    if positive and log is not False:
+        typical = median(positive)
+        if log:
+            return Scale.logarithmic(low if low > 0 else min(positive), high)
+        if is_spiky(metric) and high > _LOG_RATIO * typical and low > -typical:
+            return Scale.logarithmic(max(low, typical / _LOG_DEPTH), high)
+    return SHARE if metric.is_share and low >= 0 and high <= 1 else Scale.linear(low, high)
+
+
+def smoothed(columns: list[Column], scale: Scale, reach: int | None = None) -> list[float]:
+    """Positions on the scale, averaged over neighbours; a median on a log scale."""
+    positions = [scale.position(column.mean) for column in columns]
+    # A few points smoothed as much as many would be a flat line.
+    reach = (
+        min(math.isqrt(len(columns)) // 3, 3) if reach is None else min(reach, len(columns) // 8)
+    )
+    near = (positions[max(i - reach, 0) : i + reach + 1] for i in range(len(positions)))
+    return [median(values) if scale.log else sum(values) / len(values) for values in near]

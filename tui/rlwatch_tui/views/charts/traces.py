@@ -1,0 +1,31 @@
+"""Which lines a metric's chart holds, each with the name that it goes by."""
+
+from collections.abc import Sequence
+
+from rlwatch_tui.runs.snapshot import Metric, Snapshot
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.views.charts.chart import Trace
+from rlwatch_tui.views.charts.marks import line_style, run_style
+
+Named = tuple[str, Trace]
+
+
+def legend_name(index: int, run: Snapshot) -> str:
+    return f"━{index + 1}━ {run.name}"
+
+
+def overlaid(runs: Sequence[Snapshot], metric: Metric) -> list[Named]:
+    """One for each run that logs the metric."""
+    return [
+        (legend_name(index, run), Trace(twin, run_style(index), str(index + 1)))
+        for index, run in enumerate(runs)
+        if (twin := run.twin_of(metric))
+    ]
+
+
+def with_evaluation(run: Snapshot, metric: Metric) -> list[Named]:
+    evaluation = next((m for m in run.metrics if m.key == f"eval_{metric.key}"), None)
+    if metric.role is Role.REWARD:
+        evaluation = run.metric(Role.EVAL_REWARD)
+    own = (metric.label, Trace(metric, line_style(run, metric)))
+    return [own, ("eval", Trace(evaluation, run_style(1)))] if evaluation else [own]

@@ -1,0 +1,46 @@
+"""The JSON that scripts rely on. Fields and values may be added, never removed or changed."""
+
+from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.runs.snapshot import Snapshot
+
+SCHEMA = 1
+
+
+def alert_as_json(alert: Alert) -> dict[str, object]:
+    return {
+        "id": alert.id,
+        "rule": alert.rule,
+        "severity": alert.severity.word,
+        "current_severity": alert.current.word if alert.current else None,
+        "onset_step": alert.onset_step,
+        "raised": {severity.word: step for severity, step in alert.raised.items()},
+        "resolved_step": alert.resolved_step,
+        "message": alert.wording.message,
+        "advice": " ".join(alert.wording.advice),
+    }
+
+
+def run_as_json(run: Snapshot) -> dict[str, object]:
+    checkpoint = run.verdict.last_good_checkpoint
+    return {
+        "name": run.name,
+        "path": str(run.path),
+        "state": run.state.value,
+        "step": run.step,
+        "max_steps": run.max_steps,
+        "health": run.health.word,
+        "cause": run.verdict.cause.rule if run.verdict.cause else None,
+        "summary": run.verdict.summary,
+        "last_good_checkpoint": str(checkpoint) if checkpoint else None,
+        "alerts": [alert_as_json(alert) for alert in run.alerts],
+        "unavailable": [name for name, _ in run.unavailable],
+        "muted": list(run.muted),
+        "effects": list(run.verdict.effects),
+        "advice": list(run.verdict.advice),
+        "way_back": run.verdict.way_back,
+        "cost": run.verdict.cost,
+        "trainer": run.trainer,
+        "sources": list(run.sources),
+        "roles": {metric.role.value: metric.key for metric in run.metrics if metric.role},
+        "notices": [str(problem) for problem in run.problems],
+    }

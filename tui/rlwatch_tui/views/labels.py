@@ -1,0 +1,85 @@
+"""Short phrases about a run that the screens and the commands share."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.runs.snapshot import Metric, Snapshot
+from rlwatch_tui.text import duration, listing, number, percent, seconds
+
+PER_STEP_WAYS = 'report_to="tensorboard", --log FILE, or the LiveLog callback'
+
+
+def freshness_hint(run: Snapshot) -> str | None:
+    """How to get data sooner, for a run that gives it only with each save."""
+    if run.sources != ("checkpoint",) or run.state is not State.RUNNING:
+        return None
+    return f"Checkpoints only. For every step: {PER_STEP_WAYS}."
+
+
+def progress(run: Snapshot) -> str:
+    if run.step is None:
+        return ""
+    return f"step {run.step:,}" + (f" / {run.max_steps:,}" if run.max_steps else "")
+
+
+def share_done(run: Snapshot) -> float | None:
+    return min(run.step / run.max_steps, 1.0) if run.step is not None and run.max_steps else None
+
+
+def status(run: Snapshot, now: float) -> list[str]:
+    """The run's state and how fresh the data is, the most important first."""
+    facts = []
+    if run.state not in (State.RUNNING, State.UNKNOWN):
+        facts.append(run.state.value)
+    if run.written_at is not None:
+        facts.append(f"{next(iter(run.sources), 'data')} {duration(now - run.written_at)} old")
+    if run.next_save_step is not None:
+        facts.append(f"next save {run.next_save_step:,}")
+    if run.seconds_left is not None:
+        facts.append(f"eta {duration(run.seconds_left)}")
+    if run.seconds_per_step and run.state is State.RUNNING:
+        facts.append(f"{seconds(run.seconds_per_step)}/step")
+    return facts
+
+
+def severity(alert: Alert) -> str:
+    """Capitals mean that it needs attention now."""
+    if alert.current and alert.needs_attention:
+        return alert.current.name
+    return alert.severity.word
+
+
+def span(alert: Alert) -> str:
+    # A spike is over at once, although its alert stays on for a while.
+    if alert.current and not alert.momentary:
+        return f"{alert.onset_step:,} → now"
+    if alert.momentary and alert.last_step == alert.onset_step:
+        return f"{alert.onset_step:,}"
+    return f"{alert.onset_step:,}–{alert.last_step:,}"
+
+
+def value(metric: Metric, amount: float) -> str:
+    return percent(amount) if metric.is_share else number(amount)
+
+
+def latest(metric: Metric) -> str:
+    return "no data" if metric.stopped else value(metric, metric.series.last_value)
+
+
+def unchecked(run: Snapshot) -> str:
+    """The checks that could not run, by what they need."""
+    rules: dict[str, list[str]] = {}
+    for rule, needs in run.unavailable:
+        rules.setdefault(needs or "a fix in rlwatch", []).append(rule)
+    parts = (
+        f"{listing(names)} need{'s' * (len(names) == 1)} {need}" for need, names in rules.items()
+    )
+    return "; ".join(parts) + "."
+
+
+def tally(runs: Iterable[Snapshot]) -> tuple[str, ...]:
+    """How many runs have each health, the worst first."""
+    counts = Counter(run.health for run in runs)
+    return tuple(f"{counts[health]} {health.word}" for health in sorted(counts, reverse=True))
