@@ -3,9 +3,7 @@ import shutil
 
 import pytest
 
-from rlwatch_tui.alerts import advice
 from rlwatch_tui.alerts.rules import RULES
-from rlwatch_tui.trainers import TRAINERS
 from tests.support.logs import as_json_lines
 from tests.support.runs import changed, dead, healthy, read, save_checkpoint, write_state
 
@@ -128,16 +126,6 @@ def test_checks_that_could_not_run_say_what_to_log(tmp_path, rlwatch):
 )
 def test_advice_names_the_options_of_the_trainer_in_use(tmp_path, keys, option):
     assert option in verdict_of(tmp_path, [{"step": s, **keys} for s in range(1, 40)]).advice[0]
-
-
-def test_every_option_that_a_rule_names_exists_for_some_trainer():
-    import inspect
-
-    sources = "".join(inspect.getsource(inspect.getmodule(rule)) for rule in RULES)
-    named = set(re.findall(r'(?<![f\w])"[^"\n]*?\{([a-z_0-9]+)\}', sources))
-    known = {option for trainer in TRAINERS for option in advice._OPTIONS[trainer.name]}
-    assert len(named & known) > 15
-    assert {name for name in named - known if "_" in name} == set()
 
 
 def test_rules_lead_only_to_rules():

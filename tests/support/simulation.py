@@ -4,7 +4,7 @@ import math
 import random
 from statistics import fmean, median
 
-from rlwatch_tui.trainers import TRL
+from rlwatch_tui.trainers.definitions.trl import TRAINER as TRL
 from rlwatch_tui.trainers.roles import Role
 from tests.support.runs import changed, dead, read
 

@@ -43,6 +43,12 @@ class Traits(NamedTuple):
     go_back: bool = False
 
 
+def plain_wording(traits: Traits, onset: int) -> Wording:
+    """Stands in when a rule fails to word its finding, so that the alert is not lost."""
+    opening = traits.clause[:1].upper() + traits.clause[1:]
+    return Wording(f"{opening} at step {onset:,}.", traits.clause, wasted=0)
+
+
 class Alert(NamedTuple):
     """One episode of one rule."""
 
@@ -73,6 +79,10 @@ class Alert(NamedTuple):
     @property
     def needs_attention(self) -> bool:
         return self.current is not None and self.current > Severity.INFO
+
+    @property
+    def calls_for_going_back(self) -> bool:
+        return self.traits.go_back and not self.wording.explained
 
     @property
     def urgency(self) -> tuple[int, int, int]:

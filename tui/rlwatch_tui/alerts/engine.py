@@ -9,6 +9,7 @@ from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.lifecycle import Tracker
 from rlwatch_tui.alerts.rule import Rule
 from rlwatch_tui.store.history import History
+from rlwatch_tui.text.debug_log import failure
 
 # The rules' state is saved this often, so that a revision replays rows from the last save only.
 _ROWS_BETWEEN_SAVES = 100
@@ -31,6 +32,12 @@ class Engine:
         self.unavailable: tuple[Rule[Any], ...] = tuple(rules)
         # Rules that raised an error, and what it was. The others carry on.
         self.failures: dict[str, str] = {}
+
+    @property
+    def notices(self) -> list[str]:
+        """One line for each fault of our own in a rule."""
+        wordings = (tracker.wording_failure for tracker in self._trackers)
+        return [*self.failures.values(), *filter(None, wordings)]
 
     def update(self, history: History, changed_from: float) -> None:
         if changed_from == math.inf:
@@ -68,16 +75,13 @@ class Engine:
                 try:
                     tracker.advance(history, through_step)
                 except Exception as error:
-                    self.failures[tracker.rule.name] = repr(error)
+                    self.failures[tracker.rule.name] = failure(
+                        f"the {tracker.rule.name} check", error
+                    )
         self._judged_through = through_step
 
     def _collect(self, history: History) -> None:
-        alerts: list[Alert] = []
-        for tracker in self._trackers:
-            try:
-                alerts += tracker.alerts(history)
-            except Exception as error:
-                self.failures[tracker.rule.name] = repr(error)
+        alerts = [alert for tracker in self._trackers for alert in tracker.alerts(history)]
         self.alerts = tuple(sorted(alerts, key=lambda alert: min(alert.raised.values())))
         rules = [tracker.rule for tracker in self._trackers]
         self.unavailable = tuple(

@@ -1,14 +1,25 @@
-"""From one rule's findings to alerts: pending, firing, resolved."""
+"""From one rule's findings to alerts.
+
+A rule looks at a row and says whether it sees trouble. The tracker turns those looks into alerts:
+
+- Trouble is pending until `confirm_looks` looks in a row have seen it. Then an episode begins.
+- An episode's severity rises at once, but falls only after `clear_looks` milder looks in a row.
+- It ends after `clear_looks` looks in a row that see nothing wrong. A look that is unsure, and a
+  row that is missing or NaN, count for neither side.
+- Each time that a rule's alert comes back, it needs twice as many calm looks to end, so a metric
+  that hovers at a threshold gives few alerts and not many.
+"""
 
 import math
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rlwatch_tui.alerts.alert import Alert, Severity
+from rlwatch_tui.alerts.alert import Alert, Severity, plain_wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Finding, Rule
 from rlwatch_tui.store.history import History
+from rlwatch_tui.text.debug_log import failure
 
 # Each return of an alert doubles the calm that it takes to resolve, up to this many times.
 _MOST_DOUBLINGS = 4
@@ -34,6 +45,8 @@ class Tracker:
         self._pending_looks = 0
         self._episode: _Episode | None = None
         self._resolved: tuple[Alert, ...] = ()
+        # Set once the rule has failed to put a finding into words.
+        self.wording_failure: str | None = None
 
     def advance(self, history: History, through_step: float) -> None:
         rule = self.rule
@@ -107,7 +120,11 @@ class Tracker:
         firing = resolved_step is None
         finding, step = episode.latest if firing else episode.worst
         last, last_step = episode.latest
-        wording = self.rule.explain(finding, Past(history, step))
+        try:
+            wording = self.rule.explain(finding, Past(history, step))
+        except Exception as error:
+            wording = plain_wording(self.rule.traits, finding.onset)
+            self.wording_failure = failure(f"the wording of the {self.rule.name} alert", error)
         followed = self.rule.followed(history)
         return Alert(
             rule=self.rule.name,
@@ -131,7 +148,10 @@ class Tracker:
 
 
 def _tells_more(finding: Finding[Any], earlier: Finding[Any]) -> bool:
-    """An alert lingers while its run recovers, so later looks understate the trouble."""
+    """Whether a finding should describe the episode once it is over, in place of an earlier one.
+
+    An alert stays on while its run recovers, so the last findings understate the trouble.
+    """
     if finding.severity != earlier.severity:
         return finding.severity > earlier.severity
     return finding.onset != earlier.onset or finding.ended is not None

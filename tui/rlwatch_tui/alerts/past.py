@@ -4,6 +4,7 @@ from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _SAMPLE_ROWS = 1000
 
@@ -26,8 +27,8 @@ class Past:
         return Past(self._history, min(step, self.step))
 
     @property
-    def trainer(self) -> str:
-        return self._history.trainer.name
+    def trainer(self) -> Trainer:
+        return self._history.trainer
 
     @property
     def parts(self) -> list[str]:

@@ -10,8 +10,8 @@ from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 Evidence = TypeVar("Evidence")
 
@@ -79,7 +79,7 @@ class Rule(ABC, Generic[Evidence]):
     def lacks(self, history: History) -> str:
         """What the run would have to log for this check to run."""
         missing = [role for role in self.needs if role not in history.roles]
-        return how_to_log(missing[0] if missing else self.follows[0], history.trainer.name)
+        return how_to_log(missing[0] if missing else self.follows[0], history.trainer)
 
 
 def slow_stride(past: Past, most: int = 1000) -> int:

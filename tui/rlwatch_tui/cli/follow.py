@@ -40,6 +40,8 @@ def run(options: Namespace) -> int:
     dispatcher = Dispatcher(monitor, delivery)
     output = _Output()
     monitor.subscribe(_EventPrinter(monitor, options, output).see)
+    monitor.subscribe(partial(_exit_when_due, monitor, options.exit_on, output))
+    monitor.on_failure = lambda notice: output.put(partial(complain, notice))
     dispatcher.on_outcome = lambda failure: (
         output.put(partial(complain, failure)) if failure else None
     )
@@ -62,11 +64,8 @@ class _EventPrinter:
     def __init__(self, monitor: Monitor, options: Namespace, output: _Output) -> None:
         self._monitor, self._options, self._output = monitor, options, output
         self._changes, self._told = Changes(), set[Problem]()
-        self._done = False
 
     def see(self, runs: Sequence[Snapshot]) -> None:
-        if self._done:
-            return
         options, ready = self._options, self._monitor.ready
         for change in self._changes.since_last(runs, ready):
             for event in alert_events(change):
@@ -81,9 +80,13 @@ class _EventPrinter:
                 )
         # A notice is given once; an error, again if it comes back.
         self._told = {*problems, *(problem for problem in self._told if problem.minor)}
-        if ready and (code := _verdict(runs, options.exit_on)) is not None:
-            self._done = True
-            self._output.put(code)
+
+
+def _exit_when_due(
+    monitor: Monitor, exit_on: str | None, output: _Output, runs: Sequence[Snapshot]
+) -> None:
+    if monitor.ready and (code := _exit_code(runs, exit_on)) is not None:
+        output.put(code)
 
 
 def _test(delivery: Delivery) -> int:
@@ -97,7 +100,7 @@ def _test(delivery: Delivery) -> int:
     return UNREADABLE if any(failures) else HEALTHY
 
 
-def _verdict(runs: Sequence[Snapshot], exit_on: str | None) -> int | None:
+def _exit_code(runs: Sequence[Snapshot], exit_on: str | None) -> int | None:
     """The exit code, once there is nothing more to wait for."""
     if exit_on is None:
         return None

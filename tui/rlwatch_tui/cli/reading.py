@@ -33,7 +33,8 @@ def read_once(options: Namespace) -> Reading:
         run.refresh(time.time())
     runs = run_set.runs
     # In a sweep, a run that is only just starting is no error.
-    errors = (run.feed.error for run in runs if run.feed.path in run_set.paths or run.feed.problems)
+    named = (run for run in runs if run.feed.path in run_set.paths or run.feed.problems)
+    errors = (*run_set.failures, *(run.failure for run in runs), *(run.feed.error for run in named))
     return Reading([run for run in runs if run.feed.has_log], list(filter(None, errors)))
 
 

@@ -10,7 +10,7 @@ import threading
 from importlib.resources import files
 from pathlib import Path
 
-from rlwatch_tui.sources.find.checkpoints import STATE_NAME
+from rlwatch_tui.sources.formats.state import STATE_NAME
 
 _HEAD_START_STEPS = 50
 _STEPS_A_SECOND = 9

@@ -14,6 +14,7 @@ from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.notify.message import message_for
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.text.debug_log import debug
 
 _Job = Callable[[], str | None]
 
@@ -29,10 +30,15 @@ class _Channel:
         while job := self.jobs.get():
             try:
                 self._report(self, job())
-            except (OSError, ValueError) as error:
-                self._report(
-                    self, f"delivery failed: {getattr(error, 'strerror', None) or 'bad text'}"
-                )
+            except Exception as error:
+                debug("delivery failed", error=error)
+                # The error's own text may quote an address.
+                cause = getattr(error, "strerror", None) or type(error).__name__
+                self._report(self, f"delivery failed: {cause}")
+
+
+def _push_event(url: str, event: Event, seconds: float) -> str | None:
+    return push(url, message_for(event), seconds)
 
 
 class Dispatcher:
@@ -71,7 +77,7 @@ class Dispatcher:
                 events.append(Event(FINISHED, change.run))
             for event in events:
                 for url, channel in self._pushes.items():
-                    channel.jobs.put(partial(push, url, message_for(event), delivery.timeout))
+                    channel.jobs.put(partial(_push_event, url, event, delivery.timeout))
             for event in self._for_command.events(change):
                 # It may end the job, so it runs only for what has just gone wrong.
                 if self._command and event.kind != RESOLVED and not event.on_attach:

@@ -1,4 +1,12 @@
-"""One incident is one event, plus escalation and recovery, however many alerts it brings."""
+"""One incident is one event, plus escalation and recovery, however many alerts it brings.
+
+A failing run raises several alerts: a KL explosion, then a fall in reward, then tied groups. The
+verdict says which is the cause and which are its effects, and together they are one incident.
+
+- An incident is raised when a group of related alerts holds none that has been announced.
+- It escalates when its worst alert is more severe than any of the group was when announced.
+- It is resolved when no alert of the run is severe enough any more.
+"""
 
 from collections.abc import Collection
 from pathlib import Path

@@ -7,6 +7,7 @@ from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text import plain
+from rlwatch_tui.trainers.keys import evaluation_key, is_evaluation, key_help
 from rlwatch_tui.trainers.roles import Role
 
 # Reward functions are listed after this role.
@@ -41,8 +42,22 @@ def list_metrics(history: History) -> tuple[Metric, ...]:
     metrics += [
         Metric(key, plain(key), logged[key].view()) for key in sorted(logged.keys() - listed)
     ]
-    last_step = history.store.last_step or 0
-    return tuple(m._replace(stopped=True) if _stopped(m.series, last_step) else m for m in metrics)
+    return tuple(_described(metric, history) for metric in metrics)
+
+
+def _described(metric: Metric, history: History) -> Metric:
+    spread, evaluation = None, evaluation_key(metric.key)
+    if metric.role is Role.REWARD:
+        spread, evaluation = (history.keys.get(r, "") for r in (Role.REWARD_STD, Role.EVAL_REWARD))
+    elif metric.part is not None:
+        spread = history.trainer.reward_part_spread.format(metric.part)
+    return metric._replace(
+        stopped=_stopped(metric.series, history.store.last_step or 0),
+        is_evaluation=is_evaluation(metric.key),
+        spread_key=spread,
+        evaluation_key=evaluation,
+        help=key_help(metric.key),
+    )
 
 
 def _stopped(series: SeriesView, last_step: int) -> bool:

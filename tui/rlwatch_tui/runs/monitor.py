@@ -12,7 +12,7 @@ from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.runs.wakeups import Wakeups
-from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.text.debug_log import failure
 
 RESCAN_SECONDS = 1.5
 # Runs that have ended, and the search for new ones, wait for this many rescans.
@@ -24,6 +24,7 @@ _FOLLOW_UPS = (0.1, 0.2, 0.4)
 _REST_FACTOR = 30
 _LEAST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.03, 0.2
 _PROGRESS_STEP = 0.02
+_MOST_FAILURES = 10
 
 Listener = Callable[[tuple[Snapshot, ...]], None]
 
@@ -43,10 +44,13 @@ class Monitor:
         self._events: SimpleQueue[set[str]] = SimpleQueue()
         self._wakeups = Wakeups(self._events.put)
         self._folders: dict[Run, set[str]] = {}
-        self._thread = threading.Thread(target=self._watch, name="rlwatch-monitor", daemon=True)
+        self._thread = threading.Thread(target=self._supervise, name="rlwatch-monitor", daemon=True)
         self.snapshots = tuple(run.snapshot for run in run_set.runs)
         # Whether every run found at the start has been read.
         self.ready = False
+        # Faults of our own that watching has survived. Each is also passed to `on_failure` once.
+        self.failures: tuple[str, ...] = ()
+        self.on_failure: Callable[[str], None] = lambda _: None
 
     def subscribe(self, listener: Listener) -> None:
         self._listeners.append(listener)
@@ -61,6 +65,16 @@ class Monitor:
         # A read can hang on a network file system; leaving must not.
         self._thread.join(timeout=2)
         self._wakeups.close()
+
+    def _supervise(self) -> None:
+        for problem in self._run_set.failures:
+            self._note_failure(str(problem))
+        while not self._stop.is_set():
+            try:
+                self._watch()
+            except Exception as error:
+                self._note_failure(failure("watching", error))
+                self._stop.wait(RESCAN_SECONDS)
 
     def _watch(self) -> None:
         rescans, rescan_at = 0, 0.0
@@ -98,7 +112,7 @@ class Monitor:
 
     def _rescan(self, thorough: bool) -> None:
         if thorough and self.ready:
-            self._run_set.discover()
+            self._discover()
         runs = self._run_set.candidates
         self._folders = {run: self._folders.get(run, set()) for run in runs}
         self._refresh(
@@ -116,7 +130,7 @@ class Monitor:
             not run.feed.has_log and changed & self._folders.get(run, set())
             for run in self._run_set.candidates
         ):
-            self._run_set.discover()
+            self._discover()
         runs = self._run_set.candidates
         self._refresh(
             run for run in runs if run not in self._folders or changed & self._folders[run]
@@ -124,15 +138,7 @@ class Monitor:
 
     def _refresh(self, runs: Iterable[Run]) -> None:
         for run in self._run_set.in_turn(runs):
-            try:
-                changed = run.refresh(time.time(), partial(self._report_progress, run))
-            except Exception as error:
-                problem = Problem(run.feed.path, f"rlwatch failed on this run: {error!r}")
-                before, run.snapshot = (
-                    run.snapshot,
-                    run.snapshot._replace(problems=(problem,), loading=None),
-                )
-                changed = before != run.snapshot
+            changed = run.refresh(time.time(), partial(self._report_progress, run))
             self._folders[run] = {os.path.abspath(folder) for folder in run.feed.folders()}
             if changed and not run.feed.holds_several_runs:
                 self._publish()
@@ -147,4 +153,18 @@ class Monitor:
     def _publish(self) -> None:
         self.snapshots = tuple(run.snapshot for run in self._run_set.runs)
         for listener in self._listeners:
-            listener(self.snapshots)
+            try:
+                listener(self.snapshots)
+            except Exception as error:
+                self._note_failure(failure("telling of a change", error))
+
+    def _discover(self) -> None:
+        self._run_set.discover()
+        for problem in self._run_set.failures:
+            self._note_failure(str(problem))
+
+    def _note_failure(self, notice: str) -> None:
+        if notice not in self.failures:
+            self.failures = (*self.failures, notice)[-_MOST_FAILURES:]
+            with suppress(Exception):
+                self.on_failure(notice)

@@ -9,6 +9,7 @@ from rlwatch_tui.sources.feed import Feed
 from rlwatch_tui.sources.source import Source
 from rlwatch_tui.stats.windows import Window, median
 from rlwatch_tui.store.series import Series, SeriesView
+from rlwatch_tui.trainers.keys import EPOCH_KEY
 
 _RECENT_ROWS = 100
 # A gap this many times the usual one is a restart or a rare pause, not the pace.
@@ -59,7 +60,7 @@ class PaceTracker:
         return Pace(heard_at, pace, gap, self._trusted, _due_pause(feed, times))
 
     def _usual_gap(self, feed: Feed, pace: float) -> float:
-        if all(source.kind == "checkpoint" for source in feed.current):
+        if all(source.format.only_at_saves for source in feed.current):
             steps = feed.facts.save_steps or feed.facts.step or 1
         else:
             longest = max(feed.store.series.values(), key=len, default=None)
@@ -104,7 +105,7 @@ def _grew_in_place(source: Source) -> bool:
         made_by = os.stat(source.path.parent).st_mtime
     except OSError:
         return False
-    return source.kind != "checkpoint" and (source.written_at or 0) - made_by > 60
+    return not source.format.only_at_saves and (source.written_at or 0) - made_by > 60
 
 
 def _due_pause(feed: Feed, times: SeriesView) -> float | None:
@@ -120,7 +121,7 @@ def _due_pause(feed: Feed, times: SeriesView) -> float | None:
             earlier = range(due - every, max(due - 4 * every, 0), -every)
             taken = [seconds for each in earlier if (seconds := _time_around(times, each))]
             pauses.append(max(taken, default=math.inf))
-    epochs = feed.store.series.get("epoch")
+    epochs = feed.store.series.get(EPOCH_KEY)
     if facts.pauses_at_epochs and epochs and len(epochs) > 1:
         before, now = epochs.values[len(epochs) - 2], epochs.last_value
         if now % 1 == 0 or now % 1 + (now - before) >= 0.999:

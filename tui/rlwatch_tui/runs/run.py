@@ -7,22 +7,21 @@ from pathlib import Path
 from rlwatch_tui.alerts.engine import Engine
 from rlwatch_tui.alerts.liveness import CRASH, STALL, Activity
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.verdict import VerdictContext, reach_verdict
+from rlwatch_tui.alerts.verdict import VerdictContext, plain_verdict, reach_verdict
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
 from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.runs.metrics import list_metrics
 from rlwatch_tui.runs.pace import Pace, PaceTracker
 from rlwatch_tui.runs.snapshot import Snapshot, Unchecked
 from rlwatch_tui.sources.feed import Feed
-from rlwatch_tui.sources.find.checkpoints import STATE_NAME, run_folder_of
+from rlwatch_tui.sources.find.checkpoints import run_folder_of
+from rlwatch_tui.sources.formats.state import STATE_NAME
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.source import Progress
 from rlwatch_tui.store.history import History
 from rlwatch_tui.text import guess, plain
+from rlwatch_tui.text.debug_log import failure
 from rlwatch_tui.trainers.roles import Role
-
-# Of sources that are equally up to date, the header names the first.
-_FRESHEST_KINDS = ("callback", "events", "jsonl", "csv", "log", "checkpoint")
 
 
 def _ignore(_: float) -> None:
@@ -38,17 +37,30 @@ class Run:
         name: str | None = None,
         is_part: bool = False,
     ) -> None:
-        self.feed = Feed(path, log, is_part)
+        self.feed = Feed(path, log, is_part, config.roles.values())
         self.history = History(config.roles)
         self._config = config
         self._engine = Engine(config.rules())
         self._liveness = config.liveness()
         self._pace_tracker, self._pace = PaceTracker(), Pace()
+        # A fault of our own in the last refresh, which the next one tries again.
+        self.failure: Problem | None = None
         self.snapshot = Snapshot(plain(name or name_of(path)), path, loading=0.0)
 
     def refresh(self, now: float, progress: Progress = _ignore) -> bool:
         """Read what is new and judge it. Returns whether the snapshot changed."""
-        news = self.feed.poll(progress) or self.snapshot.loading is not None
+        before = self.snapshot
+        try:
+            self._refresh(now, progress)
+            self.failure = None
+        except Exception as error:
+            self.failure = Problem(self.feed.path, failure("reading or judging this run", error))
+            verdict = before.verdict if before.verdict.cause else plain_verdict(())
+            self.snapshot = before._replace(verdict=verdict, problems=(self.failure,), loading=None)
+        return self.snapshot != before
+
+    def _refresh(self, now: float, progress: Progress) -> None:
+        news = self.feed.poll(progress) or self.snapshot.loading is not None or bool(self.failure)
         if news:
             self._engine.update(self.history, self.history.update(self.feed.store, self.feed.clock))
             self._pace = self._pace_tracker.measure(
@@ -57,10 +69,8 @@ class Run:
         news |= self._liveness.observe(
             self._activity(now), Past(self.history, self.feed.facts.step or 0)
         )
-        if not news:
-            return False
-        before, self.snapshot = self.snapshot, self._take_snapshot()
-        return self.snapshot != before
+        if news:
+            self.snapshot = self._take_snapshot()
 
     def _activity(self, now: float) -> Activity:
         facts, pace = self.feed.facts, self._pace
@@ -80,13 +90,16 @@ class Run:
         feed, engine = self.feed, self._engine
         context = self._context()
         alerts = (*engine.alerts, *self._liveness.alerts)
-        verdict = reach_verdict(self.history, alerts, bool(engine.available), context)
-        failures = (
-            Problem(feed.path, f"the {name} check failed: {error}", minor=True)
-            for name, error in engine.failures.items()
-        )
-        kinds = {source.kind for source in feed.current}
-        sources = tuple(kind for kind in _FRESHEST_KINDS if kind in kinds)
+        notices = engine.notices
+        try:
+            checks_ran = bool(engine.available) and not engine.failures
+            verdict = reach_verdict(self.history, alerts, checks_ran, context)
+        except Exception as error:
+            verdict = plain_verdict(alerts)
+            notices.append(failure("the verdict", error))
+        failures = (Problem(feed.path, notice, minor=True) for notice in notices)
+        formats = sorted({source.format for source in feed.current}, key=lambda each: each.delay)
+        only_at_saves = bool(formats) and all(each.only_at_saves for each in formats)
         return Snapshot(
             name=self.snapshot.name,
             path=feed.path,
@@ -96,15 +109,17 @@ class Run:
             max_steps=feed.facts.max_steps,
             metrics=list_metrics(self.history),
             alerts=alerts,
-            unavailable=self._unchecked(sources),
+            unavailable=self._unchecked(),
             muted=tuple(sorted(self._config.muted)),
             saved=context.saved,
             resumes=feed.resumes,
             trainer=self.history.trainer.name,
-            sources=sources,
+            settings=feed.facts.settings,
+            sources=tuple(each.name for each in formats),
+            only_at_saves=only_at_saves,
             written_at=self._pace.heard_at or feed.written_at,
             seconds_per_step=self._pace.seconds_per_step,
-            next_save_step=self._next_save() if sources == ("checkpoint",) else None,
+            next_save_step=self._next_save() if only_at_saves else None,
             problems=(*feed.problems, *failures, *self._missing_roles()),
         )
 
@@ -117,14 +132,15 @@ class Run:
                 cause = f"the config's {role.value} key {key} is not logged{guess(key, logged)}"
                 yield Problem(self.feed.path, cause, minor=True)
 
-    def _unchecked(self, sources: tuple[str, ...]) -> tuple[Unchecked, ...]:
+    def _unchecked(self) -> tuple[Unchecked, ...]:
         unchecked = [
             Unchecked(rule.name, rule.lacks(self.history)) for rule in self._engine.unavailable
         ]
         if not self.feed.facts.finished:
             if not (self._pace.trusted and self._pace.usual_gap):
                 unchecked.append(Unchecked(STALL, "a log with times"))
-            if "log" not in sources and not self.feed.facts.ending:
+            shown = any(source.format.shows_crashes for source in self.feed.current)
+            if not shown and not self.feed.facts.ending:
                 unchecked.append(Unchecked(CRASH, "a console log (--log FILE)"))
         return tuple(each for each in unchecked if each.rule not in self._config.muted)
 

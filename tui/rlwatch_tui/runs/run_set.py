@@ -1,7 +1,7 @@
 """The runs that some paths stand for, as they come and go."""
 
 import os
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from rlwatch_tui.runs.run import Run, name_of
 from rlwatch_tui.sources.find.checkpoints import has_saves
 from rlwatch_tui.sources.find.logs import one_log_a_job
 from rlwatch_tui.sources.find.runs import find_runs
+from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.text.debug_log import debug, failure
 
 MOST_RUNS = 500
 
@@ -23,6 +25,8 @@ class RunSet:
         self._runs: dict[Path, dict[Path, Run]] = {path: {} for path in self.paths}
         # Folders in which each log has turned out to be a run of its own.
         self._divided: set[Path] = set()
+        # Faults of our own in the last search.
+        self.failures: list[Problem] = []
         self.discover()
 
     @property
@@ -51,23 +55,33 @@ class RunSet:
                 queue += [each for each in self.candidates if each not in known]
 
     def discover(self) -> None:
-        taken = Counter(map(name_of, self.paths))
         self._divided = {folder for folder in self._divided if not has_saves(folder)}
+        failures = []
         for root, runs in self._runs.items():
-            places = [root] if self._log else find_runs(root)
-            parts = [log for each in places if each in self._divided for log in one_log_a_job(each)]
-            whole = [each for each in places if each not in self._divided]
-            found = [*whole, *parts][:MOST_RUNS] or [root]
-            for path in found:
-                if path not in runs:
-                    name = _name(path, root, clashes=taken[name_of(root)] > 1)
-                    runs[path] = Run(path, self._log, self._config, name, is_part=path in parts)
-            for path in runs.keys() - found:
-                if path == root or not self._keeps_its_place(runs[path]):
-                    del runs[path]
+            try:
+                self._search(root, runs)
+            except Exception as error:
+                failures.append(Problem(root, failure("the search for runs", error)))
+                self._runs[root] = runs or {root: Run(root, self._log, self._config)}
+        self.failures = failures
 
-    def _keeps_its_place(self, run: Run) -> bool:
-        """A run that was deleted does, while it has data to show."""
+    def _search(self, root: Path, runs: dict[Path, Run]) -> None:
+        places = [root] if self._log else find_runs(root)
+        parts = [log for each in places if each in self._divided for log in one_log_a_job(each)]
+        whole = [each for each in places if each not in self._divided]
+        found = [*whole, *parts][:MOST_RUNS] or [root]
+        clashes = sum(name_of(path) == name_of(root) for path in self.paths) > 1
+        for path in found:
+            if path not in runs:
+                debug("%s: may be a run", path)
+                name = _name(path, root, clashes)
+                runs[path] = Run(path, self._log, self._config, name, is_part=path in parts)
+        for path in runs.keys() - found:
+            if path == root or not self._stays_listed(runs[path]):
+                del runs[path]
+
+    def _stays_listed(self, run: Run) -> bool:
+        """Keep a deleted run in the list while it still has rows."""
         feed = run.feed
         rejoined = feed.is_part and self._divided.isdisjoint(feed.path.parents)
         return feed.has_log and not rejoined and feed.path not in self._divided
@@ -75,7 +89,10 @@ class RunSet:
 
 def _is_real(run: Run) -> bool:
     return (
-        run.feed.has_log or bool(run.feed.checkpoints) or any(p.denied for p in run.feed.problems)
+        bool(run.failure)
+        or run.feed.has_log
+        or bool(run.feed.checkpoints)
+        or any(p.denied for p in run.feed.problems)
     )
 
 

@@ -1,5 +1,6 @@
 """A run as it stood at one moment. Frozen, so the screens and commands can use it freely."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,13 @@ class Metric(NamedTuple):
     part: str | None = None
     # It was logged regularly, and no longer is.
     stopped: bool = False
+    # It is measured on held-out data.
+    is_evaluation: bool = False
+    # The keys under which its standard deviation and its evaluation would be logged.
+    spread_key: str | None = None
+    evaluation_key: str | None = None
+    # What the trainer's file says of a key that has no role.
+    help: str = ""
 
     @property
     def is_share(self) -> bool:
@@ -50,8 +58,12 @@ class Snapshot(NamedTuple):
     # The first step of each resumed attempt.
     resumes: tuple[int, ...] = ()
     trainer: str = ""
+    # The run's hyper-parameters, flat, under the trainer's own names.
+    settings: Mapping[str, object] = {}
     # The kinds of log in use, the most up to date first.
     sources: tuple[str, ...] = ()
+    # Whether data comes only when a checkpoint is saved.
+    only_at_saves: bool = False
     written_at: float | None = None
     seconds_per_step: float | None = None
     # Set when data comes only with saves.
@@ -79,7 +91,10 @@ class Snapshot(NamedTuple):
         """This run's counterpart of another run's metric."""
         if metric.role:
             return self.metric(metric.role)
-        return next((each for each in self.metrics if each.key == metric.key), None)
+        return self.by_key(metric.key)
+
+    def by_key(self, key: str | None) -> Metric | None:
+        return next((metric for metric in self.metrics if metric.key == key), None)
 
     def metric(self, role: Role) -> Metric | None:
         return next((metric for metric in self.metrics if metric.role is role), None)

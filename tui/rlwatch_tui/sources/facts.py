@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rlwatch_tui.sources.rows import as_number, as_step
+from rlwatch_tui.store.settings import flatten_settings
 
 
 class Ending(NamedTuple):
@@ -32,9 +33,12 @@ class Facts:
     pauses_at_epochs: bool = False
     finished: bool = False
     ending: Ending | None = None
+    # All that the log states, flat, under the trainer's own names.
+    settings: dict[str, object] = field(default_factory=dict)
 
     def note_settings(self, settings: Mapping[str, object]) -> None:
-        """Take what matters from a trainer's arguments."""
+        """Keep a trainer's arguments, and work out its schedule from them."""
+        self.settings = {**self.settings, **flatten_settings(settings)}
 
         def whole(name: str, strategy: str = "") -> int | None:
             if settings.get(strategy, "steps") != "steps":

@@ -2,23 +2,25 @@
 
 import math
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from rlwatch_tui.sources.combine.attempts import Plan, plan_merge
+from rlwatch_tui.sources.combine.attempts import Plan
+from rlwatch_tui.sources.combine.identity import Identity
 from rlwatch_tui.sources.combine.merge import Merger
-from rlwatch_tui.sources.combine.parallel_runs import Rivals
 from rlwatch_tui.sources.combine.summary import cadence_for, current, gather_facts, last_news
 from rlwatch_tui.sources.facts import Facts
-from rlwatch_tui.sources.find.checkpoints import STATE_NAME, Checkpoint, find_checkpoints
+from rlwatch_tui.sources.find.checkpoints import Checkpoint, find_checkpoints
 from rlwatch_tui.sources.find.logs import Found, find_logs, job_files
 from rlwatch_tui.sources.formats.console import ConsoleSource
-from rlwatch_tui.sources.formats.state import StateSource
+from rlwatch_tui.sources.formats.state import STATE_NAME, StateSource
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.source import Progress, Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.text import count
+from rlwatch_tui.trainers.keys import KNOWN_KEYS
 
 _NEWEST_FOLDERS_WATCHED = 8
 
@@ -26,22 +28,35 @@ _NEWEST_FOLDERS_WATCHED = 8
 class Feed:
     """Follows a run's folder, or one file. The path need not exist yet."""
 
-    def __init__(self, path: Path, log: Path | None = None, is_part: bool = False) -> None:
-        """`is_part` is set for one of a folder's several logs, as opposed to a named file."""
+    def __init__(
+        self,
+        path: Path,
+        log: Path | None = None,
+        is_part: bool = False,
+        own_keys: Iterable[str] = (),
+    ) -> None:
+        """`is_part` is set for one of a folder's several logs, as opposed to a named file.
+
+        `own_keys` are those that the user's config names, which make a file with them a log.
+        """
+        self._known_keys = KNOWN_KEYS.union(own_keys)
         self.path, self.is_part = path, is_part
         self.is_folder = False
         self.facts = Facts()
-        self.plan: Plan = {}
         self._on_disk: list[Checkpoint] = []
         self._found = Found([], [])
         self._state = StateSource(path, self._state_files)
         self._log = log and Path(os.path.realpath(log))
         self._files = {log: LogFile(log, named=True)} if log else {}
         if is_part:
-            self._files = {each: LogFile(each, named=False) for each in job_files(path)}
+            self._files = {each: LogFile(each, False, self._known_keys) for each in job_files(path)}
         self._path_problem: Problem | None = None
         self._merger = Merger()
-        self._rivals = Rivals()
+        self._identity = Identity()
+
+    @property
+    def plan(self) -> Plan:
+        return self._identity.plan
 
     @property
     def store(self) -> Store:
@@ -82,7 +97,7 @@ class Feed:
 
     @property
     def holds_several_runs(self) -> bool:
-        return self._rivals.found
+        return self._identity.several_runs
 
     @property
     def problems(self) -> list[Problem]:
@@ -117,12 +132,8 @@ class Feed:
         if news:
             self._inform_consoles(progress)
             sources = [f.source for f in self._files.values() if f.source and f.is_log]
-            self.plan = plan_merge([s for s in (self._state, *sources) if s.written_at is not None])
-            # Checkpoints, or a log given with --log, say that the folder is one run.
-            if self.is_folder and not (self._log or self._on_disk or self._state.store):
-                self._rivals.observe(sources, self.plan)
-            else:
-                self._rivals = Rivals()
+            one_run = not self.is_folder or bool(self._log or self._on_disk or self._state.store)
+            self._identity.update(self._state, sources, surely_one_run=one_run)
             self._merger.update(self.plan)
             self.facts = gather_facts(self.plan, self.store, sources)
         return news
@@ -138,8 +149,7 @@ class Feed:
         return {*folders, self.path, *unfinished[-2:], *logs[:2], *logs[-_NEWEST_FOLDERS_WATCHED:]}
 
     def _left_out(self) -> Problem | None:
-        # transformers gives each attempt an event file, so an older one is no surprise.
-        names = sorted(log.path.name for log in self._rivals.left_out if log.kind != "events")
+        names = sorted(log.path.name for log in self._identity.left_out)
         if not names:
             return None
         others = f" and {count(len(names) - 1, 'other')}" * (len(names) > 1)
@@ -167,7 +177,7 @@ class Feed:
         present = set(self._found.files)
         for path in present - self._files.keys():
             if not self._log or Path(os.path.realpath(path)) != self._log:
-                self._files[path] = LogFile(path, named=False)
+                self._files[path] = LogFile(path, False, self._known_keys)
         # A log that was deleted keeps its rows, for as long as they belong to the run.
         self._files = {
             path: file

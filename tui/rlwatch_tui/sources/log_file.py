@@ -1,17 +1,23 @@
 """One file of any format, which may be missing, empty, or replaced by one of another format."""
 
 import os
+from collections.abc import Set
 from pathlib import Path
 
 from rlwatch_tui.sources.formats.registry import reader_for
 from rlwatch_tui.sources.problem import BadInputError, Problem
 from rlwatch_tui.sources.source import Progress, Source, Stamp
-from rlwatch_tui.trainers import KNOWN_KEYS
+from rlwatch_tui.text.debug_log import debug, failure
+from rlwatch_tui.trainers.keys import KNOWN_KEYS
 
 
 class LogFile:
-    def __init__(self, path: Path, named: bool) -> None:
-        """`named` is false for a file that merely lies in a run's folder."""
+    def __init__(self, path: Path, named: bool, known_keys: Set[str] = KNOWN_KEYS) -> None:
+        """`named` is false for a file that merely lies in a run's folder.
+
+        Such a file, in a format that data sets use too, is a log only if it has a known key.
+        """
+        self._known_keys = known_keys
         self.path = path
         self.named = named
         self.source: Source | None = None
@@ -23,9 +29,8 @@ class LogFile:
         source = self.source
         if source is None or not (source.written_at is not None or source.facts.ending):
             return False
-        # A data set can have a `step` column too.
-        trusted = self.named or source.kind in ("events", "callback", "log")
-        return trusted or not KNOWN_KEYS.isdisjoint(source.store.series)
+        trusted = self.named or not source.format.is_general
+        return trusted or not self._known_keys.isdisjoint(source.store.series)
 
     @property
     def problem(self) -> Problem | None:
@@ -50,8 +55,9 @@ class LogFile:
             return self._problem != before
         try:
             return self.source.poll(progress) or before is not None
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
-            self._problem = Problem(self.path, f"the {self.source.kind} reader failed: {error!r}")
+        except Exception as error:
+            cause = failure(f"the {self.source.format.name} reader", error)
+            self._problem = Problem(self.path, cause)
             return True
 
     def _no_metrics(self, source: Source | None) -> Problem:
@@ -78,4 +84,5 @@ class LogFile:
             if not source.store:
                 self._problem = source.problem or self._no_metrics(source)
                 return
+        debug("%s: read as %s", self.path, source.format.name)
         self.source = source

@@ -3,7 +3,6 @@
 import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -68,14 +67,3 @@ def _add_as_columns(store: Store, keys: Sequence[str], records: list[dict[str, A
         return False
     store.add_columns(steps, values)
     return True
-
-
-@lru_cache(maxsize=4096)
-def state_name(tag: str) -> str:
-    """A key as `trainer_state.json` has it: loggers such as TensorBoard's add a section."""
-    section, _, rest = tag.partition("/")
-    if section == "train" and rest:
-        return rest
-    if section in ("eval", "test") and rest:
-        return rest if rest.startswith(f"{section}_") else f"{section}_{rest}"
-    return tag

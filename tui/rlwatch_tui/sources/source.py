@@ -3,14 +3,15 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.sources.facts import Facts
+from rlwatch_tui.sources.formats.format import Format
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.store.series import Series
-from rlwatch_tui.store.store import SUMMARY_KEY, Store
+from rlwatch_tui.store.store import Store
+from rlwatch_tui.trainers.keys import SUMMARY_KEY
 
 # Told the share of a long read that is done. It may raise, to abandon the read.
 Progress = Callable[[float], None]
@@ -19,16 +20,6 @@ Progress = Callable[[float], None]
 LONGEST_COPY_SECONDS = 600
 # File times are coarse, and may come from another machine than ours or the log's.
 CLOCK_SLACK_SECONDS = 5
-
-
-class Exactness(IntEnum):
-    """Where two logs hold the same step, the more exact one wins."""
-
-    ROUNDED = 1
-    FLOAT32 = 2
-    # Probably in full, but written by a program that we do not know.
-    UNKNOWN = 3
-    FULL = 4
 
 
 class Stamp(NamedTuple):
@@ -52,8 +43,7 @@ class Stamp(NamedTuple):
 class Source(ABC):
     """One log of a run, read a little further at each poll. What it has read, it keeps."""
 
-    kind: str
-    exactness: Exactness
+    format: Format
     why_empty = "it has no rows yet"
 
     def __init__(self, path: Path) -> None:
@@ -67,9 +57,19 @@ class Source(ABC):
         self.alive_at: float | None = None
         # When each step was logged: since the epoch if `has_clock`, else since some start.
         self.times = Series()
-        self.has_clock = False
+        self.has_clock = self.format.has_clock
         # Set for a file that was found rather than named, which may well be no log at all.
         self.was_found = False
+
+    @staticmethod
+    @abstractmethod
+    def recognises(head: bytes) -> bool:
+        """Whether a file that begins with these bytes is of this format."""
+
+    @staticmethod
+    def holds_a_whole_run(head: bytes) -> bool:
+        """Whether the file is a complete history, so that two of them are two runs."""
+        return False
 
     @property
     def finished(self) -> bool:

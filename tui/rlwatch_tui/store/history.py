@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from rlwatch_tui.store.series import EMPTY, Series, SeriesView
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.store.ties import tied_share
-from rlwatch_tui.trainers import TRL, recognise
+from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.choice import choose
 from rlwatch_tui.trainers.roles import Role
 
 # The keys under which series that we work out ourselves are shown.
@@ -18,9 +19,9 @@ class History:
     def __init__(self, own_keys: Mapping[Role, str] | None = None) -> None:
         """`own_keys` are the user's, which go before the trainer's."""
         self.store = Store()
-        self.trainer = TRL
+        self.trainer = TRAINERS[0]
         self.keys: dict[Role, str] = {}
-        self.part_keys: dict[str, str] = {}
+        self.part_keys: Mapping[str, str] = {}
         self.roles: dict[Role, Series] = {}
         self.parts: dict[str, Series] = {}
         self.all_finite = True
@@ -42,7 +43,7 @@ class History:
         if changed_from == math.inf:
             return changed_from
         had = self.roles.keys()
-        if self._cast_roles():
+        if self._assign_roles():
             changed_from = -math.inf
         self.roles = {role: store.series[key] for role, key in self.keys.items()}
         self.parts = {name: store.series[key] for name, key in self.part_keys.items()}
@@ -54,15 +55,11 @@ class History:
         self.all_finite = all(series.all_finite for series in self.roles.values())
         return changed_from if self.roles.keys() == had else -math.inf
 
-    def _cast_roles(self) -> bool:
+    def _assign_roles(self) -> bool:
         """Work out which key plays which role. Returns whether that changed."""
         logged = self.store.series
-        trainer = recognise(logged)
-        own = {role: key for role, key in self._own_keys.items() if key in logged}
-        keys = {**trainer.cast(logged), **own}
-        pattern = trainer.reward_part
-        matches = map(pattern.fullmatch, sorted(logged)) if pattern else ()
-        part_keys = {match[1]: match[0] for match in matches if match}
+        trainer, keys, part_keys = choose(logged)
+        keys = {**keys, **{role: key for role, key in self._own_keys.items() if key in logged}}
         before = (self.trainer, self.keys, self.part_keys)
         self.trainer, self.keys, self.part_keys = trainer, keys, part_keys
         return before != (trainer, keys, part_keys)

@@ -6,20 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import lt
 
 from rlwatch_tui.store.series import Series
-
-_EVALUATION_PREFIXES = ("eval_", "eval/", "test_", "val-core/", "val-aux/", "val/test_score")
-# Counters that evaluation rows and training rows both carry.
-_SHARED_KEYS = frozenset({"epoch", "num_tokens", "num_input_tokens_seen"})
-# In the row with which transformers sums up a finished run.
-SUMMARY_KEY = "train_runtime"
-
-
-def is_evaluation(key: str) -> bool:
-    return key.startswith(_EVALUATION_PREFIXES)
-
-
-def is_training(key: str) -> bool:
-    return not is_evaluation(key) and key not in _SHARED_KEYS
+from rlwatch_tui.trainers.keys import is_evaluation, is_training
 
 
 class Store:

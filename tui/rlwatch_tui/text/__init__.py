@@ -14,7 +14,7 @@ def plain(text: str) -> str:
     """Spell out whatever a terminal would act on, so that text from a log stays text."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(char if char.isprintable() else f"{char!a}"[1:-1] for char in text)
 
 
 def without_addresses(text: str, mark: str = "…") -> str:

@@ -5,11 +5,12 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual import on
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
 from textual.message import Message
 
@@ -37,6 +38,14 @@ class _News(Message):
     """The monitor has new snapshots."""
 
 
+class _SharedDriver(LinuxDriver):
+    """Textual cannot set the terminal's title, but lets an app bring a driver that can."""
+
+    def __init__(self, app: "WatchApp", **options: Any) -> None:
+        super().__init__(app, **options)
+        app.write_codes = self.write
+
+
 def _screen_class(name: str) -> type[BaseScreen]:
     """`find` is `FindScreen` in `screens/find.py`, imported when it is first opened."""
     module = import_module(f"rlwatch_tui.ui.screens.{name}")
@@ -58,7 +67,9 @@ class WatchApp(App[None]):
         dispatcher: Dispatcher | None = None,
     ) -> None:
         theme = THEMES["terminal" if "NO_COLOR" in os.environ else config.theme]
-        super().__init__(ansi_color=theme.ansi)
+        super().__init__(_SharedDriver, ansi_color=theme.ansi)
+        # Writes escape codes in turn with the frames. Without a terminal, they go nowhere.
+        self.write_codes: Callable[[str], None] = lambda _: None
         self.register_theme(theme)
         self.theme, self.animation_level = theme.name, "none"
         self._monitor, self._dispatcher = monitor, dispatcher
@@ -69,6 +80,7 @@ class WatchApp(App[None]):
         self._paid_off_at = 0.0
         self._event_loop: asyncio.AbstractEventLoop | None = None
         self.after_first_frame: Callable[[], None] = lambda: None
+        self.before_leaving: Callable[[], None] = lambda: None
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._extra_filters]
@@ -76,6 +88,7 @@ class WatchApp(App[None]):
     def on_mount(self) -> None:
         self._event_loop = asyncio.get_running_loop()
         self._monitor.subscribe(self._announce)
+        self._monitor.on_failure = self._announce
         if self._dispatcher:
             self._dispatcher.on_outcome = self._announce
         self._session.runs = self._monitor.snapshots
@@ -83,6 +96,9 @@ class WatchApp(App[None]):
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
         self.call_after_refresh(self.after_first_frame)
         self.call_after_refresh(self._announce, None)
+
+    def on_unmount(self) -> None:
+        self.before_leaving()
 
     def request_exit(self) -> None:
         """Safe in a signal handler, where the event loop may be asleep."""
@@ -138,9 +154,10 @@ class WatchApp(App[None]):
         started, ready = time.thread_time(), self._monitor.ready
         session, before = self._session, self._session.runs
         session.runs = self._monitor.snapshots
-        session.notices = self._dispatcher.failures if self._dispatcher else ()
-        if self._driver and (codes := self._signals.codes(session.runs, ready)):
-            self._driver.write(codes)
+        undelivered = self._dispatcher.failures if self._dispatcher else ()
+        session.notices = (*undelivered, *self._monitor.failures)
+        if codes := self._signals.codes(session.runs, ready):
+            self.write_codes(codes)
         screen = self.screen_stack[-1] if self.screen_stack else None
         if not isinstance(screen, BaseScreen):
             return

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text import guess, plain
-from rlwatch_tui.trainers import KNOWN_KEYS
+from rlwatch_tui.trainers.keys import KNOWN_KEYS
 from rlwatch_tui.trainers.roles import Role
 
 _REAL_NAMES = {*KNOWN_KEYS, *(role.value for role in Role)}

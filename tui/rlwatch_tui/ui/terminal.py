@@ -20,35 +20,43 @@ def show_screens(app: WatchApp, clean_up: Callable[[], None]) -> int:
     leaving = threading.Lock()
     signalled = 0
 
-    def abandon(number: int) -> None:
+    def abandon(code: int) -> None:
         with leaving:
             try:
                 clean_up()
             finally:
-                os._exit(128 + number)
+                os._exit(code)
 
     def leave(number: int, _: object) -> None:
         nonlocal signalled
         signalled = number
-        timer = threading.Timer(_PATIENCE_SECONDS, abandon, [number])
+        timer = threading.Timer(_PATIENCE_SECONDS, abandon, [128 + number])
         timer.daemon = True
         timer.start()
         app.request_exit()
+
+    def exit_code() -> int:
+        return 128 + signalled if signalled else app.return_code or 0
 
     def wait_for_hang_up(terminal: int) -> None:
         # With SIGHUP ignored, textual would spin on the dead terminal.
         poller = select.poll()
         poller.register(terminal, select.POLLHUP)
         if any(event & (select.POLLHUP | select.POLLERR) for _, event in poller.poll()):
-            abandon(signal.SIGHUP)
+            abandon(128 + signal.SIGHUP)
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, leave)
     threading.Thread(target=wait_for_hang_up, args=[sys.stdin.fileno()], daemon=True).start()
     _write(SAVE_TITLE)
+    # The event loop waits for its workers, and one may hang on a file system that does not answer.
+    last_resort = threading.Timer(_PATIENCE_SECONDS, lambda: abandon(exit_code()))
+    last_resort.daemon = True
+    app.before_leaving = last_resort.start
     app.run()
+    last_resort.cancel()
     _write(RESTORE_TITLE)
-    return 128 + signalled if signalled else app.return_code or 0
+    return exit_code()
 
 
 def _write(codes: str) -> None:

@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.text import duration, listing, number, percent, seconds
+from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.text import count, duration, listing, number, percent, plain, seconds
+from rlwatch_tui.trainers.roles import Role
 
 PER_STEP_WAYS = 'report_to="tensorboard", --log FILE, or the LiveLog callback'
 
 
 def freshness_hint(run: Snapshot) -> str | None:
     """How to get data sooner, for a run that gives it only with each save."""
-    if run.sources != ("checkpoint",) or run.state is not State.RUNNING:
+    if not run.only_at_saves or run.state is not State.RUNNING:
         return None
     return f"Checkpoints only. For every step: {PER_STEP_WAYS}."
 
@@ -58,6 +60,28 @@ def span(alert: Alert) -> str:
     if alert.momentary and alert.last_step == alert.onset_step:
         return f"{alert.onset_step:,}"
     return f"{alert.onset_step:,}–{alert.last_step:,}"
+
+
+def alert_cells(alert: Alert) -> tuple[str, str, str]:
+    """How an alert's row begins, in every table of alerts."""
+    return severity(alert), alert.rule, span(alert)
+
+
+def alert_style(alert: Alert) -> str:
+    return (alert.current or alert.severity).word
+
+
+def notice(run: Snapshot, problem: Problem) -> str:
+    """A problem, with its file named as briefly as is clear within the run."""
+    inside = problem.path != run.path and problem.path.is_relative_to(run.path)
+    name = problem.path.relative_to(run.path) if inside else problem.path.name or problem.path
+    return plain(f"{name}: {problem.cause}")
+
+
+def without_alerts(run: Snapshot) -> str:
+    if run.unavailable and run.metric(Role.REWARD):
+        return f"None. {count(len(run.unavailable), 'check')} could not run; press a to see why."
+    return f"None. Muted: {', '.join(run.muted)}." if run.muted else "None."
 
 
 def value(metric: Metric, amount: float) -> str:

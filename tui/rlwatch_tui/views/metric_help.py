@@ -1,7 +1,6 @@
 """What each known metric means, and what healthy looks like, in one line."""
 
 from rlwatch_tui.runs.snapshot import Metric
-from rlwatch_tui.store.store import is_evaluation
 from rlwatch_tui.trainers.roles import Role
 
 _BY_ROLE = {
@@ -24,14 +23,6 @@ _BY_ROLE = {
     Role.ADVANTAGE_MIN: "The lowest advantage in the batch. Healthy: below 0.",
     Role.ADVANTAGE_MAX: "The highest advantage in the batch. Healthy: above 0.",
 }
-_BY_PREFIX = {
-    "rewards/": "Spread of one reward function over the batch. At 0 it teaches nothing.",
-    "clip_ratio/": "Tokens clipped at one bound. Healthy: small; 0 unless rollouts are reused.",
-    "completions/": "Tokens in completions. A maximum that stays at the cap means truncation.",
-    "timing": "Time taken by one part of a step. Healthy: steady.",
-    "epoch": "Passes over the prompts so far.",
-    "num_tokens": "Tokens seen so far.",
-}
 
 
 def meaning(metric: Metric) -> str:
@@ -39,8 +30,6 @@ def meaning(metric: Metric) -> str:
         return _BY_ROLE[metric.role]
     if metric.part is not None:
         return "Mean of one reward function, unweighted. Healthy: rising, or mastered."
-    if is_evaluation(metric.key):
+    if metric.is_evaluation:
         return "Measured on held-out data. Healthy: following its training twin."
-    if metric.key.startswith("rewards/") and not metric.key.endswith("/std"):
-        return ""
-    return next((text for start, text in _BY_PREFIX.items() if metric.key.startswith(start)), "")
+    return metric.help

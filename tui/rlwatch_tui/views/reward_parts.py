@@ -34,14 +34,7 @@ def reward_metrics(run: Snapshot) -> list[Metric]:
 
 
 def reward_parts(run: Snapshot) -> tuple[Part, ...]:
-    by_key = {metric.key: metric for metric in run.metrics}
-
-    def deviations(metric: Metric) -> Metric | None:
-        if metric.part is None:
-            return run.metric(Role.REWARD_STD)
-        return by_key.get(f"rewards/{metric.part}/std")
-
-    return tuple(_describe(metric, deviations(metric)) for metric in reward_metrics(run))
+    return tuple(_describe(each, run.by_key(each.spread_key)) for each in reward_metrics(run))
 
 
 def _describe(metric: Metric, deviations: Metric | None) -> Part:

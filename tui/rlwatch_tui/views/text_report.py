@@ -73,7 +73,7 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
 
 def _alert_table(run: Snapshot) -> list[str]:
     alerts = sorted(run.alerts, key=lambda alert: alert.urgency)
-    cells = [(labels.severity(a), a.rule, labels.span(a)) for a in alerts[:_MOST_ALERTS]]
+    cells = [labels.alert_cells(alert) for alert in alerts[:_MOST_ALERTS]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rows = [
         "  ".join((*map(str.ljust, row, widths), alert.wording.brief))

@@ -10,8 +10,8 @@ from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, slow_str
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text import listing, plain
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _MEMORY = 500
 # A penalty that is never given is good news.

@@ -7,8 +7,8 @@ from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, slow_str
 from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.stats.windows import median
 from rlwatch_tui.text import number
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _RECENT_ROWS = 9
 

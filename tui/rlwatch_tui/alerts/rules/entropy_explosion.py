@@ -3,15 +3,15 @@
 import math
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
 from rlwatch_tui.alerts.spikes import log_spread
 from rlwatch_tui.stats.onset import onset_beyond
 from rlwatch_tui.text import number, times
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _RECENT_ROWS = 9
 
@@ -85,7 +85,7 @@ class EntropyExplosion(Rule[Trough]):
             advise(
                 past,
                 "If {entropy_bonus} is above 0, set it to 0.",
-                "Lower {learning_rate}.",
+                LOWER_LEARNING_RATE,
                 "If you raised {upper_clip}, lower it again.",
             ),
         )

@@ -3,14 +3,14 @@
 import math
 from itertools import pairwise
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.spikes import Spike
 from rlwatch_tui.text import number, times
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _USUAL_ROWS = 60
 _LEAST_USUAL_ROWS = 10
@@ -81,8 +81,6 @@ class GradSpike(Rule[Spikes]):
             f"The gradient norm has spiked {len(spikes)} times since step {finding.onset:,}, up to "
             f"{number(top.peak)} at step {top.step:,} ({times(top.ratio)} its usual).",
             f"{len(spikes)} spikes, up to {number(top.peak)}",
-            advise(
-                past, "Keep {gradient_clip} set.", "Lower {learning_rate}.", "Set {reuse} to 1."
-            ),
+            advise(past, "Keep {gradient_clip} set.", LOWER_LEARNING_RATE, "Set {reuse} to 1."),
             wasted=0,
         )

@@ -3,15 +3,15 @@
 import math
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.spikes import WIDEST_ROWS, log_spread
 from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.text import number, times
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _HOLD_ROWS = WIDEST_ROWS + 1
 _USUAL_ROWS = 30
@@ -182,7 +182,7 @@ class KlExplosion(Rule[Rise]):
             f"KL went {change}{ratio}",
             advise(
                 past,
-                "Lower {learning_rate}.",
+                LOWER_LEARNING_RATE,
                 "Raise {kl_weight} to hold the policy nearer the reference.",
                 "Check that {gradient_clip} is set.",
             ),

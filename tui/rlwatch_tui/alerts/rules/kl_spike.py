@@ -6,8 +6,8 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.alerts.spikes import WIDEST_ROWS, Spike, spike_just_ended
 from rlwatch_tui.text import number, times
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 Spikes = tuple[Spike, ...]
 

@@ -10,8 +10,8 @@ from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
 from rlwatch_tui.stats.onset import onset_beyond
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import number
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _RECENT_ROWS = 10
 _USUAL_ROWS = 100

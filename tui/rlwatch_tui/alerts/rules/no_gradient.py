@@ -4,8 +4,8 @@ from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _ZERO = 1e-12
 _DEAD_ROWS, _DEAD_STRIDE = 200, 8

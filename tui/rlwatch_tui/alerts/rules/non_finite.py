@@ -8,8 +8,8 @@ from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.text import non_finite
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _VITAL = (Role.GRAD_NORM, Role.LOSS, Role.REWARD)
 _NAMES = {
@@ -114,7 +114,7 @@ class NonFinite(Rule[Trouble]):
             advice = "Find the reward function that returns it; return None for unscorable samples."
             return Wording(f"{message}.", brief, (advice,))
         message += ": the model is not being trained."
-        if role is Role.GRAD_NORM and past.now(Role.LOSS) == 0 and past.trainer == "TRL":
+        if role is Role.GRAD_NORM and past.now(Role.LOSS) == 0 and past.trainer.hides_nan_loss:
             message += " The logged loss of 0 hides a NaN."
         return Wording(
             message,

@@ -10,8 +10,8 @@ from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.onset import onset_beyond
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import distinct
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _BEST_ROWS, _LEAST_BEST_ROWS = 50, 8
 _MEMORY = 1000

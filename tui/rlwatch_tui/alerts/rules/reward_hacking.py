@@ -13,8 +13,8 @@ from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text import distinct, plain
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _LEAST_ROWS = 12
 _LEAST_EVALUATIONS = 5
@@ -60,7 +60,7 @@ class RewardHacking(Rule[Divergence]):
         return super().followed(history) if comparable else None
 
     def lacks(self, history: History) -> str:
-        return f"two reward functions or {how_to_log(Role.EVAL_REWARD, history.trainer.name)}"
+        return f"two reward functions or {how_to_log(Role.EVAL_REWARD, history.trainer)}"
 
     def judge(self, past: Past) -> Finding[Divergence] | Clear:
         self.stride = slow_stride(past)

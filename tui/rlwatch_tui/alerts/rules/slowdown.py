@@ -8,8 +8,8 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
 from rlwatch_tui.stats.onset import onset_beyond
 from rlwatch_tui.text import seconds, times
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 _HALF_ROWS = 8
 _USUAL_ROWS = 200

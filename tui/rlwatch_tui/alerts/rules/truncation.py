@@ -8,8 +8,8 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
 from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.text import number, percent
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 
 class Truncation(Rule[None]):

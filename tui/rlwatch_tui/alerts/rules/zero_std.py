@@ -11,8 +11,8 @@ from rlwatch_tui.alerts.tie_case import Case, CaseFinder
 from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import number, percent
-from rlwatch_tui.trainers import Trainer
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
 
 # Rows looked back over for an onset, a usual rate or an average.
 _MEMORY = 400

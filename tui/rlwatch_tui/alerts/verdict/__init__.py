@@ -1,13 +1,12 @@
 """The one or two sentences that say how a run is doing."""
 
 import math
-import re
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import MOST_SUGGESTIONS
+from rlwatch_tui.alerts.advice import MOST_SUGGESTIONS, Fallback
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import CRASH, STALL
 from rlwatch_tui.alerts.past import Past
@@ -53,6 +52,16 @@ class VerdictContext(NamedTuple):
 NO_DATA = Verdict(Health.UNKNOWN, "No metrics have been logged yet.")
 
 
+def plain_verdict(alerts: Sequence[Alert]) -> Verdict:
+    """Stands in when the full verdict fails, so that a critical is still told."""
+    firing = [alert for alert in alerts if alert.needs_attention]
+    if not firing:
+        return Verdict(Health.UNKNOWN, "No alert is firing, but rlwatch failed to judge the run.")
+    worst = min(firing, key=lambda alert: alert.urgency)
+    health = Health(worst.current or worst.severity)
+    return Verdict(health, worst.wording.message, worst, advice=worst.wording.advice)
+
+
 def reach_verdict(
     history: History, alerts: Sequence[Alert], checks_ran: bool, context: VerdictContext
 ) -> Verdict:
@@ -72,11 +81,8 @@ def reach_verdict(
         )
     advice = cause.wording.advice
     if trigger:
-        # With a known trigger, the general advice about the learning rate adds nothing.
-        rest = (each for each in advice if not re.fullmatch(r"Lower \S*(learning_rate|lr)\.", each))
-        advice = (trigger.advice, *rest)
+        advice = (trigger.advice, *(each for each in advice if not isinstance(each, Fallback)))
     good = saved.last_before(bad_from)
-    worth_going_back = cause.traits.go_back and not cause.wording.explained
     return Verdict(
         Health(max(alert.current or 0 for alert in firing)),
         explanation.summary,
@@ -84,6 +90,6 @@ def reach_verdict(
         effects=tuple(alert.id for alert in explanation.effects),
         advice=advice[:MOST_SUGGESTIONS],
         last_good_checkpoint=None if good is None else saved.checkpoints[good],
-        way_back=way_back(saved, bad_from) if worth_going_back else None,
+        way_back=way_back(saved, bad_from) if cause.calls_for_going_back else None,
         cost=cost(cause, context.step, context.seconds_per_step),
     )

@@ -101,7 +101,7 @@ def _clauses(alerts: Sequence[Alert]) -> str:
 
 def _trigger(cause: Alert, past: Past, resumes: Collection[int], reach: float) -> Trigger | None:
     onset = cause.onset_step
-    if not cause.traits.go_back or cause.rule == STALL or cause.wording.explained:
+    if not cause.calls_for_going_back or cause.rule == STALL:
         return None
 
     def when(step: int) -> str:

@@ -1,7 +1,12 @@
 """Which of a folder's logs belong to the latest attempt, and up to which step.
 
-The log written last is right. An older one counts as far as its values agree with those
-already accepted: a resume agrees up to its checkpoint, and an unrelated attempt not at all.
+A run that is restarted leaves the logs of its earlier attempts behind. The log written last is
+taken as right, and each older one is compared with those already accepted:
+
+- After a resume, the older log agrees up to the checkpoint that was resumed from. Its rows from
+  there on are superseded: the trainer has thrown those steps away, and so do we.
+- After a fresh start, the older log agrees nowhere, and is left out.
+- A log of the same attempt in another format agrees throughout, and is used whole.
 """
 
 import math
@@ -9,10 +14,11 @@ import os
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, LONGEST_COPY_SECONDS, Exactness, Source
+from rlwatch_tui.sources.formats.format import Exactness
+from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, LONGEST_COPY_SECONDS, Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
-from rlwatch_tui.store.store import SUMMARY_KEY, is_training
-from rlwatch_tui.trainers import KNOWN_KEYS, recognise
+from rlwatch_tui.trainers.choice import choose
+from rlwatch_tui.trainers.keys import KNOWN_KEYS, SUMMARY_KEY, is_training
 
 # Each source in use, newest first, and the step from which it is superseded.
 Plan = dict[Source, float]
@@ -45,7 +51,11 @@ def _newest_first(sources: Sequence[Source]) -> list[Source]:
 def is_side_file(source: Source) -> bool:
     """A table of samples or scores in the folder never overrules the trainer's own logs."""
     known = KNOWN_KEYS.intersection(source.store.series)
-    return source.was_found and source.exactness is Exactness.UNKNOWN and len(known) < _TRAINER_KEYS
+    return (
+        source.was_found
+        and source.format.exactness is Exactness.UNKNOWN
+        and len(known) < _TRAINER_KEYS
+    )
 
 
 def _training_rows(source: Source) -> SeriesView:
@@ -86,8 +96,9 @@ def _are_of_different_trainers(old: Source, new: Source) -> bool:
     """Such logs have no value in common to disagree on."""
     ours, theirs = old.store.series, new.store.series
     return (
-        old.kind == new.kind == "log"
-        and recognise(ours) is not recognise(theirs)
+        old.format is new.format
+        and not old.format.is_general
+        and choose(ours).trainer is not choose(theirs).trainer
         and not any(key in theirs for key in ours if is_training(key))
     )
 
@@ -106,7 +117,10 @@ def _is_older(old: Source, new: Source, by_seconds: float) -> bool:
 
 
 def _agree(first: Source, second: Source, step: int) -> bool:
-    rounded = {first.exactness, second.exactness} & {Exactness.ROUNDED, Exactness.UNKNOWN}
+    rounded = {first.format.exactness, second.format.exactness} & {
+        Exactness.ROUNDED,
+        Exactness.UNKNOWN,
+    }
     tolerance = 1e-3 if rounded else 1e-6
     compared = differing = 0
     for key, series in first.store.series.items():

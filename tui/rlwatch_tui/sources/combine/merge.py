@@ -38,7 +38,7 @@ def _is_single(plan: Plan) -> bool:
 
 def _combine(plan: Plan, from_step: float) -> dict[str, _Columns]:
     combined: dict[str, _Columns] = {}
-    for source in sorted(plan, key=lambda source: (-source.exactness, str(source.path))):
+    for source in sorted(plan, key=lambda source: (-source.format.exactness, str(source.path))):
         for key, series in source.store.series.items():
             part = slice(series.count_before(from_step), series.count_before(plan[source]))
             columns = series.steps[part], series.values[part]

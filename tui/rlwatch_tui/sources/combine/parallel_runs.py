@@ -1,7 +1,11 @@
 """Telling a folder of runs with one log each from the successive attempts of one run.
 
 Attempts follow one another. Logs that are alike, disagree, and were written side by side are of
-different runs.
+different runs. Any of three signs shows that they were written side by side:
+
+- The times in their rows, or in their progress bars, overlap.
+- A log that was left out as an earlier attempt grows again.
+- On attaching, both were last written within a minute of each other, and neither crashed.
 """
 
 import re
@@ -9,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlwatch_tui.sources.combine.attempts import Plan, is_side_file
-from rlwatch_tui.sources.combine.summary import same_job
+from rlwatch_tui.sources.find.logs import same_job
 from rlwatch_tui.sources.formats.console import ConsoleSource
 from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, Source
 
@@ -29,7 +33,7 @@ class _LastRow(NamedTuple):
         return cls(step, repr([value for value in values if value is not None]))
 
 
-class Rivals:
+class ParallelRuns:
     def __init__(self) -> None:
         self.found = False
         # The logs that are no part of the latest attempt.
@@ -61,19 +65,21 @@ class Rivals:
         if old.has_clock and new.has_clock and old.times and new.times:
             return old.times.last_value > new.times.values[0] + CLOCK_SLACK_SECONDS
         since = (new.written_at or 0) - ended
-        has_crashed = any(log is old or same_job(log, old) for log in crashed)
+        has_crashed = any(log is old or same_job(log.path, old.path) for log in crashed)
         # Files written in the same instant were copied, and a crash is the usual end of an attempt.
         if has_crashed and since <= CLOCK_SLACK_SECONDS:
             return False
         if new.began_at is not None:
             return ended > new.began_at + CLOCK_SLACK_SECONDS
-        # While we watch there is no need to guess: a rival will soon write again.
+        # While we watch there is no need to guess: a parallel run will soon write again.
         return self._attaching and not has_crashed and since < _QUICKEST_RESTART_SECONDS
 
 
 def _are_alike(first: Source, second: Source) -> bool:
     """One run's different logs can disagree too: by rank, or in how they count or average."""
-    if first.kind != second.kind or all(_RANK.search(log.path.name) for log in (first, second)):
+    if first.format is not second.format or all(
+        _RANK.search(log.path.name) for log in (first, second)
+    ):
         return False
     if isinstance(first, ConsoleSource) and isinstance(second, ConsoleSource):
         return first.estimates_steps == second.estimates_steps

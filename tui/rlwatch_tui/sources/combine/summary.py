@@ -6,10 +6,12 @@ from dataclasses import fields
 
 from rlwatch_tui.sources.combine.attempts import Plan
 from rlwatch_tui.sources.facts import Ending, Facts
+from rlwatch_tui.sources.find.logs import same_job
 from rlwatch_tui.sources.formats.console import ConsoleSource
 from rlwatch_tui.sources.formats.console_steps import Cadence
 from rlwatch_tui.sources.source import Source
 from rlwatch_tui.store.store import Store
+from rlwatch_tui.trainers.keys import EPOCH_KEY
 
 # A log's last lines and a last checkpoint are written in either order.
 _ENDING_SLACK_SECONDS = 30
@@ -28,12 +30,14 @@ def last_news(plan: Plan, merged: Store) -> float | None:
 
 def cadence_for(console: ConsoleSource, sources: Sequence[Source]) -> Cadence:
     """What the other logs can tell one that has no progress bar."""
-    exact = [s for s in sources if s.facts.logging_steps and not isinstance(s, ConsoleSource)]
+    exact = [s for s in sources if s.facts.logging_steps and s.format.has_settings]
     if not exact:
-        twins = (s for s in sources if isinstance(s, ConsoleSource) and same_job(s, console))
+        twins = (
+            s for s in sources if isinstance(s, ConsoleSource) and same_job(s.path, console.path)
+        )
         return next((twin.cadence for twin in twins), Cadence())
     newest = max(exact, key=lambda source: source.written_at or 0)
-    epochs = newest.store.series.get("epoch")
+    epochs = newest.store.series.get(EPOCH_KEY)
     ratio = epochs.last_step / epochs.last_value if epochs and epochs.last_value > 0 else None
     return Cadence(newest.facts.logging_steps, ratio)
 
@@ -41,11 +45,14 @@ def cadence_for(console: ConsoleSource, sources: Sequence[Source]) -> Cadence:
 def gather_facts(plan: Plan, merged: Store, logs: Sequence[Source]) -> Facts:
     """`logs` includes those with no rows, which may still end in an error."""
     # A console's settings are scraped from text, so they come last.
-    live = sorted(current(plan), key=lambda source: isinstance(source, ConsoleSource))
+    live = sorted(current(plan), key=lambda source: not source.format.has_settings)
     facts = Facts()
     for field in fields(Facts):
         values = (getattr(source.facts, field.name) for source in (*live, *plan))
         setattr(facts, field.name, next((value for value in values if value is not None), None))
+    facts.settings = {}
+    for source in reversed((*live, *(each for each in plan if each not in live))):
+        facts.settings.update(source.facts.settings)
     steps = [merged.last_step, *(source.facts.step for source in live)]
     facts.step = max((step for step in steps if step is not None), default=None)
     facts.pauses_at_epochs = any(source.facts.pauses_at_epochs for source in live)
@@ -55,11 +62,6 @@ def gather_facts(plan: Plan, merged: Store, logs: Sequence[Source]) -> Facts:
     endings = (_ending(source, facts, live, since, ended) for source in logs)
     facts.ending = next(filter(None, endings), None)
     return facts
-
-
-def same_job(first: Source, second: Source) -> bool:
-    """Slurm's `job.out` and `job.err`."""
-    return first is not second and first.path.with_suffix("") == second.path.with_suffix("")
 
 
 def _ending(
@@ -72,7 +74,7 @@ def _ending(
     if source.store:
         went_on = (facts.step or 0) > ending.step + (facts.logging_steps or 1)
         return None if went_on or source not in live or ended else ending
-    if any(same_job(source, other) for other in live) or not source.was_found:
+    if any(same_job(source.path, other.path) for other in live) or not source.was_found:
         return None if ended else ending._replace(step=ending.step or facts.step or 0)
     # With no rows, it may be any program's log, unless its bar is as long as the run.
     if live and (ending.bar_total is None or ending.bar_total != facts.max_steps):

@@ -1,12 +1,16 @@
-"""The `checkpoint-N` folders of a run."""
+"""A run's checkpoint folders, in the layout of any trainer."""
 
 import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-STATE_NAME = "trainer_state.json"
-_CHECKPOINT_NAME = re.compile(r"checkpoint-([0-9]{1,15})")
+from rlwatch_tui.sources.formats.state import STATE_NAME
+from rlwatch_tui.trainers import TRAINERS
+
+_LAYOUTS = tuple(dict.fromkeys(layout for each in TRAINERS for layout in each.checkpoints))
+_NAME = re.compile("|".join(dict.fromkeys(layout.name for layout in _LAYOUTS)), re.ASCII)
+_MOST_DIGITS = 15
 
 
 class Checkpoint(NamedTuple):
@@ -17,29 +21,34 @@ class Checkpoint(NamedTuple):
 
 
 def checkpoint_step(name: str) -> int | None:
-    match = _CHECKPOINT_NAME.fullmatch(name)
-    return int(match[1]) if match else None
+    match = _NAME.fullmatch(name)
+    digits = match[match.lastindex or 0] if match else ""
+    return int(digits) if 0 < len(digits) <= _MOST_DIGITS else None
 
 
 def find_checkpoints(folder: Path) -> list[Checkpoint]:
     """A folder's checkpoints in order of step."""
-    found = []
-    for name in os.listdir(folder):
-        step = checkpoint_step(name)
-        if step is not None:
+    steps = {name: checkpoint_step(name) for name in os.listdir(folder)}
+    return sorted(
+        Checkpoint(step, folder / name, _saved_at(folder / name))
+        for name, step in steps.items()
+        if step is not None
+    )
+
+
+def _saved_at(checkpoint: Path) -> float | None:
+    for layout in _LAYOUTS:
+        if re.fullmatch(layout.name, checkpoint.name):
             try:
-                saved_at = os.stat(os.path.join(folder, name, STATE_NAME)).st_mtime
+                return os.stat(os.path.join(checkpoint, layout.complete_with)).st_mtime
             except OSError:
-                saved_at = None
-            found.append(Checkpoint(step, folder / name, saved_at))
-    return sorted(found, key=lambda checkpoint: checkpoint.step)
+                continue
+    return None
 
 
 def has_saves(folder: Path) -> bool:
     try:
-        return any(
-            name == STATE_NAME or _CHECKPOINT_NAME.fullmatch(name) for name in os.listdir(folder)
-        )
+        return any(name == STATE_NAME or _NAME.fullmatch(name) for name in os.listdir(folder))
     except OSError:
         return False
 

@@ -5,17 +5,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from rlwatch_tui.sources.find.checkpoints import STATE_NAME
+from rlwatch_tui.sources.formats.registry import is_trainer_file, may_be_log
+from rlwatch_tui.sources.formats.state import STATE_NAME
 
-# Files worth a look at their content. Weights and data sets are not.
-_LOG_NAME = re.compile(
-    r".*tfevents.*|[^.]+|.+\.(?:log(?:\.\d+)?|out|err|txt|jsonl?|ndjson|[ct]sv|[oe]\d+)",
-    re.IGNORECASE,
-)
-_NEVER_LOGS = re.compile(
-    rf"\..*|{re.escape(STATE_NAME)}|completions\.jsonl|merges\.txt"
-    r"|(?:.*_)?(?:config|tokenizer|vocab|tokens|tokens_map|args|results|index)\.(?:json|txt)"
-)
 _LOG_FOLDER = re.compile(r"runs|logs?|tb|tb_logs|tensorboard(?:_logs?)?")
 # transformers names an attempt's event folder after the time and the host.
 _ATTEMPT_FOLDER = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_.*")
@@ -46,15 +38,24 @@ def find_logs(folder: Path, is_run: bool) -> Found:
     return found
 
 
+def same_job(first: Path, second: Path) -> bool:
+    """Whether two files hold one job's output and errors, like Slurm's `job.out` and `job.err`."""
+    return first != second and first.with_suffix("") == second.with_suffix("")
+
+
 def job_files(log: Path) -> list[Path]:
-    """Slurm's `job.err` goes with its `job.out`."""
-    return [log, log.with_suffix(".err")] if log.suffix == ".out" else [log]
+    """A log, and the other files of its job."""
+    others = find_logs(log.parent, is_run=False).files
+    return [log, *(other for other in others if same_job(log, other))]
 
 
 def one_log_a_job(folder: Path) -> list[Path]:
-    logs = find_logs(folder, is_run=False).files
-    second = {file for log in logs for file in job_files(log)[1:]}
-    return [log for log in logs if log not in second]
+    """The file that each job goes by: its output, rather than its errors."""
+    logs: list[Path] = []
+    for log in sorted(find_logs(folder, is_run=False).files, key=lambda p: p.suffix == ".err"):
+        if not any(same_job(log, other) for other in logs):
+            logs.append(log)
+    return logs
 
 
 def _search(folder: Path, found: Found, is_run: bool, depth: int) -> None:
@@ -69,11 +70,11 @@ def _search(folder: Path, found: Found, is_run: bool, depth: int) -> None:
             if entry.is_dir():
                 if depth < _MOST_DEPTH and (is_log_folder(entry.name) or (depth and is_run)):
                     _search(folder / entry.name, found, is_run, depth + 1)
-            elif _LOG_NAME.fullmatch(entry.name) and not _NEVER_LOGS.fullmatch(entry.name):
+            elif may_be_log(entry.name) and entry.name != STATE_NAME:
                 found.files.append(folder / entry.name)
         except OSError:
             continue
 
 
 def _likelihood(path: Path) -> tuple[bool, str]:
-    return bool(re.search(r"tfevents|log|metric|rlwatch|\.out$", path.name)), path.name
+    return is_trainer_file(path.name) or bool(re.search(r"log|metric|\.out$", path.name)), path.name

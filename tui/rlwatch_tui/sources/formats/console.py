@@ -13,27 +13,41 @@ from rlwatch_tui.sources.formats.console_lines import (
     split_bar,
 )
 from rlwatch_tui.sources.formats.console_steps import Cadence, StepFinder
+from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.formats.records import Record
-from rlwatch_tui.sources.source import Exactness
 
 # tqdm moves the cursor back up after drawing a bar below the main one.
 _BELOW_MAIN_BAR = b"\x1b[A"
+_CONTROL_BYTES = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
+_MOST_CONTROL_SHARE = 0.05
 _LEAST_WIPE = 10
 _LONGEST_LINE = 200_000
 _WHOLE_ENDINGS = (b"it/s]", b"s/it]", b"}")
 
 
 class ConsoleSource(GrowingSource):
-    kind = "log"
+    format = Format(
+        "log",
+        Exactness.ROUNDED,
+        file_names=r"[^.]+|.+\.(?:log(?:\.\d+)?|out|err|txt|[oe]\d+)",
+        delay=4,
+        shows_crashes=True,
+    )
     why_empty = "it is not JSON, CSV or an event file, and no trainer printed a row in it"
-    exactness = Exactness.ROUNDED
     tears = False
     search_bytes = 32 * 1024 * 1024
 
     def __init__(self, path: Path) -> None:
         self._hint = Cadence()
         super().__init__(path)
+
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        """Any text may be a console log, so this format is tried last."""
+        # Ray leaves a few NUL bytes in its logs.
+        control = len(head) - len(head.translate(None, _CONTROL_BYTES))
+        return control <= _MOST_CONTROL_SHARE * len(head)
 
     def restart(self) -> None:
         self._steps, self._errors = StepFinder(self._hint), ErrorWatch()

@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.records import Record, interpret, seconds_in
-from rlwatch_tui.store.store import SUMMARY_KEY
+from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.keys import SUMMARY_KEY
 
 ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
 # What Ray, torchrun and Slurm put before a worker's output.
@@ -24,15 +25,11 @@ _VERL_PAIR = re.compile(rf"(\S+):{_NUMBER}")
 _OLD_VERL_RATE = "(1e-4)"
 _ROW_KEYS = {"loss", "reward", SUMMARY_KEY, "objective/kl"}
 _PLACE_KEYS = {"epoch", "step", "learning_rate"}
+_SCHEDULE_NAMES = {name: ours for each in TRAINERS for name, ours in each.schedule_names.items()}
 _SETTING = re.compile(
-    r"\b((?:logging|save|eval|max|total_training)_steps|save_freq|test_freq|save_total_limit"
+    rf"\b((?:logging|save|eval|max)_steps|{'|'.join(_SCHEDULE_NAMES)}|save_total_limit"
     r"|(?:save|eval)_strategy)['\"]?(?:=|: )['\"<]?(?:\w+Strategy\.)?(-?[\w.]+)"
 )
-_VERL_SETTINGS = {
-    "total_training_steps": "max_steps",
-    "save_freq": "save_steps",
-    "test_freq": "eval_steps",
-}
 
 
 class Bar(NamedTuple):
@@ -86,6 +83,6 @@ def settings_in(line: str) -> dict[str, object]:
         return {}
     found = _SETTING.findall(line)
     return {
-        _VERL_SETTINGS.get(name, name): "0" if value == "-1" and "freq" in name else value.lower()
+        _SCHEDULE_NAMES.get(name, name): "0" if value == "-1" and "freq" in name else value.lower()
         for name, value in found
     }

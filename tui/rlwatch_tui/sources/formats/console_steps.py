@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.console_lines import Bar
 from rlwatch_tui.sources.formats.records import Record
-from rlwatch_tui.store.store import SUMMARY_KEY, is_training
+from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_training
 
 _MOST_MARKS = 10_000
 
@@ -82,7 +82,7 @@ class StepFinder:
         while self._waiting and (self._has_mark(self._waiting[0]) or not keep_unmarked):
             record = self._waiting.pop(0)
             step, elapsed = self._place(record)
-            self._step, self._epoch = step, record.row.get("epoch", self._epoch)
+            self._step, self._epoch = step, record.row.get(EPOCH_KEY, self._epoch)
             total = self.bar.total if self.bar else None
             settled.append(record._replace(step=step, elapsed=elapsed, max_steps=total))
         return settled
@@ -105,7 +105,7 @@ class StepFinder:
         if not training:
             return self._step, None
         self.estimated = True
-        return self._estimate(row.get("epoch")), None
+        return self._estimate(row.get(EPOCH_KEY)), None
 
     def _estimate(self, epoch: float | None) -> int:
         every, steps_an_epoch = self.cadence

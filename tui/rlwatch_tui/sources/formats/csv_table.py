@@ -4,15 +4,15 @@ import csv
 import re
 from collections import Counter
 
-from rlwatch_tui.sources.formats.records import STEP_KEYS, SWIFT_STEP, interpret
+from rlwatch_tui.sources.formats.format import Exactness, Format
+from rlwatch_tui.sources.formats.records import interpret
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.problem import BadInputError
-from rlwatch_tui.sources.rows import as_number, state_name
-from rlwatch_tui.trainers import KNOWN_KEYS
+from rlwatch_tui.sources.rows import as_number
+from rlwatch_tui.trainers.keys import KNOWN_KEYS, STEP_KEYS, state_name
 
 _DELIMITERS = ",;\t"
 _LINES_TRIED = 10
-_STEP_NAMES = {*STEP_KEYS, SWIFT_STEP}
 _MISSING = {"", "-", "na", "n/a", "#n/a", "null", "none"}
 _GROUPED_STEP = re.compile(r"[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3})+")
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
@@ -36,13 +36,13 @@ def _header_delimiter(line: str) -> str | None:
         cells = _cells(line, delimiter)
         names = set(map(_plain_name, cells))
         named = len(cells) > 1 and all(as_number(cell) is None for cell in cells)
-        if named and (names & _STEP_NAMES or len(names & KNOWN_KEYS) > 1):
+        if named and (names.intersection(STEP_KEYS) or len(names & KNOWN_KEYS) > 1):
             return delimiter
     return None
 
 
 class CsvSource(TabularSource):
-    kind = "csv"
+    format = Format("csv", Exactness.UNKNOWN, r".+\.[ct]sv", delay=3, is_general=True)
 
     @staticmethod
     def recognises(head: bytes) -> bool:
@@ -93,7 +93,7 @@ class CsvSource(TabularSource):
         if delimiter is None:
             return
         header = _cells(line, delimiter)
-        step = next((cell for cell in header if _plain_name(cell) in _STEP_NAMES), None)
+        step = next((cell for cell in header if _plain_name(cell) in STEP_KEYS), None)
         if step is None:
             raise BadInputError("the CSV has no step column")
         # `Step` or `STEP` tells that the case of every heading was changed.
@@ -113,7 +113,7 @@ class CsvSource(TabularSource):
         if cell.lower() in _MISSING:
             return None
         european = self._delimiter == ";"
-        if name in _STEP_NAMES and _GROUPED_STEP.fullmatch(cell) and (european or "." not in cell):
+        if name in STEP_KEYS and _GROUPED_STEP.fullmatch(cell) and (european or "." not in cell):
             return re.sub(r"\D", "", cell)
         if european and _DECIMAL_COMMA.fullmatch(cell):
             self._decimal_commas = True

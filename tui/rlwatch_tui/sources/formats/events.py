@@ -11,17 +11,25 @@ from rlwatch_tui.sources.formats.event_records import (
     is_header,
     tensor_scalar,
 )
+from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.problem import BadInputError
-from rlwatch_tui.sources.rows import as_step, state_name
-from rlwatch_tui.sources.source import Exactness
+from rlwatch_tui.sources.rows import as_step
+from rlwatch_tui.trainers.keys import state_name
 
 _SETTINGS_TAG = b"args/text_summary"
 
 
 class EventSource(GrowingSource):
-    kind = "events"
-    exactness = Exactness.FLOAT32
+    format = Format(
+        "events",
+        Exactness.FLOAT32,
+        trainer_file_names=r".*tfevents.*",
+        delay=1,
+        has_clock=True,
+        has_settings=True,
+        file_per_attempt=True,
+    )
     search_bytes = 1 << 40
 
     @staticmethod
@@ -29,7 +37,6 @@ class EventSource(GrowingSource):
         return len(head) >= HEADER.size and is_header(*HEADER.unpack_from(head))
 
     def restart(self) -> None:
-        self.has_clock = True
         self._names: dict[bytes, str] = {}
 
     def consume(self, data: bytes, at_end: bool) -> int:

@@ -5,17 +5,18 @@ import math
 from typing import Any
 
 from rlwatch_tui.sources.facts import Facts
+from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.records import interpret
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_step
-from rlwatch_tui.sources.source import Exactness
+from rlwatch_tui.trainers.keys import NULL_IS_NAN
 
 # The newest version of the callback's format that this reader knows.
 _CALLBACK_FORMAT = 1
 _LINES_TRIED = 5
-# verl writes with orjson, which turns NaN into null.
-_NULL_IS_NAN = ("actor/grad_norm", "actor/pg_loss", "critic/score/mean")
+# What a file becomes once it shows one of the callback's marks.
+_CALLBACK = Format("callback", Exactness.FULL, has_clock=True, has_settings=True)
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:
@@ -27,7 +28,14 @@ def _parse(line: bytes) -> dict[str, Any] | None:
 
 
 class JsonLinesSource(TabularSource):
-    kind = "jsonl"
+    format = Format(
+        "jsonl",
+        Exactness.UNKNOWN,
+        file_names=r".+\.(?:jsonl?|ndjson)",
+        trainer_file_names=r"rlwatch\.jsonl|logging\.jsonl",
+        delay=2,
+        is_general=True,
+    )
     why_empty = "JSON of another shape, with no log_history and no rows of a step and numbers"
 
     @staticmethod
@@ -64,7 +72,7 @@ class JsonLinesSource(TabularSource):
             self._take_event(record)
         elif "log_history" not in record:  # ms-swift ends with a copy of the whole history.
             if isinstance(data := record.get("data"), dict):
-                data.update({key: math.nan for key in _NULL_IS_NAN if data.get(key, 0) is None})
+                data.update({key: math.nan for key in NULL_IS_NAN if data.get(key, 0) is None})
             self.take(interpret(record))
 
     def _take_event(self, record: dict[str, Any]) -> None:
@@ -72,7 +80,7 @@ class JsonLinesSource(TabularSource):
         version, step = record["rlwatch"], as_step(record.get("step"))
         if not isinstance(version, int) or version > _CALLBACK_FORMAT:
             raise BadInputError(f"written in format {version} by a newer LiveLog; upgrade rlwatch")
-        self.kind, self.exactness, self.written_at = "callback", Exactness.FULL, self.modified
+        self.format, self.written_at = _CALLBACK, self.modified
         if record.get("event") == "start" and step is not None:
             self.store.cut(step + 1 if step else 0)
             self.times.cut(step + 1 if step else 0)

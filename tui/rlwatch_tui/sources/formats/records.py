@@ -5,15 +5,20 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from rlwatch_tui.sources.rows import as_number, as_step, numbers_in, state_name
+from rlwatch_tui.sources.rows import as_number, as_step, numbers_in
+from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.keys import STEP_KEYS, state_name
 
-# `global_step` goes first: beside it, `step` counts within an epoch, or calls to a logger.
-STEP_KEYS = ("global_step", "step", "current_steps", "_step", "steps", "iteration", "iter")
-SWIFT_STEP = "global_step/max_steps"
 _CLOCK_KEYS = ("time", "timestamp", "_timestamp", "ts", "wall_time")
 _TOTAL_KEYS = ("total_steps", "max_steps")
 _BOOKKEEPING = ("percentage", "elapsed_time", "remaining_time")
 _WRAPPERS = ("data", "metrics", "logs")
+_RENAMED = [
+    (counter, *names)
+    for each in TRAINERS
+    for counter in each.step_keys
+    for names in each.renamed_keys.items()
+]
 _MOST_DEPTH = 4
 # A smaller number under a name like `time` is a duration, not a date.
 _EARLIEST_CLOCK = 1e9
@@ -36,8 +41,9 @@ def interpret(raw: Mapping[str, object]) -> Record:
     elapsed = seconds_in(fields.get("elapsed_time"))
     for key in _BOOKKEEPING:
         fields.pop(key, None)
-    if "current_steps" in raw and "lr" in fields:
-        fields["learning_rate"] = fields.pop("lr")
+    for counter, name, new_name in _RENAMED:
+        if counter in raw and name in fields:
+            fields[new_name] = fields.pop(name)
     row = numbers_in(fields)
     has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
     return Record(step, row, max_steps, clock, elapsed, has_text)
@@ -65,12 +71,10 @@ def _flatten(raw: Mapping[str, object], prefix: str = "", depth: int = 0) -> dic
 
 
 def _take_step(fields: dict[str, object]) -> tuple[int | None, int | None]:
-    done, _, total = str(fields.pop(SWIFT_STEP, "")).partition("/")
-    steps = [
-        as_step(done or None),
-        *(as_step(fields.pop(key)) for key in STEP_KEYS if key in fields),
-    ]
-    totals = [as_step(total or None), *(as_step(fields.pop(k)) for k in _TOTAL_KEYS if k in fields)]
+    counters = [str(fields.pop(key)).partition("/") for key in STEP_KEYS if key in fields]
+    steps = (as_step(done) for done, _, _ in counters)
+    totals = [as_step(total) for _, _, total in counters if total]
+    totals += [as_step(fields.pop(key)) for key in _TOTAL_KEYS if key in fields]
     step = next((step for step in steps if step is not None), None)
     return step, next(filter(None, totals), None)
 

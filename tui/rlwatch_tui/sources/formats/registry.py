@@ -1,7 +1,8 @@
-"""Which reader a file needs, by its content."""
+"""The formats, and the one place that says whether a file may be a log, and of which format."""
 
 import re
 import stat
+from functools import lru_cache
 from pathlib import Path
 
 from rlwatch_tui.sources.formats.console import ConsoleSource
@@ -12,34 +13,70 @@ from rlwatch_tui.sources.formats.state import StateSource
 from rlwatch_tui.sources.problem import NOT_TEXT, BadInputError
 from rlwatch_tui.sources.source import Source
 
+# The first that recognises a file's content reads it.
+READERS: tuple[type[Source], ...] = (
+    EventSource,
+    JsonLinesSource,
+    StateSource,
+    CsvSource,
+    ConsoleSource,
+)
+
 _HEAD_BYTES = 64 * 1024
-_CONTROL_BYTES = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
-# Ray leaves a few NUL bytes in its logs.
-_MOST_CONTROL_SHARE = 0.05
-# `[INFO]`, `[2026-…` and `{'loss'` open console logs; Kaggle wraps one in a JSON array.
-_OPENS_JSON = re.compile(
-    rb'(?:\xef\xbb\xbf)?[\s|]*(?:\{[\s|]*(?:["}]|\Z)'
-    rb'|\[[\s|]*(?:\{(?!\s*"stream_name")|[\["\]]|[0-9.]+\s*,|\Z))'
+_FORMATS = [reader.format for reader in READERS]
+_TRAINER_FILE = re.compile("|".join(filter(None, (each.trainer_file_names for each in _FORMATS))))
+_LOG_FILE = re.compile("|".join(filter(None, (each.file_names for each in _FORMATS))), re.I)
+_HISTORY_FILE = re.compile("|".join(each.file_names for each in _FORMATS if each.only_at_saves))
+# Hidden files, and those of a model or a data set, which have the names of logs and can be large.
+_NEVER_LOGS = re.compile(
+    r"\..*|completions\.jsonl|merges\.txt"
+    r"|(?:.*_)?(?:config|tokenizer|vocab|tokens|tokens_map|args|results|index)\.(?:json|txt)"
 )
 
 
+def is_trainer_file(name: str) -> bool:
+    return bool(_TRAINER_FILE.fullmatch(name))
+
+
+def may_be_log(name: str) -> bool:
+    """Whether a file that was found, rather than named, is worth a look at its content."""
+    return not _NEVER_LOGS.fullmatch(name) and bool(
+        _LOG_FILE.fullmatch(name) or is_trainer_file(name)
+    )
+
+
 def reader_for(path: Path) -> type[Source] | None:
-    """None for an empty file. Text of no other kind is taken for a console log."""
+    """None for an empty file."""
+    head = _head(path)
+    return _reader_of(head) if head.strip() else None
+
+
+def holds_a_whole_run(path: Path) -> bool:
+    try:
+        return bool(_HISTORY_FILE.fullmatch(path.name)) and _holds_a_whole_run(
+            path, path.stat().st_mtime_ns
+        )
+    except (OSError, BadInputError):
+        return False
+
+
+@lru_cache(maxsize=1024)
+def _holds_a_whole_run(path: Path, _modified: int) -> bool:
+    head = _head(path)
+    return _reader_of(head).holds_a_whole_run(head)
+
+
+def _head(path: Path) -> bytes:
     # Opening a pipe would block, and reading it would take its data from whoever it is for.
     if not stat.S_ISREG(path.stat().st_mode):
         raise BadInputError("not a regular file; save the output to a file first")
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if not head.strip():
-        return None
-    if EventSource.recognises(head):
-        return EventSource
+        return file.read(_HEAD_BYTES)
+
+
+def _reader_of(head: bytes) -> type[Source]:
     # A log emptied while its writer goes on starts with a hole.
-    text = head.lstrip(b"\0")
-    if len(text) - len(text.translate(None, _CONTROL_BYTES)) > _MOST_CONTROL_SHARE * len(text):
-        raise BadInputError(NOT_TEXT)
-    if JsonLinesSource.recognises(text):
-        return JsonLinesSource
-    if _OPENS_JSON.match(text):
-        return StateSource
-    return CsvSource if CsvSource.recognises(text) else ConsoleSource
+    for reader in READERS:
+        if reader.recognises(head) or (head[:1] == b"\0" and reader.recognises(head.lstrip(b"\0"))):
+            return reader
+    raise BadInputError(NOT_TEXT)

@@ -1,16 +1,33 @@
 """Following `trainer_state.json` from one save to the next."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rlwatch_tui.sources.facts import Facts
+from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
 from rlwatch_tui.sources.limits import check_store
 from rlwatch_tui.sources.problem import BadInputError, Problem
 from rlwatch_tui.sources.rows import add_records, as_step
-from rlwatch_tui.sources.source import LONGEST_COPY_SECONDS, Exactness, Progress, Source, Stamp
+from rlwatch_tui.sources.source import LONGEST_COPY_SECONDS, Progress, Source, Stamp
 from rlwatch_tui.store.store import Store
+
+STATE_NAME = "trainer_state.json"
+# `[INFO]`, `[2026-…` and `{'loss'` open console logs; Kaggle wraps one in a JSON array.
+_OPENS_JSON = re.compile(
+    rb'(?:\xef\xbb\xbf)?[\s|]*(?:\{[\s|]*(?:["}]|\Z)'
+    rb'|\[[\s|]*(?:\{(?!\s*"stream_name")|[\["\]]|[0-9.]+\s*,|\Z))'
+)
+_SETTINGS = (
+    "max_steps",
+    "logging_steps",
+    "save_steps",
+    "eval_steps",
+    "train_batch_size",
+    "num_train_epochs",
+)
 
 
 class StateSource(Source):
@@ -20,8 +37,26 @@ class StateSource(Source):
     from an earlier checkpoint, higher ones linger.
     """
 
-    kind = "checkpoint"
-    exactness = Exactness.FULL
+    format = Format(
+        "checkpoint",
+        Exactness.FULL,
+        file_names=r".+\.(?:json|txt)",
+        trainer_file_names=re.escape(STATE_NAME),
+        delay=5,
+        has_settings=True,
+        is_general=True,
+        only_at_saves=True,
+    )
+
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        return bool(_OPENS_JSON.match(head))
+
+    @staticmethod
+    def holds_a_whole_run(head: bytes) -> bool:
+        opening = head[:8192]
+        is_array = b'"step"' in opening and opening.lstrip().startswith(b"[")
+        return is_array or b'"log_history"' in opening
 
     def __init__(self, path: Path, candidates: Callable[[], Sequence[Path]] | None = None) -> None:
         """`candidates` lists the run's state files in order of step; by default, just `path`."""
@@ -139,6 +174,7 @@ def _facts_in(state: StateFile, known: Facts) -> Facts:
         max_steps=field("max_steps") or known.max_steps,
         save_steps=field("save_steps") or known.save_steps,
         logging_steps=field("logging_steps") or known.logging_steps,
+        settings={**known.settings, **{k: state.header[k] for k in _SETTINGS if k in state.header}},
     )
 
 

@@ -3,15 +3,11 @@
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.formats.records import Record
 from rlwatch_tui.sources.limits import check_store
-from rlwatch_tui.sources.source import Exactness
-from rlwatch_tui.store.store import is_training
 from rlwatch_tui.text import count
-from rlwatch_tui.trainers import KNOWN_KEYS
+from rlwatch_tui.trainers.keys import KNOWN_KEYS, is_training
 
 
 class TabularSource(GrowingSource):
-    exactness = Exactness.UNKNOWN
-
     def restart(self) -> None:
         self.line_number = 0
         self._skipped = 0

@@ -4,7 +4,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rlwatch_tui.stats.windows import median
-from rlwatch_tui.store.store import is_evaluation
 from rlwatch_tui.ui.lines import Line, overwritten
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
 from rlwatch_tui.views.charts.chart import Plot
@@ -41,7 +40,7 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
     top = rows * DOTS_DOWN - 1
     lines = []
     for trace, each in zip(plot.traces, reduced, strict=True):
-        smoothing = 0 if is_evaluation(trace.metric.key) else plot.smoothing
+        smoothing = 0 if trace.metric.is_evaluation else plot.smoothing
         positions = zip(each.columns, smoothed(each.columns, scale, smoothing), strict=True)
         lines.append(Layer(trace.style, [(column.x, round(y * top)) for column, y in positions]))
     own = reduced[0]

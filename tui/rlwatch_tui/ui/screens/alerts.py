@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.alerts.verdict.rollback import way_back
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.ui.keys import (
     BACK,
@@ -20,10 +19,10 @@ from rlwatch_tui.ui.keys import (
 )
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.widgets.alert_panel import alert_style
 from rlwatch_tui.ui.widgets.prose import Page, Paragraph, Prose
 from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Table, Timeline
 from rlwatch_tui.views import labels
+from rlwatch_tui.views.alert_details import alert_details
 from rlwatch_tui.views.charts.columns import Steps
 from rlwatch_tui.views.charts.spans import whole_run
 
@@ -114,30 +113,17 @@ class AlertsScreen(ListScreen):
 
 
 def _entry(alert: Alert, whole: Steps, acknowledged: bool) -> Entry:
-    style = "dim" if acknowledged else alert_style(alert)
+    style = "dim" if acknowledged else labels.alert_style(alert)
     quiet = "" if alert.current and not acknowledged else "dim"
     timeline = Timeline(Steps(alert.onset_step, alert.last_step), whole, style)
-    cells = ((labels.severity(alert), style), (alert.rule, quiet), (labels.span(alert), quiet))
+    cells = zip(labels.alert_cells(alert), (style, quiet, quiet), strict=True)
     return Entry((*cells, timeline), "✓" if acknowledged else " ")
 
 
 def _details(run: Snapshot, alert: Alert) -> Iterable[Paragraph]:
-    verdict = run.verdict
-    is_cause = verdict.cause is not None and verdict.cause.id == alert.id
-    yield Paragraph(verdict.summary if is_cause else alert.wording.message, "strong")
-    if verdict.cause and alert.id in verdict.effects:
-        yield Paragraph(f"Likely an effect of {verdict.cause.rule}.", label="Cause")
-    restart = verdict.way_back if is_cause or alert.id in verdict.effects else None
-    if restart is None and alert.traits.go_back and not alert.wording.explained:
-        restart = way_back(run.saved, alert.onset_step)
-    if restart:
-        yield Paragraph(restart, label="Restart")
-    for index, advice in enumerate(verdict.advice if is_cause else alert.wording.advice):
-        yield Paragraph(advice, label=" " if index else "Do", label_style="accent")
-    if is_cause and verdict.cost:
-        yield Paragraph(verdict.cost, label="Cost")
-    history = [f"Began at step {alert.onset_step:,}"]
-    history += [f"{severity.word} at {step:,}" for severity, step in alert.raised.items()]
-    history += [f"resolved at {alert.resolved_step:,}"] if alert.resolved_step is not None else []
-    yield Paragraph(f"{'; '.join(history)}.", label="History")
-    yield Paragraph(alert.traits.meaning, label="Meaning")
+    details = alert_details(run, alert)
+    yield Paragraph(details.message, "strong")
+    for label, texts in details.sections:
+        style = "accent" if texts is details.advice else "dim"
+        for index, text in enumerate(texts):
+            yield Paragraph(text, label=" " if index else label, label_style=style)

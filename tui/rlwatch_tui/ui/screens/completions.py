@@ -1,10 +1,10 @@
 """What the model wrote at one step."""
 
-import threading
 from collections.abc import Iterable
 
-from textual.message import Message
+from textual import work
 from textual.widget import Widget
+from textual.worker import Worker
 
 from rlwatch_tui.sources.completions import Batch, Completion, Completions, Group
 from rlwatch_tui.text import count, number, plain
@@ -48,11 +48,6 @@ class CompletionsScreen(ListScreen):
         BACK,
         *EVERYWHERE,
     )
-
-    class Loaded(Message):
-        def __init__(self, batch: Batch) -> None:
-            super().__init__()
-            self.batch = batch
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)
@@ -122,12 +117,16 @@ class CompletionsScreen(ListScreen):
         if self._busy or request == self._asked or (settled and self._lines):
             return
         self._asked, self._busy = request, True
-        threading.Thread(
-            target=lambda: self.post_message(self.Loaded(self._reader.at(request[0]))), daemon=True
-        ).start()
+        self._read(self._wanted)
 
-    def on_completions_screen_loaded(self, message: Loaded) -> None:
-        self._busy, self._batch = False, message.batch
+    @work(thread=True)
+    def _read(self, step: int | None) -> Batch:
+        return self._reader.at(step)
+
+    def on_worker_state_changed(self, event: Worker.StateChanged) -> None:
+        if event.worker.result is None:
+            return
+        self._busy, self._batch = False, event.worker.result
         groups = self._batch.groups
         self._lines = [(group, each) for group in groups for each in (None, *group.completions)]
         self._entries = tuple(_entry(*line, len(self._batch.reward_names)) for line in self._lines)

@@ -32,7 +32,7 @@ class FindScreen(Picker):
     )
 
     def __init__(self, session: Session, place: Place) -> None:
-        super().__init__(session, place)
+        super().__init__(session, place, "find")
         self._meaning = Readout()
 
     def widgets(self) -> Iterable[Widget]:
@@ -70,7 +70,6 @@ class FindScreen(Picker):
             )
             for metric in matches
         )
-        self.show_prompt("find")
         note = f"{len(matches)} of {len(run.metrics)}"
         self.table.show(Listing("metrics", _COLUMNS, entries, selected, note, "Nothing matches."))
         explanation = meaning(matches[selected]) if matches else ""

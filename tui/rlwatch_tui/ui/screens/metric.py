@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from textual import events
 from textual.widget import Widget
+from textual.widgets import Input
 
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, Key, up_and_down
@@ -11,6 +12,7 @@ from rlwatch_tui.ui.readings import events_at, exact_value, key_values_at
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.one_chart import OneChart
+from rlwatch_tui.ui.widgets.prompt import Prompt
 from rlwatch_tui.ui.widgets.readout import Flow, Item, Readout, remark
 from rlwatch_tui.views.charts.chart import Chart, Plot
 from rlwatch_tui.views.charts.columns import Steps, reduce, scale_for
@@ -96,12 +98,12 @@ class MetricScreen(BaseScreen):
         self._zoom = Zoom(place.step)
         self._log: bool | None = None
         self._smoothing = 2
-        # The digits of a step being typed.
-        self._typed: str | None = None
+        self._prompt = Prompt("go to step", restrict=r"[0-9,]*", max_length=19, disabled=True)
+        self._prompt.display = False
         self._above, self._chart, self._below = Readout(), OneChart(), Readout()
 
     def widgets(self) -> Iterable[Widget]:
-        return self._above, self._chart, self._below
+        return self._prompt, self._above, self._chart, self._below
 
     def here(self) -> Place:
         metric = self._metric()
@@ -189,20 +191,30 @@ class MetricScreen(BaseScreen):
             self.update()
 
     def action_ask_step(self) -> None:
-        self._typed = ""
-        self.update()
+        self._ask(True)
+
+    def action_back(self) -> None:
+        if self._prompt.display:
+            self._ask(False)
+        else:
+            super().action_back()
 
     def on_key(self, event: events.Key) -> None:
-        digit = event.character if event.character and event.character in "0123456789" else None
-        if self._typed is None and digit is None:
-            return
-        event.stop()
-        typed, self._typed = self._typed or "", None
-        if digit or event.key in ("comma", "backspace"):
-            self._typed = (typed[:-1] if event.key == "backspace" else typed + (digit or ""))[:15]
-        elif event.key == "enter" and typed:
-            self._jump(int(typed))
-        self.update()
+        if event.key.isascii() and event.key.isdigit():
+            self._ask(True)
+            self._prompt.input.insert_text_at_cursor(event.key)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._ask(False)
+        if digits := event.value.replace(",", ""):
+            self._jump(int(digits))
+
+    def _ask(self, asking: bool) -> None:
+        """The prompt takes the place of the values at the cursor."""
+        field = self._prompt.input
+        field.value = field.value if asking else ""
+        self._prompt.display, self._above.display, field.disabled = asking, not asking, not asking
+        self.set_focus(field if asking else None)
 
     def clicked(self, panel: Widget, index: int) -> None:
         self._jump(index)
@@ -229,8 +241,6 @@ class MetricScreen(BaseScreen):
 
     def _exact_values(self, named: list[Named], step: int) -> Flow:
         opening: Item = (("step ", "dim"), (f"{step:,}", "strong"))
-        if self._typed is not None:
-            opening = (("go to step ", "key"), (f"{self._typed}_", "strong"))
         values = [exact_value(name, trace, step) for name, trace in named]
         return Flow((opening, *values), 1 + (self.app.size.width < 30 * len(values) + 14))
 

@@ -8,8 +8,6 @@ from textual.containers import Container
 from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.text import count, plain
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, entering, moving
 from rlwatch_tui.ui.screens.base import ListScreen
@@ -128,7 +126,7 @@ class OverviewScreen(ListScreen):
         if not has_data:
             self._placeholder.show(Situation.of(run, self.session.notices))
             return
-        problems = (_notice(run, problem) for problem in run.problems)
+        problems = (labels.notice(run, problem) for problem in run.problems)
         notices = (*self.session.notices, *problems, *self.session.misspelt_pins(run))
         verdict, roomy = run.verdict, height >= _ALL_ADVICE_FROM
         advice = tuple(filter(None, (verdict.way_back, *verdict.advice[: None if roomy else 1])))
@@ -137,7 +135,9 @@ class OverviewScreen(ListScreen):
             Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines, hint)
         )
         acknowledged = self.session.acknowledged_ids(run)
-        self._alerts.show(Digest(run.alerts, acknowledged, shape.alert_rows, _calm(run)))
+        self._alerts.show(
+            Digest(run.alerts, acknowledged, shape.alert_rows, labels.without_alerts(run))
+        )
         self._show_metrics(run, shape)
 
     def _show_metrics(self, run: Snapshot, shape: _Shape) -> None:
@@ -163,15 +163,3 @@ class OverviewScreen(ListScreen):
         self._list.show(
             Metrics(traces, selected, pinned, *for_list, footnote, shape.name != "strip")
         )
-
-
-def _notice(run: Snapshot, problem: Problem) -> str:
-    inside = problem.path != run.path and problem.path.is_relative_to(run.path)
-    name = problem.path.relative_to(run.path) if inside else problem.path.name or problem.path
-    return plain(f"{name}: {problem.cause}")
-
-
-def _calm(run: Snapshot) -> str:
-    if run.unavailable and run.metric(Role.REWARD):
-        return f"None. {count(len(run.unavailable), 'check')} could not run; press a to see why."
-    return f"None. Muted: {', '.join(run.muted)}." if run.muted else "None."

@@ -23,7 +23,7 @@ class PaletteScreen(Picker):
     KEYS = (Key("Enter", {"enter": "enter"}, "Run this command", ("enter", "run")), *PICKER_KEYS)
 
     def __init__(self, beneath: BaseScreen) -> None:
-        super().__init__(beneath.session, beneath.place)
+        super().__init__(beneath.session, beneath.place, "command")
         self._beneath = beneath
         self._commands = [
             _Command(name, format_key(keys.partition(",")[0]) if key.names else key.shown, action)
@@ -51,7 +51,6 @@ class PaletteScreen(Picker):
 
     def fill(self) -> None:
         entries = tuple(Entry(((each.name, ""), (each.keys, "key"))) for each in self._matches())
-        self.show_prompt("command")
         self.table.show(
             Listing("commands", _COLUMNS, entries, self.selected, empty="Nothing matches.")
         )

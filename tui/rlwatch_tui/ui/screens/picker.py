@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from textual import events
 from textual.widget import Widget
 
 from rlwatch_tui.ui.keys import BACK, BY_TENS, HELP, Key
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.widgets.readout import Flow, Item, Readout
+from rlwatch_tui.ui.widgets.prompt import Prompt
 from rlwatch_tui.ui.widgets.table import Table
 
 _Item = TypeVar("_Item")
@@ -57,30 +56,23 @@ def best_first(query: str, items: Iterable[tuple[_Item, Sequence[str]]]) -> list
 
 
 class Picker(ListScreen):
-    def __init__(self, session: Session, place: Place) -> None:
+    AUTO_FOCUS = "Input"
+
+    def __init__(self, session: Session, place: Place, word: str) -> None:
         super().__init__(session, place)
-        self.typed, self.chosen = "", None
-        self._prompt, self.table = Readout(), Table()
+        self.chosen = None
+        self._prompt, self.table = Prompt(word, max_length=_LONGEST_QUERY), Table()
+
+    @property
+    def typed(self) -> str:
+        return self._prompt.input.value
 
     def widgets(self) -> Iterable[Widget]:
         return self._prompt, self.table
 
-    def show_prompt(self, word: str) -> None:
-        prompt: Item = ((f"{word} ", "key"), (f"{self.typed}_", "strong"))
-        self._prompt.show([Flow((prompt,))])
-
-    def on_key(self, event: events.Key) -> None:
-        if event.key in ("backspace", "ctrl+u"):
-            self._type(self.typed[:-1] if event.key == "backspace" else "")
-        elif event.is_printable:
-            self._type(self.typed + (event.character or ""))
-        else:
-            return
-        event.stop()
-
-    def on_paste(self, event: events.Paste) -> None:
-        self._type(self.typed + "".join(filter(str.isprintable, event.text)))
-
-    def _type(self, text: str) -> None:
-        self.typed, self.chosen = text[:_LONGEST_QUERY], None
+    def on_input_changed(self) -> None:
+        self.chosen = None
         self.update()
+
+    def on_input_submitted(self) -> None:
+        self.action_enter()

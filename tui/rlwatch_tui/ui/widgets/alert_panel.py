@@ -18,10 +18,6 @@ class Digest(NamedTuple):
     calm: str
 
 
-def alert_style(alert: Alert) -> str:
-    return (alert.current or alert.severity).word
-
-
 class AlertPanel(Panel[Digest]):
     fits_content = True
 
@@ -44,7 +40,7 @@ class AlertPanel(Panel[Digest]):
 
 
 def _rows(alerts: list[Alert], acknowledged: frozenset[str], width: int) -> list[Line]:
-    cells = [(labels.severity(alert), alert.rule, labels.span(alert)) for alert in alerts]
+    cells = [labels.alert_cells(alert) for alert in alerts]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     gap = 2 if sum(widths) + 4 <= width else 1
     rows = []
@@ -52,7 +48,7 @@ def _rows(alerts: list[Alert], acknowledged: frozenset[str], width: int) -> list
         seen = alert.id in acknowledged
         quiet = "" if alert.current and not seen else "dim"
         row: Line = [
-            (pad(severity, widths[0] + gap), "dim" if seen else alert_style(alert)),
+            (pad(severity, widths[0] + gap), "dim" if seen else labels.alert_style(alert)),
             (shorten(pad(rule, widths[1]), width - widths[0] - gap), quiet),
         ]
         room = width - widths[0] - widths[1] - 2 * gap

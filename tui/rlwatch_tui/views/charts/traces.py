@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.views.charts.chart import Trace
 from rlwatch_tui.views.charts.marks import line_style, run_style
 
@@ -24,8 +23,6 @@ def overlaid(runs: Sequence[Snapshot], metric: Metric) -> list[Named]:
 
 
 def with_evaluation(run: Snapshot, metric: Metric) -> list[Named]:
-    evaluation = next((m for m in run.metrics if m.key == f"eval_{metric.key}"), None)
-    if metric.role is Role.REWARD:
-        evaluation = run.metric(Role.EVAL_REWARD)
+    evaluation = run.by_key(metric.evaluation_key)
     own = (metric.label, Trace(metric, line_style(run, metric)))
     return [own, ("eval", Trace(evaluation, run_style(1)))] if evaluation else [own]

@@ -1,0 +1,35 @@
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+from rlwatch_tui import alerts
+from rlwatch_tui.alerts.advice import OPTIONS, advise
+from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.store.history import History
+
+
+def placeholders():
+    """Each `{name}` in a plain string under `alerts/`, less the facts that its file passes in."""
+    for path in Path(alerts.__path__[0]).rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        calls = (n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func) == "advise")
+        facts = {keyword.arg for call in calls for keyword in call.keywords}
+        docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+        for node in nodes:
+            if isinstance(node, ast.Constant) and id(node) not in docstrings:
+                yield from set(re.findall(r"\{([a-zA-Z][\w-]*)", str(node.value))) - facts
+
+
+def test_advice_and_trainers_spell_every_option_alike():
+    assert set(placeholders()) == OPTIONS
+
+
+def test_an_option_that_this_trainer_lacks_is_left_out():
+    assert advise(Past(History()), "Use {drop_tied}.", "Set {reuse}.") == ("Set num_iterations.",)
+
+
+def test_an_option_that_no_trainer_has_is_an_error():
+    with pytest.raises(KeyError, match="lerning_rate"):
+        advise(Past(History()), "Lower {lerning_rate}.")

@@ -1,0 +1,82 @@
+"""TRL's GRPOTrainer in every version, and Unsloth, which patches it. Checked against TRL 1.20."""
+
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer
+
+# The options of every trainer that is built on transformers.
+TRANSFORMERS_OPTIONS = {
+    "learning_rate": "learning_rate",
+    "temperature": "temperature",
+    "gradient_clip": "max_grad_norm",
+    "bf16": "bf16=True",
+    "micro_batch": "per_device_train_batch_size",
+}
+GRPO_OPTIONS = {
+    **TRANSFORMERS_OPTIONS,
+    "kl_weight": "beta",
+    "no_kl": "beta=0.0",
+    "group_size": "num_generations",
+    "length_cap": "max_completion_length",
+    "reward_weights": "reward_weights",
+    "upper_clip": "epsilon_high",
+    "reuse": "num_iterations",
+    "top_p": "top_p",
+    "sampler_memory": "vllm_gpu_memory_utilization",
+    "show_completions": "log_completions=True",
+}
+
+TRAINER = Trainer(
+    "TRL",
+    # It also stands in for logs of people's own, so a role ends with the names that they use.
+    keys={
+        Role.REWARD: ("reward", "reward_mean", "mean_reward", "avg_reward", "reward/mean"),
+        Role.KL: ("kl", "kl_div", "kl_divergence"),
+        Role.TIED: ("frac_reward_zero_std",),
+        Role.REWARD_STD: ("reward_std", "std_reward", "reward/std"),
+        Role.ENTROPY: ("entropy",),
+        Role.LENGTH: ("completions/mean_length", "completion_length", "response_length"),
+        Role.TRUNCATED: ("completions/clipped_ratio",),
+        Role.GRAD_NORM: ("grad_norm",),
+        Role.LOSS: ("loss",),
+        Role.EVAL_REWARD: ("eval_reward",),
+        Role.LEARNING_RATE: ("learning_rate", "lr"),
+        Role.CLIPPED: ("clip_ratio/region_mean", "clip_ratio"),
+        Role.STEP_TIME: ("step_time",),
+        Role.SAMPLER_GAP: ("sampling/sampling_logp_difference/mean",),
+        Role.SAMPLER_RATIO: ("sampling/importance_sampling_ratio/mean",),
+    },
+    # The names left out are DPO's and KTO's statistics, not reward functions.
+    reward_part=r"rewards/(?!(?:chosen|rejected|margins|accuracies)$)(.+?)(?<!/std)(?:/mean)?",
+    reward_part_spread="rewards/{}/std",
+    evaluation_prefixes=("eval_", "eval/", "test_"),
+    key_help={
+        "rewards/*/std": "Spread of one reward function over the batch. At 0 it teaches nothing.",
+        "clip_ratio/*": (
+            "Tokens clipped at one bound. Healthy: small; 0 unless rollouts are reused."
+        ),
+        "completions/*": (
+            "Tokens in completions. A maximum that stays at the cap means truncation."
+        ),
+        "epoch*": "Passes over the prompts so far.",
+        "num_tokens*": "Tokens seen so far.",
+    },
+    hides_nan_loss=True,
+    options={
+        **GRPO_OPTIONS,
+        "no_dropout": "disable_dropout=True",
+        "entropy_bonus": "entropy_coef",
+        "mask_truncated": "mask_truncated_completions=True",
+        "token_loss": 'loss_type="dapo"',
+        "correct_sampler": 'vllm_importance_sampling_mode="token_truncate"',
+    },
+    how_to_log={
+        Role.KL: "beta above 0",
+        Role.ENTROPY: "TRL 0.20+",
+        Role.TRUNCATED: "TRL 0.17+",
+        Role.STEP_TIME: 'report_to="tensorboard"',
+        Role.SAMPLER_GAP: "only with vLLM",
+        Role.EVAL_REWARD: "eval_strategy",
+    },
+    checkpoints=(CheckpointLayout(r"checkpoint-(\d+)", "trainer_state.json"),),
+    rank=0,
+)

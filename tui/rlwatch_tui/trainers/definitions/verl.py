@@ -1,0 +1,64 @@
+"""verl. Checked against verl 0.8."""
+
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Trainer
+
+_ACTOR = "actor_rollout_ref.actor"
+_ROLLOUT = "actor_rollout_ref.rollout"
+
+TRAINER = Trainer(
+    "verl",
+    keys={
+        # The score is the reward before any KL penalty.
+        Role.REWARD: ("critic/score/mean", "critic/rewards/mean"),
+        # `actor/ppo_kl` compares with the previous policy, not with the reference.
+        Role.KL: ("actor/kl_loss", "actor/reward_kl_penalty", "critic/kl"),
+        Role.ENTROPY: ("actor/entropy", "actor/entropy_loss"),
+        Role.LENGTH: ("response_length/mean",),
+        Role.TRUNCATED: ("response_length/clip_ratio",),
+        Role.GRAD_NORM: ("actor/grad_norm",),
+        Role.LOSS: ("actor/pg_loss",),
+        Role.EVAL_REWARD: ("val-core/*/reward/mean@*", "val-core/*/mean@*", "val/test_score/*"),
+        Role.LEARNING_RATE: ("actor/lr",),
+        Role.CLIPPED: ("actor/pg_clipfrac",),
+        Role.STEP_TIME: ("timing_s/step", "perf/time_per_step"),
+        Role.SAMPLER_PROBABILITY_GAP: ("training/rollout_probs_diff_mean",),
+        Role.ADVANTAGE_MIN: ("critic/advantages/min",),
+        Role.ADVANTAGE_MAX: ("critic/advantages/max",),
+    },
+    other_keys=("actor/*", "critic/*", "timing_s/*", "prompt_length/*", "response_length/*"),
+    evaluation_prefixes=("val-core/", "val-aux/", "val/test_score"),
+    # It writes with orjson, which has no NaN.
+    null_is_nan=("actor/grad_norm", "actor/pg_loss", "critic/score/mean"),
+    key_help={"timing*": "Time taken by one part of a step. Healthy: steady."},
+    options={
+        "learning_rate": f"{_ACTOR}.optim.lr",
+        "temperature": f"{_ROLLOUT}.temperature",
+        "gradient_clip": f"{_ACTOR}.grad_clip",
+        "bf16": "bfloat16",
+        "micro_batch": f"{_ACTOR}.ppo_micro_batch_size_per_gpu",
+        "kl_weight": f"{_ACTOR}.kl_loss_coef",
+        "no_kl": f"{_ACTOR}.use_kl_loss=False",
+        "group_size": f"{_ROLLOUT}.n",
+        "length_cap": "data.max_response_length",
+        "upper_clip": f"{_ACTOR}.clip_ratio_high",
+        "reuse": f"{_ACTOR}.ppo_epochs",
+        "top_p": f"{_ROLLOUT}.top_p",
+        "sampler_memory": f"{_ROLLOUT}.gpu_memory_utilization",
+        "show_completions": "trainer.rollout_data_dir",
+        "drop_tied": "algorithm.filter_groups.enable=True",
+        "entropy_bonus": f"{_ACTOR}.entropy_coeff",
+        "token_loss": f"{_ACTOR}.loss_agg_mode=token-mean",
+        "correct_sampler": "algorithm.rollout_correction.rollout_is=token",
+    },
+    how_to_log={
+        Role.KL: f"{_ACTOR}.use_kl_loss=True",
+        Role.SAMPLER_GAP: f"{_ROLLOUT}.calculate_log_probs=True",
+        Role.EVAL_REWARD: "trainer.test_freq",
+    },
+    schedule_names={
+        "total_training_steps": "max_steps",
+        "save_freq": "save_steps",
+        "test_freq": "eval_steps",
+    },
+)

@@ -1,0 +1,51 @@
+"""What can be said of a key before it is known which trainer wrote it."""
+
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from rlwatch_tui.trainers import TRAINERS
+
+KNOWN_KEYS = frozenset(key for each in TRAINERS for keys in each.keys.values() for key in keys)
+# In order of preference. Beside `global_step`, `step` counts within an epoch, or calls to a logger.
+STEP_KEYS = (
+    *dict.fromkeys(key for trainer in TRAINERS for key in trainer.step_keys),
+    *("global_step", "step", "_step", "steps", "iteration", "iter"),
+)
+NULL_IS_NAN = frozenset(key for trainer in TRAINERS for key in trainer.null_is_nan)
+EPOCH_KEY = "epoch"
+# Found in the row with which transformers sums up a finished run.
+SUMMARY_KEY = "train_runtime"
+
+_EVALUATION_PREFIXES = tuple({start for each in TRAINERS for start in each.evaluation_prefixes})
+_HELP = {pattern: text for each in TRAINERS for pattern, text in each.key_help.items()}
+# Counters that evaluation rows and training rows both carry.
+_SHARED_KEYS = frozenset({EPOCH_KEY, "num_tokens", "num_input_tokens_seen"})
+
+
+def is_evaluation(key: str) -> bool:
+    return key.startswith(_EVALUATION_PREFIXES)
+
+
+def is_training(key: str) -> bool:
+    return not is_evaluation(key) and key not in _SHARED_KEYS
+
+
+def evaluation_key(key: str) -> str:
+    """The key under which a training metric is logged when it is measured on held-out data."""
+    return f"eval_{key}"
+
+
+@lru_cache(maxsize=8192)
+def key_help(key: str) -> str:
+    return next((text for pattern, text in _HELP.items() if fnmatchcase(key, pattern)), "")
+
+
+@lru_cache(maxsize=4096)
+def state_name(tag: str) -> str:
+    """A key as `trainer_state.json` has it: loggers such as TensorBoard's add a section."""
+    section, _, rest = tag.partition("/")
+    if section == "train" and rest:
+        return rest
+    if section in ("eval", "test") and rest:
+        return rest if rest.startswith(f"{section}_") else f"{section}_{rest}"
+    return tag
