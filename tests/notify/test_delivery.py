@@ -7,6 +7,7 @@ import shlex
 import socket
 import subprocess
 import termios
+import time
 
 import pytest
 
@@ -15,6 +16,7 @@ from rlwatch_tui.notify import channels
 from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.run_set import RunSet
+from tests.support.logs import as_json_lines
 from tests.support.runs import changed, dead, healthy, save_checkpoint
 from tests.support.tmux import RLWATCH
 from tests.support.waiting import wait_until
@@ -37,8 +39,10 @@ def test_one_push_and_one_command_for_a_run_with_a_nasty_name(follow, webhook, t
     command = 'cat >>event; printf "%s|%s" "$RLWATCH_RUN" "$RLWATCH_RULE" >>env'
     options = ("--notify", webhook.url, "--on-alert", command, "--exit-on", "finish", "--json")
     process = attached(follow, folder, *options, cwd=tmp_path)
-    for step in (100, 150):
-        save_checkpoint(folder, DYING[:step], max_steps=200)
+    save_checkpoint(folder, DYING[:100], max_steps=200)
+    # A folder that appears with all its checkpoints within an instant is taken for a copy.
+    time.sleep(2)
+    save_checkpoint(folder, DYING[:150], max_steps=200)
     wait_until(lambda: webhook.messages)
     save_checkpoint(folder, DYING[:200], max_steps=200)
     assert process.wait(60) == 1
@@ -52,6 +56,7 @@ def test_one_push_and_one_command_for_a_run_with_a_nasty_name(follow, webhook, t
     assert (tmp_path / "env").read_text() == f"{NASTY}|zero-std"
     assert not list(tmp_path.rglob("pwned"))
     lines = [json.loads(line) for line in process.output().splitlines() if line.startswith("{")]
+    assert [line["command"]["exit_code"] for line in lines if line["event"] == "command"] == [0]
     assert (lines[0]["alert"]["id"], lines[-1]["event"], lines[-1]["alert"]) == (
         "zero-std@141",
         "finished",
@@ -90,7 +95,7 @@ def deliver(tmp_path, monkeypatch):
     """Watches a run die with some delivery, and gives the dispatcher and the monitor."""
     monkeypatch.setattr(channels, "RETRY_SECONDS", (0, 0))
     save_checkpoint(tmp_path / "out", DYING[:100], age=2)
-    monitor = Monitor(RunSet([tmp_path / "out"]))
+    monitor = Monitor(RunSet([tmp_path / "out"], watching=True))
 
     def start(**settings):
         dispatcher = Dispatcher(monitor, Delivery(**settings))
@@ -112,7 +117,7 @@ def test_a_failed_push_is_tried_again(deliver, webhook):
 def test_a_push_that_keeps_failing_is_shown_without_its_token(deliver, webhook):
     webhook.script = [500] * 3
     dispatcher, _ = deliver(urls=(webhook.url,))
-    assert wait_until(lambda: dispatcher.failures) == ("the push to http://… failed: HTTP 500",)
+    assert wait_until(lambda: dispatcher.notices) == ("the push to http://… failed: HTTP 500",)
     assert len(webhook.messages) == 3
 
 
@@ -122,13 +127,48 @@ def test_an_endpoint_that_hangs_delays_nothing_else(deliver, webhook, tmp_path):
     wait_until(lambda: webhook.messages)
     save_checkpoint(tmp_path / "out", DYING[:200])
     wait_until(lambda: monitor.snapshots[0].step == 200 and (tmp_path / "ran").exists())
-    wait_until(lambda: len(webhook.messages) == 2)
+
+
+def test_a_webhook_that_does_not_answer_gets_one_copy(deliver, webhook):
+    webhook.script = ["hang"]
+    dispatcher, _ = deliver(urls=(webhook.url,), timeout=1)
+    assert "had no answer in 1 s" in wait_until(lambda: dispatcher.notices)[0]
+    assert len(webhook.messages) == 1
+
+
+def test_a_webhook_keeps_its_query_string_and_its_login(deliver, webhook):
+    deliver(urls=(webhook.url.replace("://", "://me:p%40ss@") + "?token=abc&sig=x%2By",))
+    (message,) = wait_until(lambda: webhook.messages)
+    assert (message["path"], message["login"]) == (
+        f"/{TOKEN}?token=abc&sig=x%2By",
+        "Basic bWU6cEBzcw==",
+    )
+
+
+def test_the_push_says_how_the_command_ended(deliver, webhook):
+    deliver(urls=(webhook.url,), command="echo no such job; exit 3")
+    (message,) = wait_until(lambda: webhook.messages)
+    assert "The --on-alert command ran, and exited with 3: no such job." in message["message"]
+
+
+def test_output_on_a_full_disk_stops_nothing(tmp_path):
+    log = tmp_path / "out" / "metrics.jsonl"
+    log.parent.mkdir()
+    log.write_bytes(as_json_lines(changed(ROWS[:100], 100, grad_norm=float("nan"))))
+    command = [RLWATCH, "follow", log.parent, "--on-alert", "touch ran", "--exit-on", "critical"]
+    with open("/dev/full", "w") as full:
+        process = subprocess.Popen(command, stdout=full, stderr=subprocess.PIPE, cwd=tmp_path)
+    with process:
+        assert b"no space left on device; still watching" in process.stderr.readline()
+        with log.open("ab") as file:
+            file.write(as_json_lines(changed(ROWS[100:110], 1, grad_norm=float("nan"))))
+        assert (process.wait(60), (tmp_path / "ran").exists()) == (1, True)
 
 
 def test_a_command_that_hangs_is_killed_with_its_children(deliver, tmp_path):
     script = f"sleep 600 & echo $! >{shlex.quote(str(tmp_path))}/pid; wait"
     dispatcher, _ = deliver(command=script, timeout=1)
-    assert wait_until(lambda: dispatcher.failures) == (
+    assert wait_until(lambda: dispatcher.notices) == (
         "the --on-alert command was killed after 1 s",
     )
     look = ["ps", "-o", "stat=", "-p", (tmp_path / "pid").read_text().strip()]

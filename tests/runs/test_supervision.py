@@ -28,7 +28,7 @@ def test_watching_goes_on(where, tmp_path, monkeypatch):
     save_checkpoint(tmp_path, ROWS[:100], age=5)
     if where == "discovery":
         monkeypatch.setattr(run_set, "find_runs", broken)
-    monitor, told, seen = Monitor(RunSet([tmp_path])), [], []
+    monitor, told, seen = Monitor(RunSet([tmp_path], watching=True)), [], []
     if where == "listener":
         monitor.subscribe(broken)
     if where == "the loop":

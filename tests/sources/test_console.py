@@ -149,23 +149,13 @@ def test_an_error_after_which_steps_go_on_is_no_crash(tmp_path):
     assert run.snapshot.state.value != "crashed"
 
 
-def test_a_caught_error_is_given_time_to_prove_harmless(tmp_path):
-    run = log_of(tmp_path, as_console(ROWS[:-1]))
-    with (tmp_path / "train.log").open("a") as file:
-        file.write(f"\r{' ' * 40}\r{printed(ROWS[-1])}{bar(230)}{CAUGHT}")
-    run.refresh(time.time())
-    assert run.snapshot.state.value == "running"
-    run.refresh(time.time() + 40)
-    assert run.snapshot.state.value == "crashed"
-
-
-def test_a_restart_resolves_the_crash(tmp_path):
+def test_a_restart_resolves_the_crash_and_its_bar_tells_where_it_resumed(tmp_path):
     run = log_of(tmp_path, as_console(ROWS), UNCAUGHT, "KeyError: 'a'\n")
     with (tmp_path / "train.log").open("a") as file:
-        file.write(bar(0) + bar(201))
+        file.write(f"{bar(0)}{bar(210)}\r{' ' * 40}\r{bar(210)}")
     run.refresh(time.time())
     assert [(alert.rule, alert.current) for alert in run.snapshot.alerts] == [("crash", None)]
-    assert steps_of(run)[-1] == 200
+    assert (steps_of(run)[-1], run.snapshot.step) == (200, 210)
 
 
 def test_ctrl_c_is_a_stop(tmp_path):
@@ -192,7 +182,7 @@ def test_a_traceback_among_other_hosts_output(tmp_path):
     lines = [f"node1: {line}\n" for line in f"{UNCAUGHT}KeyError: 'a'".split("\n")]
     lines.insert(2, "node1: INFO 12-25 Successfully reset prefix cache\n")
     run = log_of(tmp_path, as_console(ROWS), "\n", *lines).snapshot
-    assert run.verdict.summary == "The trainer crashed after step 230: KeyError: 'a'."
+    assert run.verdict.summary.endswith("after step 230: KeyError: 'a' (train.py line 5).")
 
 
 @pytest.mark.parametrize(
@@ -221,3 +211,77 @@ def test_a_failed_last_save_is_a_crash_but_an_error_after_training_is_not(tmp_pa
     summary = "{'train_runtime': '9', 'epoch': '1'}"
     assert log_of(tmp_path, whole, error).snapshot.state.value == "crashed"
     assert log_of(tmp_path, whole, summary, error).snapshot.state.value == "finished"
+
+
+def test_buffered_rows_in_a_log_whose_returns_became_line_ends(tmp_path):
+    data = as_console(ROWS, burst=9).replace(b"\n", b"\r").replace(b"\r", b"\r\n")
+    assert steps_of(log_of(tmp_path, data)) == STEPS
+
+
+@pytest.mark.parametrize("lost", [0, 9])
+@pytest.mark.parametrize("ending", ["", f"\n{UNCAUGHT}KeyError: 1\n"])
+def test_with_only_the_last_bar_steps_are_counted_back_from_it(tmp_path, lost, ending):
+    run = log_of(tmp_path, *map(printed, ROWS[lost:]), bar(234)[1:], ending)
+    assert (steps_of(run), run.snapshot.problems, run.snapshot.max_steps) == (
+        STEPS[lost:],
+        (),
+        1000,
+    )
+
+
+@pytest.mark.parametrize("burst", [1, 5])
+def test_copies_from_several_ranks_are_one_row(tmp_path, burst):
+    text = bar(0)
+    for start in range(0, len(ROWS), burst):
+        rows = ROWS[start : start + burst]
+        *early, last = ((bar(row["step"]), f"\r{' ' * 40}\r") for row in rows)
+        text += "".join((drawn + wipe + drawn) * 4 for drawn, wipe in early)
+        text += ("".join(last) + "".join(map(printed, rows)) + last[0]) * 4
+    assert steps_of(log_of(tmp_path, text)) == STEPS
+
+
+RAY = (
+    "Error executing job with overrides: ['a=1']\n"
+    f"{UNCAUGHT}ray.exceptions.RayTaskError(ValueError): ray::TaskRunner.run() (pid=7)\n"
+    '  File "/verl/trainer/ray_trainer.py", line 9, in fit\n'
+    "ray.exceptions.RayTaskError(ValueError): ray::WorkerDict.update() (pid=8)\n"
+    '  File "/verl/workers/actor.py", line 77, in update\n    f()\nValueError: bad shape\n'
+)
+RANKS = "".join(
+    f"[rank{rank}]: {line}\n"
+    for lines in zip(
+        *(f"{UNCAUGHT}{e}".split("\n") for e in ("KeyError: 1", "RuntimeError: peer")), strict=True
+    )
+    for rank, line in zip((3, 0), lines, strict=True)
+)
+CHAINED = (
+    f"{CAUGHT}\nDuring handling of the above exception, another:\n\n{UNCAUGHT}RuntimeError: x\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("ending", "words", "advice"),
+    [
+        (RAY, "ValueError: bad shape (actor.py line 77).", "fix the error"),
+        (RANKS, "KeyError: 1 (rank 3, train.py line 5).", "fix the error"),
+        (CHAINED, "ValueError: no answer (rewards.py line 5).", "fix the error"),
+        (f"{UNCAUGHT}OSError: [Errno 28] No space left on device\n", "No space", "disk is full"),
+        (f"{UNCAUGHT}torch.OutOfMemoryError: CUDA out of memory\n", "memory", "batch_size"),
+        (
+            f"{UNCAUGHT}torch.distributed.elastic.multiprocessing.errors.ChildFailedError:\n"
+            "  traceback : Signal 9 (SIGKILL) received by PID 7\n",
+            "Signal 9 (SIGKILL)",
+            "the host ran out of memory",
+        ),
+    ],
+)
+def test_the_innermost_error_is_reported(tmp_path, ending, words, advice):
+    verdict = log_of(tmp_path, as_console(ROWS), "\n", ending).snapshot.verdict
+    assert words in verdict.summary
+    assert advice in verdict.advice[0]
+
+
+def test_another_job_in_the_same_file_replaces_the_first(tmp_path):
+    supervised = [{key: row[key] for key in ("step", "loss", "grad_norm")} for row in ROWS]
+    run = log_of(tmp_path, as_console(supervised, total=230), "\n", as_console(ROWS[:4]))
+    assert (run.feed.store.steps(), run.snapshot.max_steps) == (STEPS[:4], 1000)

@@ -111,7 +111,7 @@ def test_when_the_watch_limit_is_reached_rescans_carry_on_and_watching_is_tried_
 
     monkeypatch.setattr(watchfiles, "watch", refuse)
     monkeypatch.setattr(monitor_module, "RESCAN_SECONDS", 0.1)
-    with Monitor(RunSet([tmp_path])) as monitor:
+    with Monitor(RunSet([tmp_path], watching=True)) as monitor:
         wait_until(lambda: len(tries) > 1)
         save_checkpoint(tmp_path, ROWS)
         wait_until(lambda: monitor.snapshots[0].step == 60)

@@ -7,9 +7,10 @@ import time
 import pytest
 
 from rlwatch_tui.notify.events import Changes
+from rlwatch_tui.runs.reader import Reader
 from rlwatch_tui.runs.run_set import RunSet
 from tests.support.logs import WRITERS, as_console, as_events, as_json_lines, bar, printed
-from tests.support.runs import dead, healthy, save_checkpoint
+from tests.support.runs import dead, healthy, read, save_checkpoint
 from tests.support.waiting import wait_until
 
 GOOD, BAD = healthy(200), dead(healthy(200, seed=1), 101)
@@ -117,9 +118,10 @@ def names_after(tmp_path):
 
     def append(name, rows, age):
         write(tmp_path / name, as_json_lines(rows), age)
-        run_set.discover()
-        for run in run_set.in_turn(run_set.candidates):
-            run.refresh(time.time())
+        reader = Reader(run_set)
+        reader.discover()
+        list(reader.refresh(run_set.candidates))
+        reader.close()
         return [run.snapshot.name for run in run_set.runs]
 
     append.run_set = run_set
@@ -150,14 +152,22 @@ def test_what_a_log_held_before_the_folder_was_divided_is_old_news(names_after):
     assert [change.on_attach for change in latest] == [True, True]
 
 
-def test_logs_that_take_turns_are_named_once_each(follow, tmp_path):
-    (folder := tmp_path / "out").mkdir()
-    ranks = {folder / "rank0.jsonl": BAD, folder / "rank1.jsonl": GOOD}
-    process = follow(folder)
-    for turn, (path, rows) in enumerate([*ranks.items()] * 3):
-        write(path, as_json_lines(rows[:150] if turn < 2 else [rows[149 + turn // 2]]))
-        wait_until(lambda turn=turn: process.output().count(" zero-std") > turn)
-    assert process.output().count("left out rank1") == 1
+@pytest.mark.parametrize("writers", ["ranks", "jobs with one folder of checkpoints"])
+@pytest.mark.parametrize("first", [BAD, GOOD], ids=["dead first", "healthy first"])
+def test_logs_that_take_turns_get_a_notice_and_no_flipping_verdict(tmp_path, writers, first):
+    names = ["rank0.jsonl", "rank1.jsonl"] if writers == "ranks" else ["a.jsonl", "b.jsonl"]
+    logs = dict(zip(names, (first, GOOD if first is BAD else BAD), strict=True))
+    if writers != "ranks":
+        save_checkpoint(tmp_path, GOOD[:10], age=900)
+    for name, rows in logs.items():
+        write(tmp_path / name, as_json_lines(rows[:150]), age=9)
+    run, healths = read(tmp_path), set()
+    for turn, (name, rows) in enumerate([*logs.items()] * 4):
+        write(tmp_path / name, as_json_lines([rows[150 + turn // 2]]), age=8 - turn)
+        run.refresh(time.time())
+        healths.add(run.snapshot.health)
+    assert len(healths) == 1
+    assert "a second job or rank writes this" in str(run.snapshot.problems)
 
 
 def test_a_dead_run_beside_a_healthy_one_is_one_incident(follow, tmp_path):

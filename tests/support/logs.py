@@ -51,9 +51,9 @@ def as_csv(rows):
     return "".join(",".join(line) + "\n" for line in lines).encode()
 
 
-def bar(done, total=1000):
+def bar(done, total=1000, name=""):
     times = f"{done // 60:02}:{done % 60:02}<09:00,  1.00it/s"
-    return f"\r{100 * done // total:3}%|██  | {done}/{total} [{times}]"
+    return f"\r{name}{100 * done // total:3}%|██  | {done}/{total} [{times}]"
 
 
 def printed(row):
@@ -69,6 +69,17 @@ def as_console(rows, burst=1, total=1000):
         flushed = "".join(held) if len(held) >= burst or row is rows[-1] else ""
         held = [] if flushed else held
         text += f"{bar(row['step'], total)}\r{' ' * 40}\r{flushed}{bar(row['step'], total)}"
+    return text.encode()
+
+
+def as_verl(rows, total=None, prefix="(TaskRunner pid=7) "):
+    """With a `total`, its bar too."""
+    keys = {"critic/score/mean": "reward", "actor/grad_norm": "grad_norm", "actor/pg_loss": "loss"}
+    text = f"{prefix}{bar(0, total, 'Training Progress: ')}\n" if total else ""
+    for row in rows:
+        pairs = " - ".join(f"{key}:{row[ours]:.4f}" for key, ours in keys.items())
+        text += f"{prefix}step:{row['step']} - {pairs}\n"
+        text += f"{prefix}{bar(row['step'], total, 'Training Progress: ')}\n" if total else ""
     return text.encode()
 
 

@@ -19,7 +19,8 @@ class Webhook:
             def do_POST(self):
                 answer = hook.script.pop(0) if hook.script else 200
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                hook.messages.append({**body, "answer": answer})
+                login = self.headers["Authorization"]
+                hook.messages.append({**body, "answer": answer, "path": self.path, "login": login})
                 if answer == "hang":
                     hook._closing.wait()
                 else:

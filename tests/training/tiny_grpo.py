@@ -16,6 +16,8 @@ import os
 import random
 import signal
 import string
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -52,6 +54,7 @@ SCENARIOS = {
     "entropy-explosion": {"beta": 0.0, "learning_rate": 2e-4, "entropy_coef": 1e-9},
     "truncation": {"beta": 0.0, "learning_rate": 3e-4},
     "hang": {},
+    "noisy-then-crash": {},
 }
 NEEDS_ONSET = SCENARIOS.keys() - {"healthy", "saturated", "with-eval", "num-iterations"}
 
@@ -141,7 +144,19 @@ def build_rewards(scenario, onset, dead_value):
         weight = 0.5 if faulty("truncation", trainer_state) else 0.01
         return [weight * len(text.split()) for text in completions]
 
-    extra = {"reward-hacking": [style], "truncation": [detail]}
+    def sandbox(completions, trainer_state, **_):
+        """Prints at every step what a failing program and a model would, and fails at the onset."""
+        if faulty("noisy-then-crash", trainer_state):
+            raise ValueError("the real fault")
+        subprocess.run([sys.executable, "-S", "-c", "1 / 0"])
+        print('Traceback (most recent call last):\n  File "solution.py", line 1, in <module>')
+        print("KeyError: 1\nSegmentation fault (core dumped)")
+        for tenth in range(1, 5):
+            print({"loss": float("nan"), "grad_norm": float("nan"), "epoch": tenth / 10})
+        print(f"step:{trainer_state.global_step + 1} - actor/grad_norm:nan - critic/score/mean:0")
+        return [0.0] * len(completions)
+
+    extra = {"reward-hacking": [style], "truncation": [detail], "noisy-then-crash": [sandbox]}
     return [correctness, brevity, *extra.get(scenario, [])]
 
 

@@ -7,7 +7,7 @@ from tests.support.waiting import wait_until
 
 def test_watching_goes_on_if_the_frame_is_never_drawn(tmp_path):
     save_checkpoint(tmp_path, healthy(50))
-    monitor = Monitor(RunSet([tmp_path]))
+    monitor = Monitor(RunSet([tmp_path], watching=True))
     first_frame = FirstFrame(monitor)
     with monitor:
         first_frame.wait_for_turn()

@@ -1,13 +1,12 @@
 """The command line. Each command lives in a module of its own, imported only when it runs."""
 
 import io
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from rlwatch_tui.cli.arguments import parse
-from rlwatch_tui.cli.reading import UNREADABLE, complain
+from rlwatch_tui.cli.reading import UNREADABLE, complain, discard_output
 from rlwatch_tui.config.loading import ConfigError, load_config
 from rlwatch_tui.text import reason
 
@@ -31,8 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except OSError as error:
-        # Python flushes again at exit, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
         complain(f"{error.filename or 'output'}: {reason(error)}")

@@ -5,6 +5,8 @@ import signal
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
@@ -12,15 +14,16 @@ from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.cli.delivery import delivery_for
 from rlwatch_tui.cli.live import live_monitor
-from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, exit_code, say
+from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, discard_output, exit_code, say
 from rlwatch_tui.config import Delivery
-from rlwatch_tui.notify.channels import RETRY_SECONDS, push
+from rlwatch_tui.notify.channels import RETRY_SECONDS, CommandResult, push
 from rlwatch_tui.notify.dispatcher import Dispatcher
-from rlwatch_tui.notify.events import RESOLVED, Changes, Event, alert_events
+from rlwatch_tui.notify.events import COMMAND, RESOLVED, Changes, Event, alert_events
 from rlwatch_tui.notify.message import sample_message
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.text import reason
 
 _ENDED = (State.FINISHED, State.CRASHED, State.STOPPED)
 # When a job is cancelled, its own last message should still get out.
@@ -45,17 +48,55 @@ def run(options: Namespace) -> int:
     dispatcher.on_outcome = lambda failure: (
         output.put(partial(complain, failure)) if failure else None
     )
+    dispatcher.on_command = partial(_tell_of_command, options, output)
+    printer = _Printer(keeps_going=bool(delivery.urls or delivery.command))
     previous = signal.signal(signal.SIGTERM, lambda number, _: output.put(_SIGNALLED + number))
     with monitor:
         while not isinstance(item := output.get(), int):
-            item()
+            printer.do(item)
     every_try = (len(RETRY_SECONDS) + 2) * delivery.timeout + sum(RETRY_SECONDS)
     dispatcher.finish(_SECONDS_AFTER_SIGNAL if item > _SIGNALLED else every_try)
     while not output.empty():
         if callable(late := output.get()):
-            late()
+            printer.do(late)
     signal.signal(signal.SIGTERM, previous)
+    printer.close()
     return item
+
+
+class _Printer:
+    """Output that cannot be written, as on a full disk, must not end the watching."""
+
+    def __init__(self, keeps_going: bool) -> None:
+        """With `keeps_going`, not even a closed pipe does, since there is more to do than print."""
+        self._keeps_going, self._failing = keeps_going, False
+
+    def do(self, write: Callable[[], None]) -> None:
+        try:
+            write()
+        except OSError as error:
+            if isinstance(error, BrokenPipeError) and not self._keeps_going:
+                raise
+            if not self._failing:
+                with suppress(OSError):
+                    complain(f"output: {reason(error)}; still watching")
+            self._failing = True
+
+    def close(self) -> None:
+        if self._failing:
+            discard_output()
+
+
+def _tell_of_command(
+    options: Namespace, output: _Output, event: Event, result: CommandResult
+) -> None:
+    told = replace(event, kind=COMMAND, time=time.time())
+    line = f"{_opening(told)} {result.text}"
+    if options.json:
+        line = json.dumps(
+            {**told.as_json(), "command": {"exit_code": result.code, "message": result.text}}
+        )
+    output.put(partial(say, line, options))
 
 
 class _EventPrinter:
@@ -116,9 +157,12 @@ def _exit_code(runs: Sequence[Snapshot], exit_on: str | None) -> int | None:
     return None
 
 
+def _opening(event: Event) -> str:
+    return f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(event.time))} {event.run.name}"
+
+
 def _line(event: Event) -> str:
-    run, alert = event.run, event.alert
-    opening = f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(event.time))} {run.name}"
+    run, alert, opening = event.run, event.alert, _opening(event)
     if alert is None:
         return f"{opening} finished, {run.health.word}: {run.verdict.summary}"
     if event.kind == RESOLVED:

@@ -17,7 +17,7 @@ def live_monitor(options: Namespace) -> Monitor:
     # Absolute, since the current folder may itself be deleted and made again.
     paths = [Path(os.path.abspath(run_folder_of(path))) for path in options.paths]
     log = options.log and Path(os.path.abspath(options.log))
-    return Monitor(RunSet(paths, log, options.config))
+    return Monitor(RunSet(paths, log, options.config, watching=True))
 
 
 def _keep_the_heap_compact() -> None:

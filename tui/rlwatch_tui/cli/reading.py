@@ -1,12 +1,13 @@
 """Reading runs once, for the commands that then exit."""
 
+import os
 import sys
-import time
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.verdict import Health
+from rlwatch_tui.runs.reader import Reader
 from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.runs.snapshot import Snapshot
@@ -15,6 +16,8 @@ from rlwatch_tui.text import plain
 from rlwatch_tui.text.ascii import to_ascii
 
 HEALTHY, UNHEALTHY, UNREADABLE = 0, 1, 2
+# A command that looks once gets no second chance, so it waits longer for a slow file.
+_PATIENCE_SECONDS = 10
 
 
 class Reading(NamedTuple):
@@ -29,12 +32,19 @@ class Reading(NamedTuple):
 
 def read_once(options: Namespace) -> Reading:
     run_set = RunSet(options.paths, options.log, options.config)
-    for run in run_set.in_turn(run_set.candidates):
-        run.refresh(time.time())
+    reader = Reader(run_set, patience=_PATIENCE_SECONDS)
+    reader.discover()
+    for _ in reader.refresh(run_set.candidates):
+        pass
+    reader.close()
     runs = run_set.runs
     # In a sweep, a run that is only just starting is no error.
     named = (run for run in runs if run.feed.path in run_set.paths or run.feed.problems)
-    errors = (*run_set.failures, *(run.failure for run in runs), *(run.feed.error for run in named))
+    errors = (
+        *reader.problems,
+        *(run.failure for run in runs),
+        *(run.feed.error for run in named if not run.failure),
+    )
     return Reading([run for run in runs if run.feed.has_log], list(filter(None, errors)))
 
 
@@ -46,6 +56,11 @@ def exit_code(runs: Sequence[Snapshot], errors: Sequence[Problem], fail_on: str)
 
 def say(text: str, options: Namespace) -> None:
     print(to_ascii(text) if options.ascii else text, flush=True)
+
+
+def discard_output() -> None:
+    """Python flushes again at exit, and would complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def complain(problem: object) -> None:

@@ -7,8 +7,14 @@ import json
 import logging
 import re
 import sys
+import time
+from base64 import b64encode
+from urllib.error import HTTPError
+from urllib.parse import unquote, urlsplit
 
-SENT, FAILED, BAD_ADDRESS = 0, 3, 4
+# With NO_ANSWER the message was sent and may have arrived, so it must not be sent again.
+SENT, FAILED, BAD_ADDRESS, NO_ANSWER = 0, 3, 4, 5
+_NO_CONNECTION = "no connection"
 
 
 class _Reason(logging.Handler):
@@ -19,7 +25,7 @@ class _Reason(logging.Handler):
         if status := re.search(r"error=([45]\d\d)\b", message):
             self.text = f"HTTP {status[1]}"
         elif "onnection error" in message:
-            self.text = "no connection, or no answer in time"
+            self.text = _NO_CONNECTION
 
 
 def main() -> int:
@@ -28,19 +34,51 @@ def main() -> int:
     job, reason = json.load(sys.stdin), _Reason(logging.WARNING)
     logging.getLogger("apprise").addHandler(reason)
     logging.getLogger("apprise").propagate = False
+    url, message, seconds = job["url"], job["message"], job["seconds"]
     sender = apprise.Apprise()
+    is_service = sender.add(url)
     # A web address that is no known service's is a plain webhook.
-    if not (
-        sender.add(job["url"]) or sender.add(re.sub(r"^http(s?)://", r"json\1://", job["url"]))
-    ):
+    if not (is_service or re.match(r"https?://[^/?#\s]\S*$", url)):
         return BAD_ADDRESS
-    if job["message"] is None:
+    if message is None:
         return SENT
-    title, body, tone = job["message"]
+    title, body, tone = message
+    if not is_service:
+        fields = {
+            "version": "1.0",
+            "title": title,
+            "message": body,
+            "attachments": [],
+            "type": tone,
+        }
+        return _post(url, json.dumps(fields).encode(), seconds)
+    for service in sender:
+        service.socket_read_timeout = seconds
+    began = time.monotonic()
     if sender.notify(title=title, body=body, notify_type=tone, body_format="text"):
         return SENT
     print(reason.text)
-    return FAILED
+    return NO_ANSWER if time.monotonic() - began >= seconds else FAILED
+
+
+def _post(url: str, data: bytes, seconds: float) -> int:
+    """Apprise would drop the query string, in which a signed address has its signature."""
+    from urllib.request import Request, urlopen
+
+    parts, headers = urlsplit(url), {"Content-Type": "application/json", "User-Agent": "rlwatch"}
+    login, _, host = parts.netloc.rpartition("@")
+    if login:
+        headers["Authorization"] = f"Basic {b64encode(unquote(login).encode()).decode()}"
+    try:
+        urlopen(
+            Request(parts._replace(netloc=host).geturl(), data, headers), timeout=seconds
+        ).close()
+    except TimeoutError:
+        return NO_ANSWER
+    except OSError as error:
+        print(f"HTTP {error.code}" if isinstance(error, HTTPError) else _NO_CONNECTION)
+        return FAILED
+    return SENT
 
 
 if __name__ == "__main__":

@@ -1,41 +1,54 @@
-"""The ways out: a push address, and the user's command. Each returns what went wrong, if any."""
+"""The ways out: a push address, and the user's command."""
 
 import json
 import os
 import re
 import sys
 import time
+from typing import NamedTuple
 
 from rlwatch_tui.notify import apprise_child
 from rlwatch_tui.notify.events import Event
 from rlwatch_tui.notify.message import Message
 from rlwatch_tui.notify.process import run_limited
-from rlwatch_tui.text import number, plain, without_addresses
+from rlwatch_tui.text import number, plain, reason, without_addresses
 
 RETRY_SECONDS = (2.0, 10.0, 30.0)
+# For Python and Apprise to load, and for the connection to be made.
+_START_SECONDS = 10
+
+
+class CommandResult(NamedTuple):
+    # None if it had to be killed, or could not be started.
+    code: int | None
+    # A sentence without its full stop, in lower case.
+    text: str
 
 
 def push(url: str, message: Message | None, seconds: float, retry: bool = True) -> str | None:
-    """With no message, only checks the address."""
+    """Returns what went wrong, if anything. With no message, it only checks the address."""
     scheme = re.match(r"[a-z0-9]{1,20}://", url)
     name = f"{scheme[0]}…" if scheme else "a push address"
-    job = json.dumps({"url": url, "message": message})
+    job = json.dumps({"url": url, "message": message, "seconds": seconds})
     # By its file and not with -m, which would import from the current folder.
     command = [sys.executable, apprise_child.__file__]
-    reason = ""
+    cause = ""
     for wait in (0, *(RETRY_SECONDS if retry and message else ())):
         time.sleep(wait)
-        code, last_line = run_limited(command, job, seconds)
+        code, last_line = run_limited(command, job, seconds + _START_SECONDS)
         if code == apprise_child.SENT:
             return None
         if code == apprise_child.BAD_ADDRESS:
             return f"{name} is not an address that Apprise can use"
-        reason = last_line if code == apprise_child.FAILED else "Apprise failed"
-        reason = f"no answer in {number(seconds)} s" if code is None else reason
-    return f"the push to {name} failed: {reason}" if message else None
+        if message and code in (None, apprise_child.NO_ANSWER):
+            return (
+                f"the push to {name} had no answer in {number(seconds)} s, and may not have arrived"
+            )
+        cause = last_line if code == apprise_child.FAILED else "Apprise failed"
+    return f"the push to {name} failed: {cause}" if message else None
 
 
-def run_command(command: str, event: Event, seconds: float) -> str | None:
+def run_command(command: str, event: Event, seconds: float) -> CommandResult:
     """The event goes by standard input and the environment, never into the command line."""
     run, alert = event.run, event.alert
     values = {
@@ -52,8 +65,11 @@ def run_command(command: str, event: Event, seconds: float) -> str | None:
     }
     env = {f"RLWATCH_{name}": "" if value is None else str(value) for name, value in values.items()}
     stdin = json.dumps(event.as_json()) + "\n"
-    code, last_line = run_limited(["/bin/sh", "-c", command], stdin, seconds, {**os.environ, **env})
+    try:
+        code, said = run_limited(["/bin/sh", "-c", command], stdin, seconds, {**os.environ, **env})
+    except (OSError, ValueError) as error:
+        return CommandResult(None, f"the --on-alert command could not be started: {reason(error)}")
     if code is None:
-        return f"the --on-alert command was killed after {number(seconds)} s"
-    said = f": {plain(without_addresses(last_line))}" if last_line else ""
-    return f"the --on-alert command exited with {code}{said}" if code else None
+        return CommandResult(None, f"the --on-alert command was killed after {number(seconds)} s")
+    said = f": {plain(without_addresses(said))}" if said and code else ""
+    return CommandResult(code, f"the --on-alert command ran, and exited with {code}{said}")

@@ -3,19 +3,24 @@
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.config import Delivery
-from rlwatch_tui.notify.channels import push, run_command
-from rlwatch_tui.notify.events import FINISHED, RESOLVED, Changes, Event
+from rlwatch_tui.notify.channels import CommandResult, push, run_command
+from rlwatch_tui.notify.command_guard import CommandGuard
+from rlwatch_tui.notify.events import COMMAND, FINISHED, Changes, Event
 from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.notify.message import message_for
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.debug_log import debug
 
+# A push waits this long for the command to end. After that, a second push says how it did.
+_COMMAND_SECONDS = 5
+
+# Returns what the user should be told, if anything.
 _Job = Callable[[], str | None]
 
 
@@ -37,8 +42,22 @@ class _Channel:
                 self._report(self, f"delivery failed: {cause}")
 
 
-def _push_event(url: str, event: Event, seconds: float) -> str | None:
-    return push(url, message_for(event), seconds)
+class _CommandRun:
+    """One run of the user's command, which pushes wait for, so as to say how it ended."""
+
+    def __init__(self, event: Event) -> None:
+        self.event = event
+        self.ended = threading.Event()
+        self.result = CommandResult(None, "the --on-alert command is still running")
+
+
+def _push_event(url: str, event: Event, command: _CommandRun | None, seconds: float) -> str | None:
+    ended = command is not None and command.ended.wait(_COMMAND_SECONDS)
+    failure = push(url, message_for(event, command.result.text if command else None), seconds)
+    if command and not ended and command.ended.wait(seconds + _COMMAND_SECONDS):
+        late = message_for(replace(command.event, kind=COMMAND), command.result.text)
+        return push(url, late, seconds)
+    return failure
 
 
 class Dispatcher:
@@ -46,10 +65,12 @@ class Dispatcher:
         self._monitor, self._delivery = monitor, delivery
         self._changes = Changes()
         self._for_pushes = Incidents(delivery.severity)
-        self._for_command = Incidents(Severity.CRITICAL, delivery.command_rules)
-        self._failures: dict[_Channel, str | None] = {}
-        # Called, on a delivery thread, with each failure; with None when a channel works again.
+        self._guard = CommandGuard(delivery.command_rules)
+        self._notices: dict[_Channel, str | None] = {}
+        # Called, on a delivery thread, with each failed push; with None when one works.
         self.on_outcome: Callable[[str | None], None] = lambda _: None
+        # Called, on a delivery thread, each time that the command has run.
+        self.on_command: Callable[[Event, CommandResult], None] = lambda *_: None
         self._pushes = {url: _Channel(self._note) for url in delivery.urls}
         self._command = _Channel(self._note) if delivery.command else None
         for url, channel in self._pushes.items():
@@ -57,8 +78,8 @@ class Dispatcher:
         monitor.subscribe(self._see)
 
     @property
-    def failures(self) -> tuple[str, ...]:
-        return tuple(filter(None, list(self._failures.values())))
+    def notices(self) -> tuple[str, ...]:
+        return tuple(filter(None, list(self._notices.values())))
 
     def finish(self, seconds: float) -> None:
         """Wait a while for what is still on its way."""
@@ -72,18 +93,33 @@ class Dispatcher:
     def _see(self, runs: tuple[Snapshot, ...]) -> None:
         delivery = self._delivery
         for change in self._changes.since_last(runs, self._monitor.ready):
+            due = self._guard.due(change) if self._command else None
+            command = _CommandRun(due) if due else None
+            if self._command and command:
+                self._command.jobs.put(partial(self._run_command, command))
             events = self._for_pushes.events(change)
             if change.finished and not change.on_attach:
                 events.append(Event(FINISHED, change.run))
+            if due and not events:
+                events.append(replace(due, kind=COMMAND))
             for event in events:
                 for url, channel in self._pushes.items():
-                    channel.jobs.put(partial(_push_event, url, event, delivery.timeout))
-            for event in self._for_command.events(change):
-                # It may end the job, so it runs only for what has just gone wrong.
-                if self._command and event.kind != RESOLVED and not event.on_attach:
-                    job = partial(run_command, delivery.command, event, delivery.timeout)
-                    self._command.jobs.put(job)
+                    channel.jobs.put(partial(_push_event, url, event, command, delivery.timeout))
+                command = None
 
-    def _note(self, channel: _Channel, failure: str | None) -> None:
-        self._failures[channel] = failure
-        self.on_outcome(failure)
+    def _run_command(self, command: _CommandRun) -> str:
+        try:
+            command.result = run_command(
+                self._delivery.command, command.event, self._delivery.timeout
+            )
+        finally:
+            command.ended.set()
+        if self._command:
+            self._notices[self._command] = command.result.text
+        self.on_command(command.event, command.result)
+        return command.result.text
+
+    def _note(self, channel: _Channel, notice: str | None) -> None:
+        self._notices[channel] = notice
+        if channel is not self._command:
+            self.on_outcome(notice)

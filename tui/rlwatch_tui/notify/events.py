@@ -13,6 +13,8 @@ from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS
 from rlwatch_tui.views.json_report import SCHEMA, alert_as_json
 
 RAISED, ESCALATED, RESOLVED, FINISHED = "raised", "escalated", "resolved", "finished"
+# The user's command has run.
+COMMAND = "command"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from rlwatch_tui.alerts.alert import Alert, Severity
+from rlwatch_tui.alerts.liveness import CRASH, STALL
 from rlwatch_tui.notify.events import ESCALATED, RAISED, RESOLVED, Change, Event
 
 
@@ -42,6 +43,9 @@ class Incidents:
         events = []
         for group in filter(None, (related, *([a] for a in firing.values() if a not in related))):
             before = max((told[alert.rule] for alert in group if alert.rule in told), default=0)
+            # A job that dies of an incident, or is cancelled for it, is no second one.
+            if all(alert.rule in (STALL, CRASH) for alert in group):
+                before = max(told.values(), default=0)
             if (group[0].current or 0) > before:
                 events.append(
                     Event(ESCALATED if before else RAISED, run, group[0], change.on_attach)

@@ -4,7 +4,7 @@ import socket
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.liveness import State
-from rlwatch_tui.notify.events import FINISHED, RESOLVED, Event
+from rlwatch_tui.notify.events import COMMAND, FINISHED, RESOLVED, Event
 from rlwatch_tui.text import plain
 from rlwatch_tui.views import labels
 
@@ -20,13 +20,23 @@ def sample_message() -> Message:
     return Message(f"rlwatch on {socket.gethostname()}", "This is a test. Alerts will arrive here.")
 
 
-def message_for(event: Event) -> Message:
+def message_for(event: Event, command: str | None = None) -> Message:
+    """`command` says what became of the user's command, if the event set it off."""
+    message = _message_for(event)
+    if command is None:
+        return message
+    return message._replace(body=f"{command[0].upper()}{command[1:]}.\n{message.body}")
+
+
+def _message_for(event: Event) -> Message:
     run, alert, verdict = event.run, event.alert, event.run.verdict
     who = f"{run.name} on {socket.gethostname()}"
     where = f"{labels.progress(run)} · {plain(str(run.path.absolute()))}"
     if event.kind == FINISHED or alert is None:
         tone = "warning" if verdict.cause else "success"
         return Message(f"Finished ({run.health.word}): {who}", f"{verdict.summary}\n{where}", tone)
+    if event.kind == COMMAND:
+        return Message(f"Command for {alert.rule}: {who}", where, "warning")
     if event.kind == RESOLVED:
         if run.state is State.STOPPED:
             return Message(f"Stopped: {who}", f"The run logs nothing any more.\n{where}")

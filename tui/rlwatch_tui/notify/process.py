@@ -3,12 +3,14 @@
 import os
 import signal
 import subprocess
-import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 _TAIL_BYTES = 300
+# A child that it leaves running keeps the pipe open, so the end of its output is not waited for.
+_LAST_OUTPUT_SECONDS = 0.2
 
 
 class Outcome(NamedTuple):
@@ -20,21 +22,35 @@ class Outcome(NamedTuple):
 def run_limited(
     command: Sequence[str], stdin: str, seconds: float, env: Mapping[str, str] | None = None
 ) -> Outcome:
-    # Files, not pipes: a child that it leaves running would keep a pipe open.
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output:
-        given.write(stdin.encode())
-        given.seek(0)
-        # In a session of its own it cannot touch our terminal, and can be ended as a whole.
-        process = subprocess.Popen(
-            command, stdin=given, stdout=output, stderr=output, env=env, start_new_session=True
-        )
-        try:
-            code: int | None = process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-            code = None
-        output.seek(max(output.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-        lines = output.read().decode(errors="replace").strip().splitlines()
+    """It uses pipes and no files, so that it works on a full disk."""
+    # In a session of its own it cannot touch our terminal, and can be ended as a whole.
+    pipe, merged = subprocess.PIPE, subprocess.STDOUT
+    process = subprocess.Popen(
+        command, 0, stdin=pipe, stdout=pipe, stderr=merged, env=env, start_new_session=True
+    )
+    tail = bytearray()
+    reading = threading.Thread(target=_keep_tail, args=(process.stdout, tail), daemon=True)
+    reading.start()
+    threading.Thread(target=_feed, args=(process.stdin, stdin.encode()), daemon=True).start()
+    try:
+        code: int | None = process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        code = None
+    reading.join(_LAST_OUTPUT_SECONDS)
+    lines = bytes(tail).decode(errors="replace").strip().splitlines()
     return Outcome(code, lines[-1] if lines else "")
+
+
+def _feed(pipe: IO[bytes], data: bytes) -> None:
+    with suppress(OSError), pipe:
+        while data:
+            data = data[pipe.write(data) :]
+
+
+def _keep_tail(pipe: IO[bytes], tail: bytearray) -> None:
+    with pipe:
+        while piece := pipe.read(65536):
+            tail[:] = (tail + piece)[-_TAIL_BYTES:]

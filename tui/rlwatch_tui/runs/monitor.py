@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
 from queue import Empty, SimpleQueue
 
+from rlwatch_tui.runs.reader import Reader, StoppedError
 from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.runs.snapshot import Snapshot
@@ -29,15 +29,11 @@ _MOST_FAILURES = 10
 Listener = Callable[[tuple[Snapshot, ...]], None]
 
 
-class _StoppedError(BaseException):
-    """Unwinds a long read, past the guards against faulty readers."""
-
-
 class Monitor:
-    """Listeners are called on the monitor's thread, which waits for them."""
+    """Listeners are called one at a time, and watching waits for them."""
 
     def __init__(self, run_set: RunSet) -> None:
-        self._run_set = run_set
+        self._run_set, self._reader = run_set, Reader(run_set, self._report_progress)
         self._listeners: list[Listener] = []
         self._stop = threading.Event()
         # The folders in which something has happened.
@@ -67,28 +63,27 @@ class Monitor:
         self._wakeups.close()
 
     def _supervise(self) -> None:
-        for problem in self._run_set.failures:
-            self._note_failure(str(problem))
         while not self._stop.is_set():
             try:
                 self._watch()
             except Exception as error:
                 self._note_failure(failure("watching", error))
                 self._stop.wait(RESCAN_SECONDS)
+        self._reader.close()
 
     def _watch(self) -> None:
         rescans, rescan_at = 0, 0.0
         changed: set[str] = set()
         follow_ups: list[float] = []
-        with suppress(_StoppedError):
+        with suppress(StoppedError):
             while not self._stop.is_set():
                 rescan = time.monotonic() >= rescan_at
                 if rescan:
                     self._rescan(thorough=rescans % _SLOW_RESCANS == 0)
                     rescans, rescan_at = rescans + 1, time.monotonic() + RESCAN_SECONDS
-                started = time.thread_time()
+                started = time.process_time()
                 self._refresh_changed(changed)
-                rest = max((time.thread_time() - started) * _REST_FACTOR, _LEAST_REST_SECONDS)
+                rest = max((time.process_time() - started) * _REST_FACTOR, _LEAST_REST_SECONDS)
                 if rescans == 1 and rescan:
                     # What is written before the watcher is up brings no event.
                     changed = set().union(*self._folders.values())
@@ -111,7 +106,7 @@ class Monitor:
         return folders
 
     def _rescan(self, thorough: bool) -> None:
-        if thorough and self.ready:
+        if thorough:
             self._discover()
         runs = self._run_set.candidates
         self._folders = {run: self._folders.get(run, set()) for run in runs}
@@ -137,15 +132,14 @@ class Monitor:
         )
 
     def _refresh(self, runs: Iterable[Run]) -> None:
-        for run in self._run_set.in_turn(runs):
-            changed = run.refresh(time.time(), partial(self._report_progress, run))
+        for run, changed in self._reader.refresh(runs):
             self._folders[run] = {os.path.abspath(folder) for folder in run.feed.folders()}
             if changed and not run.feed.holds_several_runs:
                 self._publish()
 
     def _report_progress(self, run: Run, done: float) -> None:
         if self._stop.is_set():
-            raise _StoppedError
+            raise StoppedError
         if not run.snapshot.metrics and (run.snapshot.loading or 0) + _PROGRESS_STEP <= done < 1:
             run.snapshot = run.snapshot._replace(loading=done)
             self._publish()
@@ -159,8 +153,11 @@ class Monitor:
                 self._note_failure(failure("telling of a change", error))
 
     def _discover(self) -> None:
-        self._run_set.discover()
-        for problem in self._run_set.failures:
+        listed = self._run_set.candidates
+        self._reader.discover()
+        if not self.ready and listed != self._run_set.candidates:
+            self._publish()
+        for problem in self._reader.problems:
             self._note_failure(str(problem))
 
     def _note_failure(self, notice: str) -> None:

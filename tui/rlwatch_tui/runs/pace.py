@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,65 +17,106 @@ _RECENT_ROWS = 100
 _OUTLIER = 20
 # Checkpoints closer in time than this were copied, not saved.
 _LEAST_SAVE_GAP_SECONDS = 1.0
+# A file can be written this long after its last timed row, as by an evaluation or a late flush.
+_LONGEST_LAG_SECONDS = 300
+_WIDEST_ZONE_SECONDS = 15 * 3600
 
 
 class Pace(NamedTuple):
+    # When the trainer last made progress, by our own clock once we have seen it make some.
     heard_at: float | None = None
+    # Whether that time rests on a file's date alone, which another machine's clock may have set.
+    is_hint: bool = False
     seconds_per_step: float | None = None
-    # The usual time between two pieces of news.
+    # The usual time between two pieces of news, and the longest of late.
     usual_gap: float | None = None
+    longest_gap: float = 0.0
     # Whether the files' times are those of the run, and not of a copy.
     trusted: bool = False
     # The longest that an evaluation or a save has taken, if one is due now. Infinite if one is
     # due for the first time, and None if the log does not say when they are due.
     due_pause: float | None = None
+    # An attempt has begun, and its first step is still to come.
+    starting: bool = False
 
 
 class PaceTracker:
     def __init__(self) -> None:
         # When we saw each new step arrive.
         self._arrivals = Series()
-        self._trusted = False
+        self._progress: tuple[int | None, int, int] | None = None
+        self._heard = _Heard(0.0, is_hint=True, trusted=False)
 
-    def measure(self, feed: Feed, step_time: SeriesView | None) -> Pace:
-        step, sources = feed.facts.step, feed.current
-        beats = (feed.written_at, *(source.alive_at for source in sources))
-        heard_at = max(filter(None, beats), default=None)
-        if step is None or heard_at is None:
+    def measure(self, feed: Feed, step_time: SeriesView | None, now: float) -> Pace:
+        step, sources = feed.facts.step, [*feed.current, *feed.begun]
+        if not sources:
             return Pace()
+        numbers = sum(map(len, feed.store.series.values()))
+        progress = (step, numbers, sum(source.signs_of_life for source in sources))
+        if self._progress is None:
+            self._heard = _last_heard(feed, sources, now)
+        elif progress != self._progress:
+            self._heard = _Heard(now, is_hint=False, trusted=True)
+        self._progress = progress
+        heard_at, is_hint, trusted = self._heard
+        latest = max(sources, key=lambda each: max(each.alive_at or 0, each.written_at or 0))
+        if step is None:
+            return Pace(heard_at, is_hint, trusted=trusted, starting=True)
         if not self._arrivals or step != self._arrivals.last_step:
             self._arrivals.put(step, heard_at)
-        seen_live = len(self._arrivals) > 1
         timed = max(sources, key=lambda source: (source.has_clock, len(source.times)))
-        times = timed.times if len(timed.times) > 1 else self._arrivals
-        clocked = timed.has_clock and bool(timed.times) and timed.store.last_step == step
-        if clocked and not seen_live:
-            # Copying a file makes it look fresh; its own clock knows better.
-            heard_at = min(heard_at, timed.times.last_value + _longest_lag(timed))
-        recent = times.latest(_RECENT_ROWS)
+        # The first arrival is dated by a file, so the gap after it says nothing.
+        seen = self._arrivals.rows(max(len(self._arrivals) - _RECENT_ROWS, 1), len(self._arrivals))
+        recent = timed.times.latest(_RECENT_ROWS) if len(timed.times) > 1 else seen
         logged = step_time.latest(_RECENT_ROWS) if step_time else None
-        saves = _saves(feed)
-        pace = _pace(recent) or max(_pace(saves) or 0, logged.median if logged else 0) or None
-        self._trusted |= seen_live or clocked or len(saves) > 1 or any(map(_grew_in_place, sources))
-        gap = self._usual_gap(feed, pace) if pace else None
-        return Pace(heard_at, pace, gap, self._trusted, _due_pause(feed, times))
-
-    def _usual_gap(self, feed: Feed, pace: float) -> float:
-        if all(source.format.only_at_saves for source in feed.current):
-            steps = feed.facts.save_steps or feed.facts.step or 1
-        else:
-            longest = max(feed.store.series.values(), key=len, default=None)
-            last = longest.steps[max(len(longest) - 2, 0) : len(longest)] if longest else []
-            steps = last[1] - last[0] if len(last) > 1 else feed.facts.logging_steps or 1
+        pace = (
+            _pace(recent) or max(_pace(_saves(feed)) or 0, logged.median if logged else 0) or None
+        )
         # A buffered log arrives in bursts, however often rows are made.
-        seen = [later - sooner for sooner, later in pairwise(self._arrivals.latest(10).values)]
-        return max(pace * steps, median(seen) if seen else 0)
+        gaps = _gaps(seen[-10:])
+        usual = max(pace * _steps_a_row(feed), median(gaps) if gaps else 0) if pace else None
+        longest = max((*_gaps(recent), *gaps), default=0.0)
+        due_pause = _due_pause(feed, timed.times if len(timed.times) > 1 else self._arrivals)
+        return Pace(heard_at, is_hint, pace, usual, longest, trusted, due_pause, latest.starting)
 
 
-def _longest_lag(timed: Source) -> float:
-    """Other files may show life after the last timed row, if that row's file is no copy."""
-    copied = (timed.written_at or 0) - timed.times.last_value > 300
-    return 0 if copied else math.inf
+class _Heard(NamedTuple):
+    at: float
+    is_hint: bool
+    trusted: bool
+
+
+def _last_heard(feed: Feed, sources: Sequence[Source], now: float) -> _Heard:
+    """On attaching, all that there is to go by is the files' dates and the times in their rows."""
+    dates = (feed.written_at, *(source.alive_at for source in sources))
+    date = max(filter(None, dates), default=now)
+    clocks = [(each.started_at, True) for each in sources if each.starting and each.started_at]
+    clocks += [
+        (each.times.last_value, each.clock_has_zone)
+        for each in sources
+        if each.has_clock and each.times and each.store.last_step == feed.facts.step
+    ]
+    if not clocks:
+        trusted = len(_saves(feed)) > 1 or any(map(_grew_in_place, sources))
+        return _Heard(min(date, now), is_hint=True, trusted=trusted)
+    clock, has_zone = max(clocks)
+    if not has_zone and abs(date - clock) < _WIDEST_ZONE_SECONDS:
+        return _Heard(min(date, now), is_hint=True, trusted=True)
+    # Copying makes a file look fresh, and a file server's clock can lag. Its rows know better.
+    agree = abs(date - clock) <= _LONGEST_LAG_SECONDS
+    return _Heard(min(max(date, clock) if agree else clock, now), not agree, trusted=True)
+
+
+def _steps_a_row(feed: Feed) -> int:
+    if all(source.format.only_at_saves for source in feed.current) and feed.current:
+        return feed.facts.save_steps or feed.facts.step or 1
+    longest = max(feed.store.series.values(), key=len, default=None)
+    last = longest.steps[max(len(longest) - 2, 0) : len(longest)] if longest else []
+    return last[1] - last[0] if len(last) > 1 else feed.facts.logging_steps or 1
+
+
+def _gaps(times: Window) -> list[float]:
+    return [later - sooner for sooner, later in pairwise(times.values)]
 
 
 def _pace(times: Window) -> float | None:
@@ -105,7 +147,10 @@ def _grew_in_place(source: Source) -> bool:
         made_by = os.stat(source.path.parent).st_mtime
     except OSError:
         return False
-    return not source.format.only_at_saves and (source.written_at or 0) - made_by > 60
+    return (
+        not source.format.only_at_saves
+        and (source.written_at or source.alive_at or 0) - made_by > 60
+    )
 
 
 def _due_pause(feed: Feed, times: SeriesView) -> float | None:

@@ -7,12 +7,14 @@ from pathlib import Path
 from rlwatch_tui.alerts.engine import Engine
 from rlwatch_tui.alerts.liveness import CRASH, STALL, Activity
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.verdict import VerdictContext, plain_verdict, reach_verdict
+from rlwatch_tui.alerts.verdict import Health, Verdict, VerdictContext, plain_verdict, reach_verdict
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
 from rlwatch_tui.config import DEFAULTS, Config
+from rlwatch_tui.runs.live_news import LiveNews
 from rlwatch_tui.runs.metrics import list_metrics
 from rlwatch_tui.runs.pace import Pace, PaceTracker
 from rlwatch_tui.runs.snapshot import Snapshot, Unchecked
+from rlwatch_tui.sources.facts import Ending
 from rlwatch_tui.sources.feed import Feed
 from rlwatch_tui.sources.find.checkpoints import run_folder_of
 from rlwatch_tui.sources.formats.state import STATE_NAME
@@ -22,6 +24,8 @@ from rlwatch_tui.store.history import History
 from rlwatch_tui.text import guess, plain
 from rlwatch_tui.text.debug_log import failure
 from rlwatch_tui.trainers.roles import Role
+
+_MOST_CLOCK_ERROR_SECONDS = 900
 
 
 def _ignore(_: float) -> None:
@@ -36,14 +40,21 @@ class Run:
         config: Config = DEFAULTS,
         name: str | None = None,
         is_part: bool = False,
+        watching: bool = False,
+        found_at_start: bool = True,
     ) -> None:
+        """`watching` is set if the run will be looked at again, and not just once."""
+        self._watching, self._live_news = watching, LiveNews(found_at_start)
+        # When we first looked, and the error that the log ends with and when we first saw it.
+        self._attached_at: float | None = None
+        self._error_seen: tuple[Ending | None, float] = (None, 0.0)
         self.feed = Feed(path, log, is_part, config.roles.values())
         self.history = History(config.roles)
         self._config = config
         self._engine = Engine(config.rules())
         self._liveness = config.liveness()
         self._pace_tracker, self._pace = PaceTracker(), Pace()
-        # A fault of our own in the last refresh, which the next one tries again.
+        # A hang, or a fault of our own, in the last refresh, which the next one tries again.
         self.failure: Problem | None = None
         self.snapshot = Snapshot(plain(name or name_of(path)), path, loading=0.0)
 
@@ -59,38 +70,64 @@ class Run:
             self.snapshot = before._replace(verdict=verdict, problems=(self.failure,), loading=None)
         return self.snapshot != before
 
+    def note_hang(self, problem: Problem) -> None:
+        """Say that a read does not return. The next refresh that does takes it back."""
+        self.failure = problem
+        verdict = self.snapshot.verdict
+        verdict = verdict if verdict.cause else Verdict(Health.UNKNOWN, "Its log cannot be read.")
+        self.snapshot = self.snapshot._replace(verdict=verdict, problems=(problem,), loading=None)
+
     def _refresh(self, now: float, progress: Progress) -> None:
         news = self.feed.poll(progress) or self.snapshot.loading is not None or bool(self.failure)
         if news:
             self._engine.update(self.history, self.history.update(self.feed.store, self.feed.clock))
             self._pace = self._pace_tracker.measure(
-                self.feed, self.history.roles.get(Role.STEP_TIME)
+                self.feed, self.history.roles.get(Role.STEP_TIME), now
             )
+            if self._watching:
+                self._live_news.observe(self.feed, now)
         news |= self._liveness.observe(
             self._activity(now), Past(self.history, self.feed.facts.step or 0)
         )
-        if news:
-            self.snapshot = self._take_snapshot()
+        if news and (snapshot := self._take_snapshot()) != self.snapshot:
+            self.snapshot = snapshot
 
     def _activity(self, now: float) -> Activity:
-        facts, pace = self.feed.facts, self._pace
+        facts, pace, ending = self.feed.facts, self._pace, self.feed.facts.ending
+        if self._attached_at is None and self.feed.has_log:
+            self._attached_at = now
+        silence = self._age(pace.heard_at or now, pace.is_hint, now)
+        if ending != self._error_seen[0]:
+            self._error_seen = (ending, now)
+        error_age = now - self._error_seen[1]
+        if ending and not ending.seen_live:
+            error_age = max(error_age, self._age(ending.written_at, True, now))
         return Activity(
-            step=facts.ending.step if facts.ending else facts.step,
+            step=ending.step or None if ending else facts.step,
             finished=facts.finished,
-            silence=now - (pace.heard_at or now),
+            silence=silence,
             usual_gap=pace.usual_gap,
+            longest_gap=pace.longest_gap,
             trusted=pace.trusted,
             due_pause=pace.due_pause,
+            starting=pace.starting,
             looks_live=self.feed.is_folder,
-            error=facts.ending.error if facts.ending else None,
-            fatal=bool(facts.ending and facts.ending.certain),
+            error=ending.error if ending else None,
+            error_age=min(error_age, silence) if pace.heard_at else error_age,
+            watching=self._watching,
         )
 
+    def _age(self, moment: float, is_hint: bool, now: float) -> float:
+        """While watching, a file's date counts only beyond what a wrong clock could explain."""
+        if not (is_hint and self._watching):
+            return now - moment
+        return max(now - moment - _MOST_CLOCK_ERROR_SECONDS, now - (self._attached_at or now))
+
     def _take_snapshot(self) -> Snapshot:
-        feed, engine = self.feed, self._engine
+        feed, engine, ending = self.feed, self._engine, self.feed.facts.ending
         context = self._context()
         alerts = (*engine.alerts, *self._liveness.alerts)
-        notices = engine.notices
+        notices = [*engine.notices, *filter(None, [self._liveness.wording_failure])]
         try:
             checks_ran = bool(engine.available) and not engine.failures
             verdict = reach_verdict(self.history, alerts, checks_ran, context)
@@ -120,6 +157,8 @@ class Run:
             written_at=self._pace.heard_at or feed.written_at,
             seconds_per_step=self._pace.seconds_per_step,
             next_save_step=self._next_save() if only_at_saves else None,
+            arrivals=self._live_news.arrivals,
+            seen_alive=self._live_news.seen_alive or bool(ending and ending.seen_live),
             problems=(*feed.problems, *failures, *self._missing_roles()),
         )
 
@@ -137,7 +176,7 @@ class Run:
             Unchecked(rule.name, rule.lacks(self.history)) for rule in self._engine.unavailable
         ]
         if not self.feed.facts.finished:
-            if not (self._pace.trusted and self._pace.usual_gap):
+            if not self._pace.trusted:
                 unchecked.append(Unchecked(STALL, "a log with times"))
             shown = any(source.format.shows_crashes for source in self.feed.current)
             if not shown and not self.feed.facts.ending:
@@ -157,7 +196,13 @@ class Run:
         saved = SavedCheckpoints(
             paths, facts.save_steps, facts.checkpoints_kept, not facts.finished
         )
-        return VerdictContext(facts.step or 0, saved, self._pace.seconds_per_step, feed.resumes)
+        return VerdictContext(
+            facts.step or 0,
+            saved,
+            self._pace.seconds_per_step,
+            feed.resumes,
+            self._liveness.suspected,
+        )
 
 
 def name_of(path: Path) -> str:

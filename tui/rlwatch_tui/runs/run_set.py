@@ -1,8 +1,7 @@
-"""The runs that some paths stand for, as they come and go."""
+"""The runs that some paths stand for, as they come and go. Until a search, each path is one run."""
 
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rlwatch_tui.config import DEFAULTS, Config
@@ -18,16 +17,25 @@ MOST_RUNS = 500
 
 class RunSet:
     def __init__(
-        self, paths: Sequence[Path], log: Path | None = None, config: Config = DEFAULTS
+        self,
+        paths: Sequence[Path],
+        log: Path | None = None,
+        config: Config = DEFAULTS,
+        watching: bool = False,
     ) -> None:
+        self._watching, self._at_start = watching, True
         self.paths = list(dict.fromkeys(paths))
         self._log, self._config = log, config
-        self._runs: dict[Path, dict[Path, Run]] = {path: {} for path in self.paths}
+        self._runs = {
+            path: {path: self._new_run(path, _name(path, path, self._clashes(path)), False)}
+            for path in self.paths
+        }
+        # The path that a search is under way in.
+        self.searching: Path | None = None
         # Folders in which each log has turned out to be a run of its own.
         self._divided: set[Path] = set()
         # Faults of our own in the last search.
         self.failures: list[Problem] = []
-        self.discover()
 
     @property
     def candidates(self) -> list[Run]:
@@ -43,42 +51,47 @@ class RunSet:
             shown.update({run.feed.path: run for run in real if run.feed.path not in shown})
         return list(shown.values())
 
-    def in_turn(self, runs: Iterable[Run]) -> Iterator[Run]:
-        """Runs to refresh. One that then proves to be several is followed by those."""
-        queue = deque(runs)
-        while queue:
-            yield (run := queue.popleft())
-            if run.feed.holds_several_runs:
-                known = set(self.candidates)
-                self._divided.add(run.feed.path)
-                self.discover()
-                queue += [each for each in self.candidates if each not in known]
+    def divide(self, run: Run) -> bool:
+        """If a run has proved to be several, note that for the next search, and say so."""
+        if run.feed.holds_several_runs and run.feed.path not in self._divided:
+            self._divided.add(run.feed.path)
+            return True
+        return False
 
     def discover(self) -> None:
         self._divided = {folder for folder in self._divided if not has_saves(folder)}
         failures = []
         for root, runs in self._runs.items():
+            self.searching = root
             try:
-                self._search(root, runs)
+                # A copy, since other threads list the runs meanwhile.
+                self._runs[root] = self._search(root, dict(runs))
             except Exception as error:
                 failures.append(Problem(root, failure("the search for runs", error)))
-                self._runs[root] = runs or {root: Run(root, self._log, self._config)}
-        self.failures = failures
+        self.failures, self._at_start = failures, False
 
-    def _search(self, root: Path, runs: dict[Path, Run]) -> None:
+    def _search(self, root: Path, runs: dict[Path, Run]) -> dict[Path, Run]:
         places = [root] if self._log else find_runs(root)
         parts = [log for each in places if each in self._divided for log in one_log_a_job(each)]
         whole = [each for each in places if each not in self._divided]
         found = [*whole, *parts][:MOST_RUNS] or [root]
-        clashes = sum(name_of(path) == name_of(root) for path in self.paths) > 1
         for path in found:
             if path not in runs:
                 debug("%s: may be a run", path)
-                name = _name(path, root, clashes)
-                runs[path] = Run(path, self._log, self._config, name, is_part=path in parts)
+                name = _name(path, root, self._clashes(root))
+                runs[path] = self._new_run(path, name, is_part=path in parts)
         for path in runs.keys() - found:
             if path == root or not self._stays_listed(runs[path]):
                 del runs[path]
+        return runs
+
+    def _clashes(self, root: Path) -> bool:
+        return sum(name_of(path) == name_of(root) for path in self.paths) > 1
+
+    def _new_run(self, path: Path, name: str, is_part: bool) -> Run:
+        # One of a folder's logs was being watched already, as a part of that folder.
+        at_start = self._at_start or is_part
+        return Run(path, self._log, self._config, name, is_part, self._watching, at_start)
 
     def _stays_listed(self, run: Run) -> bool:
         """Keep a deleted run in the list while it still has rows."""

@@ -68,6 +68,10 @@ class Snapshot(NamedTuple):
     seconds_per_step: float | None = None
     # Set when data comes only with saves.
     next_save_step: int | None = None
+    # How often we have seen new steps arrive at the head of the run, and whether we saw the
+    # trainer at work last time that anything changed. History that is read counts for neither.
+    arrivals: int = 0
+    seen_alive: bool = False
     problems: tuple[Problem, ...] = ()
     # The share done, while a long read is under way.
     loading: float | None = None

@@ -6,19 +6,25 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rlwatch_tui.sources.rows import as_number, as_step
+from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.settings import flatten_settings
+from rlwatch_tui.trainers import TRAINERS
+
+_SCHEDULE_NAMES = {name: ours for each in TRAINERS for name, ours in each.schedule_names.items()}
 
 
 class Ending(NamedTuple):
     """An error at the end of a console log."""
 
     step: int
-    error: str
-    # False if the program may have caught the error and be going on.
-    certain: bool
+    error: Error
     written_at: float
     # The length of the progress bar in the same file, which tells whose log it is.
     bar_total: int | None = None
+    # How many errors the log has shown, which tells a repeat from the one before it.
+    number: int = 0
+    # We saw it being appended, as opposed to finding it there.
+    seen_live: bool = False
 
 
 @dataclass
@@ -39,6 +45,7 @@ class Facts:
     def note_settings(self, settings: Mapping[str, object]) -> None:
         """Keep a trainer's arguments, and work out its schedule from them."""
         self.settings = {**self.settings, **flatten_settings(settings)}
+        settings = _schedule_in(self.settings)
 
         def whole(name: str, strategy: str = "") -> int | None:
             if settings.get(strategy, "steps") != "steps":
@@ -57,3 +64,16 @@ class Facts:
             if interval is not None:
                 setattr(self, f"{kind}_steps", interval)
             self.pauses_at_epochs |= settings.get(f"{kind}_strategy") == "epoch"
+
+
+def _schedule_in(settings: Mapping[str, object]) -> dict[str, object]:
+    """The settings under transformers' names. A script may nest them in tables of its own."""
+    schedule: dict[str, object] = {}
+    for name, value in sorted(settings.items(), key=lambda item: item[0].count(".")):
+        last = name.rpartition(".")[2]
+        if last in _SCHEDULE_NAMES and (as_number(value) or 0) < 0:
+            # An interval of -1 means never.
+            value = 0 if _SCHEDULE_NAMES[last] != "max_steps" else None
+        if value is not None:
+            schedule.setdefault(_SCHEDULE_NAMES.get(last, last), value)
+    return schedule

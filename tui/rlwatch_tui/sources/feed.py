@@ -8,7 +8,13 @@ from pathlib import Path
 from rlwatch_tui.sources.combine.attempts import Plan
 from rlwatch_tui.sources.combine.identity import Identity
 from rlwatch_tui.sources.combine.merge import Merger
-from rlwatch_tui.sources.combine.summary import cadence_for, current, gather_facts, last_news
+from rlwatch_tui.sources.combine.summary import (
+    cadence_for,
+    current,
+    gather_facts,
+    just_begun,
+    last_news,
+)
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.find.checkpoints import Checkpoint, find_checkpoints
 from rlwatch_tui.sources.find.logs import Found, find_logs, job_files
@@ -43,8 +49,12 @@ class Feed:
         self.path, self.is_part = path, is_part
         self.is_folder = False
         self.facts = Facts()
+        # The logs with no rows that show this run's trainer at work.
+        self.begun: list[Source] = []
+        # The file or folder that a poll is waiting for.
+        self.reading: Path | None = None
         self._on_disk: list[Checkpoint] = []
-        self._found = Found([], [])
+        self._found = Found([], [], [])
         self._state = StateSource(path, self._state_files)
         self._log = log and Path(os.path.realpath(log))
         self._files = {log: LogFile(log, named=True)} if log else {}
@@ -66,6 +76,12 @@ class Feed:
     def current(self) -> list[Source]:
         """The sources that the latest attempt still writes, newest first."""
         return current(self.plan)
+
+    @property
+    def sources(self) -> list[Source]:
+        """Every log that has been read, whether or not it is in use."""
+        logs = (file.source for file in self._files.values() if file.source and file.is_log)
+        return [*([self._state] if self._state.store else []), *logs]
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
@@ -93,7 +109,7 @@ class Feed:
 
     @property
     def has_log(self) -> bool:
-        return bool(self.plan or self.facts.ending)
+        return bool(self.plan or self.facts.ending or self.begun)
 
     @property
     def holds_several_runs(self) -> bool:
@@ -103,7 +119,16 @@ class Feed:
     def problems(self) -> list[Problem]:
         files = (file.problem for file in self._files.values())
         found = dict.fromkeys(
-            filter(None, (self._path_problem, self._state.problem, *files, self._left_out()))
+            filter(
+                None,
+                (
+                    self._path_problem,
+                    self._state.problem,
+                    *files,
+                    *self._found.problems,
+                    self._left_out(),
+                ),
+            )
         )
         # That a log's steps are estimated matters only while its rows are used.
         unused = {f.path for f in self._files.values() if f.source not in self.plan}
@@ -125,17 +150,23 @@ class Feed:
 
     def poll(self, progress: Progress) -> bool:
         """Read what is new. Returns whether anything may have changed."""
-        news = self._look_around()
-        news |= self._state.poll(progress)
-        for file in self._files.values():
-            news |= file.poll(progress)
+        try:
+            self.reading = self.path
+            news = self._look_around()
+            news |= self._state.poll(progress)
+            for file in self._files.values():
+                self.reading = file.path
+                news |= file.poll(progress)
+        finally:
+            self.reading = None
         if news:
             self._inform_consoles(progress)
             sources = [f.source for f in self._files.values() if f.source and f.is_log]
             one_run = not self.is_folder or bool(self._log or self._on_disk or self._state.store)
             self._identity.update(self._state, sources, surely_one_run=one_run)
             self._merger.update(self.plan)
-            self.facts = gather_facts(self.plan, self.store, sources)
+            self.begun = just_begun(self.plan, sources)
+            self.facts = gather_facts(self.plan, self.store, sources, self.begun)
         return news
 
     def folders(self) -> set[Path]:
@@ -149,6 +180,11 @@ class Feed:
         return {*folders, self.path, *unfinished[-2:], *logs[:2], *logs[-_NEWEST_FOLDERS_WATCHED:]}
 
     def _left_out(self) -> Problem | None:
+        if writers := sorted(log.path for log in self._identity.other_writers):
+            cause = "a second job or rank writes this, and is left out; name the file to see it"
+            return Problem(
+                self.path, f"{os.path.relpath(writers[0], self.path)}: {cause}", minor=True
+            )
         names = sorted(log.path.name for log in self._identity.left_out)
         if not names:
             return None

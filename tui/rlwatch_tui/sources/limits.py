@@ -1,23 +1,42 @@
 """Limits well above real use. Past them a file is refused, and what was read stays."""
 
+import os
+
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.store.store import Store
 
 MOST_ROWS = 5_000_000
 MOST_METRICS = 5000
 MOST_RECORD_BYTES = 16 * 1024 * 1024
+MOST_UNPACKED_BYTES = 4 * 1024**3
 # Files are read this much at a time, which keeps memory small and the screen responsive.
 PIECE_BYTES = 256 * 1024
+NOT_IN_ORDER = "its rows are not in order of step; sort them, oldest first"
+_COUNTED_BYTES = 1024 * 1024
 
 
 def check_store(store: Store) -> None:
     if store.is_disordered:
         # What is left of such a file is an arbitrary part of it.
         store.clear()
-        raise BadInputError("its rows are not in order of step; sort them, oldest first")
+        raise BadInputError(NOT_IN_ORDER)
     if len(store.series) > MOST_METRICS:
         raise BadInputError(f"it has more than {MOST_METRICS:,} metrics")
-    if max(map(len, store.series.values()), default=0) > MOST_ROWS:
+    _check_rows(max(map(len, store.series.values()), default=0))
+
+
+def check_rows_ahead(descriptor: int, marker: bytes) -> None:
+    """Count something that each row holds once, which is a hundred times faster than reading."""
+    size, rows = os.fstat(descriptor).st_size, 0
+    if marker and size > MOST_ROWS * (len(marker) + 1):
+        for offset in range(0, size, _COUNTED_BYTES):
+            rows += os.pread(descriptor, _COUNTED_BYTES + len(marker) - 1, offset).count(marker)
+            # A table's header is a line too.
+            _check_rows(rows - (marker == b"\n"))
+
+
+def _check_rows(rows: int) -> None:
+    if rows > MOST_ROWS:
         raise BadInputError(f"it has more than {MOST_ROWS:,} rows")
 
 

@@ -27,7 +27,9 @@ class LogFile:
     @property
     def is_log(self) -> bool:
         source = self.source
-        if source is None or not (source.written_at is not None or source.facts.ending):
+        if source is None or not (
+            source.written_at is not None or source.facts.ending or source.has_begun
+        ):
             return False
         trusted = self.named or not source.format.is_general
         return trusted or not self._known_keys.isdisjoint(source.store.series)

@@ -55,9 +55,17 @@ class Source(ABC):
         self.written_at: float | None = None
         # When the log last showed the trainer at work without a new row, as a progress bar does.
         self.alive_at: float | None = None
+        self.signs_of_life = 0
+        # The log shows that an attempt has begun, and whether its first step is still to come.
+        self.has_begun = self.starting = False
+        self.started_at: float | None = None
+        # How often the file was found replaced, and was read again from its start.
+        self.rereads = 0
         # When each step was logged: since the epoch if `has_clock`, else since some start.
         self.times = Series()
         self.has_clock = self.format.has_clock
+        # A time of day with no zone can be hours off, so it tells the pace but not the age.
+        self.clock_has_zone = True
         # Set for a file that was found rather than named, which may well be no log at all.
         self.was_found = False
 
@@ -70,6 +78,15 @@ class Source(ABC):
     def holds_a_whole_run(head: bytes) -> bool:
         """Whether the file is a complete history, so that two of them are two runs."""
         return False
+
+    @property
+    def estimates_steps(self) -> bool:
+        return False
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether its rows are surely the trainer's, and so may set off the user's command."""
+        return True
 
     @property
     def finished(self) -> bool:

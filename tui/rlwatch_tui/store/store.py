@@ -37,16 +37,16 @@ class Store:
             if not any(map(is_training, row)):
                 # An evaluation that reports late says nothing about the steps since.
                 row = {key: value for key, value in row.items() if is_evaluation(key)}
-            else:
+            elif not self.is_ahead_of_its_keys(step, row):
                 self.cut(step)
                 self._disorder += 1.5
-        self.add_apart(step, row)
-
-    def add_apart(self, step: int, row: Mapping[str, float]) -> None:
-        """Add a row with no effect on the keys that it lacks."""
         for key, value in row.items():
             self._series(key).put(step, value)
         self._touch(step, step)
+
+    def is_ahead_of_its_keys(self, step: int, row: Mapping[str, float]) -> bool:
+        """Whether no key of a row has reached its step. Such a row is late, but no resume."""
+        return all(key not in self.series or self.series[key].last_step < step for key in row)
 
     def add_columns(self, steps: "array[int]", columns: "Mapping[str, array[float]]") -> None:
         """Add many rows that share their keys; much faster than one by one."""

@@ -3,13 +3,17 @@
 import asyncio
 import os
 import time
+from codecs import getincrementaldecoder
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any, ClassVar
 
+from rich.console import RenderableType
 from textual import on
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.drivers import linux_driver
 from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
 from textual.message import Message
@@ -44,6 +48,10 @@ class _SharedDriver(LinuxDriver):
     def __init__(self, app: "WatchApp", **options: Any) -> None:
         super().__init__(app, **options)
         app.write_codes = self.write
+        # Textual stops at the first byte from the keyboard that is not UTF-8.
+        vars(linux_driver)["getincrementaldecoder"] = lambda name: partial(
+            getincrementaldecoder(name), "replace"
+        )
 
 
 def _screen_class(name: str) -> type[BaseScreen]:
@@ -76,7 +84,7 @@ class WatchApp(App[None]):
         self._session = Session(monitor.snapshots, self._open, self._back, list(config.pinned))
         self._signals = Signals()
         self._extra_filters = [AsciiFilter()] if ascii_only else []
-        self._news_pending = False
+        self._news_pending = self.has_failed = False
         self._paid_off_at = 0.0
         self._event_loop: asyncio.AbstractEventLoop | None = None
         self.after_first_frame: Callable[[], None] = lambda: None
@@ -90,12 +98,17 @@ class WatchApp(App[None]):
         self._monitor.subscribe(self._announce)
         self._monitor.on_failure = self._announce
         if self._dispatcher:
-            self._dispatcher.on_outcome = self._announce
+            self._dispatcher.on_outcome = self._dispatcher.on_command = self._announce
         self._session.runs = self._monitor.snapshots
         self.push_screen(self._root_screen())
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
         self.call_after_refresh(self.after_first_frame)
         self.call_after_refresh(self._announce, None)
+
+    def panic(self, *renderables: RenderableType) -> None:
+        # Textual would exit with 0.
+        self.has_failed = True
+        super().panic(*renderables)
 
     def on_unmount(self) -> None:
         self.before_leaving()
@@ -135,7 +148,7 @@ class WatchApp(App[None]):
             self.pop_screen()
             self.call_next(self._show_latest)
 
-    def _announce(self, _: object) -> None:
+    def _announce(self, *_: object) -> None:
         """Runs on another thread. However far behind the screen is, one message waits."""
         if not self._news_pending:
             self._news_pending = True
@@ -154,8 +167,8 @@ class WatchApp(App[None]):
         started, ready = time.thread_time(), self._monitor.ready
         session, before = self._session, self._session.runs
         session.runs = self._monitor.snapshots
-        undelivered = self._dispatcher.failures if self._dispatcher else ()
-        session.notices = (*undelivered, *self._monitor.failures)
+        deliveries = self._dispatcher.notices if self._dispatcher else ()
+        session.notices = (*deliveries, *self._monitor.failures)
         if codes := self._signals.codes(session.runs, ready):
             self.write_codes(codes)
         screen = self.screen_stack[-1] if self.screen_stack else None

@@ -36,7 +36,7 @@ def show_screens(app: WatchApp, clean_up: Callable[[], None]) -> int:
         app.request_exit()
 
     def exit_code() -> int:
-        return 128 + signalled if signalled else app.return_code or 0
+        return 128 + signalled if signalled else app.return_code or int(app.has_failed)
 
     def wait_for_hang_up(terminal: int) -> None:
         # With SIGHUP ignored, textual would spin on the dead terminal.

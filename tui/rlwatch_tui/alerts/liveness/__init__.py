@@ -1,11 +1,12 @@
 """Whether the trainer is still there: the `stall` and `crash` checks, which follow the clock."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
-from rlwatch_tui.alerts.alert import Alert, Severity, Traits, Wording
+from rlwatch_tui.alerts.alert import Alert, Severity, Traits, Wording, plain_wording
 from rlwatch_tui.alerts.liveness.wording import (
     CRASH_TRAITS,
     STALL_TRAITS,
@@ -13,9 +14,17 @@ from rlwatch_tui.alerts.liveness.wording import (
     stall_wording,
 )
 from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.store.errors import Error, Fatality
+from rlwatch_tui.text.debug_log import failure
 
 STALL, CRASH = "stall", "crash"
 _DAY = 24 * 3600
+# For each kind of error, the usual gaps and the seconds of silence that make it a crash.
+_ERROR_WAITS = {
+    Fatality.NEARLY_SURE: (1.5, 15.0),
+    Fatality.LIKELY: (3.0, 15.0),
+    Fatality.POSSIBLE: (5.0, 60.0),
+}
 
 
 class State(Enum):
@@ -28,20 +37,27 @@ class State(Enum):
     UNKNOWN = "unknown"
 
 
+_ENDS = (State.FINISHED, State.STOPPED, State.CRASHED)
+
+
 class Activity(NamedTuple):
     step: int | None
     finished: bool
-    # Seconds since the trainer was last heard from, and how long that usually is.
+    # Seconds since the trainer last made progress.
     silence: float
+    # These five are as in `Pace`.
     usual_gap: float | None = None
-    # These two are as in `Pace`.
+    longest_gap: float = 0.0
     trusted: bool = False
     due_pause: float | None = None
+    starting: bool = False
     # A folder, as opposed to a lone file, which is more likely a copy.
     looks_live: bool = False
-    # The error that the console log ends with, and whether it is sure to have been fatal.
-    error: str | None = None
-    fatal: bool = False
+    # The error that the console log ends with, and the seconds since the last such text.
+    error: Error | None = None
+    error_age: float = 0.0
+    # False for a command that looks once, and so cannot wait to see what follows an error.
+    watching: bool = False
 
 
 @dataclass
@@ -57,51 +73,82 @@ class Liveness:
     first_pause_gaps: float = 100.0
     # Where the log does not say when those are due, any silence may be one.
     unannounced_factor: float = 3.0
-    # An error that may have been caught counts once this many gaps pass with no new step.
-    caught_gaps: float = 3.0
+    # While there is no pace to go by, a stall takes this many times `least_seconds`, and a fatal
+    # error this part of it.
+    starting_factor: float = 12.0
+    starting_error_share: float = 0.4
 
     def __post_init__(self) -> None:
         self.state = State.WAITING
         self.alerts: tuple[Alert, ...] = ()
+        # An error that looks fatal, while we wait to see whether the trainer goes on.
+        self.suspected: Error | None = None
+        self.wording_failure: str | None = None
 
     def observe(self, activity: Activity, past: Past) -> bool:
         """Returns whether the state or the alerts changed."""
-        before = (self.state, self.alerts)
-        self.state = self._state(activity)
-        step, stall, crash = activity.step or 0, None, None
+        before = (self.state, self.alerts, self.suspected)
+        self.state, error, step = self._state(activity), activity.error, activity.step or 0
+        waits = error and error.fatality >= Fatality.LIKELY and self.state not in _ENDS
+        self.suspected = error if waits else None
+        stall = crash = None
         if self.state is State.STALLED:
-            stall = stall_wording(step, activity.silence, activity.usual_gap or 0, past)
-        elif self.state is State.CRASHED:
-            crash = crash_wording(step, activity.error or "", past)
+            gap = None if activity.starting else activity.usual_gap
+            stall = self._worded(
+                STALL_TRAITS, step, lambda: stall_wording(step, activity.silence, gap, past)
+            )
+        elif error and self.state is State.CRASHED:
+            crash = self._worded(CRASH_TRAITS, step, lambda: crash_wording(step, error, past))
         self._track(STALL, STALL_TRAITS, step, stall)
         self._track(CRASH, CRASH_TRAITS, step, crash)
-        return before != (self.state, self.alerts)
+        return before != (self.state, self.alerts, self.suspected)
 
     def _state(self, activity: Activity) -> State:
-        if activity.error is not None:
-            if activity.error.startswith("KeyboardInterrupt"):
-                return State.STOPPED
-            if activity.fatal or activity.silence >= self.caught_gaps * (activity.usual_gap or 0):
-                return State.CRASHED
+        error, patience = activity.error, self._patience(activity)
+        if error and self._has_stopped(error, activity, patience):
+            return State.STOPPED if error.text.startswith("KeyboardInterrupt") else State.CRASHED
         if activity.finished:
             return State.FINISHED
+        if activity.silence > max(_DAY, patience if activity.trusted else 0):
+            return State.STOPPED
+        if activity.trusted and activity.silence > patience:
+            return State.STALLED
         if activity.step is None:
             return State.WAITING
-        known = activity.trusted and activity.usual_gap is not None
-        patience = self._patience(activity)
-        if activity.silence > max(_DAY, patience if known else 0):
-            return State.STOPPED
-        if not known:
-            return (
-                State.RUNNING
-                if activity.looks_live and activity.silence < patience
-                else State.UNKNOWN
-            )
-        return State.STALLED if activity.silence > patience else State.RUNNING
+        fresh = (
+            activity.looks_live and activity.silence < self.least_seconds * self.unannounced_factor
+        )
+        return (
+            State.RUNNING
+            if (activity.trusted and activity.usual_gap)
+            or fresh
+            or (activity.trusted and activity.watching)
+            else State.UNKNOWN
+        )
+
+    def _has_stopped(self, error: Error, activity: Activity, patience: float) -> bool:
+        """An error alone is never enough: the silence after it must be unusual for this run."""
+        is_fatal = error.fatality >= Fatality.LIKELY
+        if is_fatal and (not activity.watching or activity.silence > patience):
+            return True
+        if error.fatality is Fatality.SURVIVED_BEFORE:
+            return activity.trusted and activity.error_age > patience
+        if activity.starting or activity.usual_gap is None:
+            wait = self.least_seconds * self.starting_error_share if is_fatal else patience
+        else:
+            gaps, seconds = _ERROR_WAITS[error.fatality]
+            wait = max(seconds, gaps * activity.usual_gap)
+            if error.fatality is not Fatality.NEARLY_SURE:
+                wait = max(wait, 1.5 * activity.longest_gap) + 2 * (activity.due_pause or 0)
+        return activity.error_age >= min(wait, patience)
 
     def _patience(self, activity: Activity) -> float:
         gap = activity.usual_gap or 0
         patience = max(self.least_seconds, self.gaps * gap)
+        if activity.starting or activity.usual_gap is None:
+            return max(
+                patience * self.unannounced_factor, self.least_seconds * self.starting_factor
+            )
         if activity.due_pause is None:
             return patience * self.unannounced_factor
         if activity.due_pause == math.inf:
@@ -109,6 +156,13 @@ class Liveness:
                 patience, self.first_pause_seconds, min(self.first_pause_gaps * gap, _DAY / 4)
             )
         return patience + 2 * activity.due_pause
+
+    def _worded(self, traits: Traits, step: int, word: Callable[[], Wording]) -> Wording:
+        try:
+            return word()
+        except Exception as error:
+            self.wording_failure = failure("the wording of an alert", error)
+            return plain_wording(traits, step)
 
     def _track(self, rule: str, traits: Traits, step: int, wording: Wording | None) -> None:
         others = tuple(a for a in self.alerts if not (a.rule == rule and a.current))

@@ -6,6 +6,7 @@ import re
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Traits, Wording
 from rlwatch_tui.alerts.past import Past
+from rlwatch_tui.store.errors import Error
 from rlwatch_tui.text import duration, non_finite, plain, seconds
 from rlwatch_tui.trainers.roles import Role
 
@@ -16,16 +17,18 @@ STALL_TRAITS = Traits(
     go_back=True,
 )
 CRASH_TRAITS = Traits(
-    "The console log ends with a fatal error.", "the trainer crashed", go_back=True
+    "The console log ends with an error, and the trainer has stopped.",
+    "the trainer crashed",
+    go_back=True,
 )
 
 
-def stall_wording(step: int, silent_for: float, usual_gap: float, past: Past) -> Wording:
+def stall_wording(step: int, silent_for: float, usual_gap: float | None, past: Past) -> Wording:
     silence = duration(silent_for) if silent_for >= 60 else "under a minute"
-    usual = f"data usually comes every {seconds(usual_gap)}"
+    usual = f"; data usually comes every {seconds(usual_gap)}" if usual_gap else ""
+    since = f"No data since step {step:,}, for" if step else "No first step after"
     return Wording(
-        f"No data since step {step:,}, for {silence}; {usual}. The trainer has likely hung "
-        "or been killed.",
+        f"{since} {silence}{usual}. The trainer has likely hung or been killed.",
         f"silent for {silence}",
         advise(
             past,
@@ -36,31 +39,39 @@ def stall_wording(step: int, silent_for: float, usual_gap: float, past: Past) ->
     )
 
 
-def crash_wording(step: int, error: str, past: Past) -> Wording:
-    error = plain(error or "an error").rstrip(".")
+def crash_wording(step: int, error: Error, past: Past) -> Wording:
+    text = plain(error.text).rstrip(".:")
     advice: tuple[str, ...] = ("Read the end of the console log, fix the error, and resume.",)
-    if re.search(r"out of memory|OutOfMemory|oom.kill", error, re.IGNORECASE):
-        error = error.partition(". GPU")[0]
+    if re.search(r"oom.kill|Out Of Memory|SIGKILL|\bKilled", text):
+        advice = ("Likely the host ran out of memory, not the GPU: ask the scheduler for more.",)
+    elif re.search(r"out of memory|OutOfMemory", text, re.IGNORECASE):
+        text = text.partition(". GPU")[0]
         advice = (
             "Lower {micro_batch} or {length_cap}.",
             "Leave more room: lower {sampler_memory}.",
         )
-        if "kill" in error:
-            advice = ("The host ran out of memory, not the GPU: ask the scheduler for more.",)
-    elif "collective operation timeout" in error:
-        error = "an NCCL timeout"
+    elif error.is_full_disk:
+        advice = (
+            "The disk is full: free some space, or save somewhere else.",
+            "Delete the checkpoint that was being written, and resume from the one before.",
+            "Keep fewer checkpoints with {checkpoints_kept}.",
+        )
+    elif "collective operation timeout" in text:
+        text = "an NCCL timeout"
         advice = (
             "Find the rank that stopped first; often it waits for vLLM or a reward function.",
         )
-    elif "probability tensor" in error:
+    elif "probability tensor" in text:
         advice = (
             "The weights are likely NaN: resume from an earlier checkpoint.",
             "Prefer {bf16} to fp16, and lower {learning_rate}.",
         )
-    where = f"after step {step:,}" if step else "before its first step"
-    message = f"The trainer crashed {where}: {error}."
+    when = f"after step {step:,}" if step else "before its first step"
+    rank = "" if error.rank is None else f"rank {error.rank}"
+    where = ", ".join(filter(None, (rank, plain(error.place))))
+    message = f"The trainer crashed {when}: {text}{f' ({where})' if where else ''}."
     gradient = past.at(step).raw(Role.GRAD_NORM, 1)
     if gradient and not math.isfinite(gradient.values[0]):
         word = non_finite(gradient.values[0])
         message += f" The gradient norm was {word} at step {gradient.steps[0]:,}."
-    return Wording(message, error, advise(past, *advice), wasted=0)
+    return Wording(message, text, advise(past, *advice), wasted=0)

@@ -13,7 +13,9 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.verdict.cause import explain_alerts
 from rlwatch_tui.alerts.verdict.progress import describe_progress
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints, cost, way_back
+from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.history import History
+from rlwatch_tui.text import plain
 from rlwatch_tui.trainers.roles import Role
 
 
@@ -47,6 +49,8 @@ class VerdictContext(NamedTuple):
     saved: SavedCheckpoints
     seconds_per_step: float | None = None
     resumes: Collection[int] = ()
+    # An error that looks fatal, while we wait to see whether the trainer goes on.
+    suspected: Error | None = None
 
 
 NO_DATA = Verdict(Health.UNKNOWN, "No metrics have been logged yet.")
@@ -67,6 +71,10 @@ def reach_verdict(
 ) -> Verdict:
     firing = [alert for alert in alerts if alert.needs_attention]
     if not firing:
+        if context.suspected:
+            error = plain(context.suspected.text).rstrip(".")
+            wait = "Waiting to see whether the trainer goes on."
+            return Verdict(Health.UNKNOWN, f"The log ends with an error: {error}. {wait}")
         if not history.store:
             return NO_DATA
         return Verdict(Health.OK if checks_ran else Health.UNKNOWN, describe_progress(history))
@@ -87,7 +95,7 @@ def reach_verdict(
         Health(max(alert.current or 0 for alert in firing)),
         explanation.summary,
         cause,
-        effects=tuple(alert.id for alert in explanation.effects),
+        effects=tuple(alert.id for alert in (*explanation.effects, explanation.end) if alert),
         advice=advice[:MOST_SUGGESTIONS],
         last_good_checkpoint=None if good is None else saved.checkpoints[good],
         way_back=way_back(saved, bad_from) if cause.calls_for_going_back else None,

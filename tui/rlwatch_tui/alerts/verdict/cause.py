@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness import CRASH, STALL
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules import RULES
@@ -20,6 +20,7 @@ _RATE_JUMP = 3
 # The first rows of a warm-up are large multiples of one another.
 _WARM_UP_ROWS = 5
 _MOST_CLAUSES = 4
+_ENDS = (STALL, CRASH)
 _ORDER = {rule.name: index for index, rule in enumerate(RULES)}
 
 
@@ -34,12 +35,16 @@ class Explanation(NamedTuple):
     effects: tuple[Alert, ...]
     unrelated: tuple[Alert, ...]
     trigger: Trigger | None
+    # The crash or the stall that came after the cause.
+    end: Alert | None
 
     @property
     def summary(self) -> str:
         sentences = [self.cause.wording.message]
         if self.trigger:
             sentences.append(self.trigger.sentence)
+        if self.end:
+            sentences.append(self.end.wording.message)
         effects = f"Likely effect{'s' * (len(self.effects) > 1)}:"
         for opening, alerts in ((effects, self.effects), ("Also,", self.unrelated)):
             if alerts:
@@ -51,17 +56,22 @@ def explain_alerts(firing: Sequence[Alert], past: Past, resumes: Collection[int]
     row = max(past.raw(role, 20).steps_a_row for role in (Role.REWARD, Role.LOSS))
     slack = _SAME_TIME_ROWS * row
     cause = _root(firing, slack, reach=_CAUSE_REACH_ROWS * row)
+    end = next((alert for alert in firing if alert.rule in _ENDS and alert is not cause), None)
+    firing = [alert for alert in firing if alert is not end]
     blamed = [cause]
     for source in blamed:
         blamed += [a for a in firing if a not in blamed and _may_cause(source, a, slack)]
     unrelated = tuple(alert for alert in firing if alert not in blamed)
     trigger = _trigger(cause, past, resumes, reach=_TRIGGER_REACH_ROWS * row)
-    return Explanation(cause, tuple(blamed[1:]), unrelated, trigger)
+    return Explanation(cause, tuple(blamed[1:]), unrelated, trigger, end)
 
 
 def _root(firing: Sequence[Alert], slack: float, reach: float) -> Alert:
-    # Whatever else is wrong, a trainer that has stopped is the news.
-    if stall := next((alert for alert in firing if alert.rule == STALL), None):
+    # A trainer that has stopped is the news, unless the run had failed before it did.
+    failed = [a for a in firing if a.current is Severity.CRITICAL and a.rule not in _ENDS]
+    if failed:
+        firing = [alert for alert in firing if alert.rule not in _ENDS]
+    elif stall := next((alert for alert in firing if alert.rule == STALL), None):
         return stall
     worst = max(alert.current or 0 for alert in firing)
     gravest = [alert for alert in firing if alert.current == worst]

@@ -12,7 +12,7 @@ taken as right, and each older one is compared with those already accepted:
 import math
 import os
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rlwatch_tui.sources.formats.format import Exactness
 from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, LONGEST_COPY_SECONDS, Source
@@ -26,9 +26,10 @@ Plan = dict[Source, float]
 _TRAINER_KEYS = 3
 
 
-def plan_merge(sources: Sequence[Source]) -> Plan:
+def plan_merge(sources: Sequence[Source], behind: Collection[Source] = ()) -> Plan:
+    """Logs in `behind` count as older than they are, so they lead only once the others stop."""
     plan: Plan = {}
-    for source in _newest_first(sources):
+    for source in _newest_first(sources, behind):
         limits = (_superseded_from(source, newer, until) for newer, until in plan.items())
         limit = min(limits, default=math.inf)
         if limit > 0:
@@ -36,15 +37,20 @@ def plan_merge(sources: Sequence[Source]) -> Plan:
     return plan
 
 
-def _newest_first(sources: Sequence[Source]) -> list[Source]:
-    ordered = sorted(sources, key=lambda source: (is_side_file(source), -(source.written_at or 0)))
+def _newest_first(sources: Sequence[Source], behind: Collection[Source]) -> list[Source]:
+    def age(source: Source, time: float) -> float:
+        return LONGEST_COPY_SECONDS * (source in behind) - time
+
+    ordered = sorted(
+        sources, key=lambda each: (is_side_file(each), age(each, each.written_at or 0))
+    )
     # Copying scrambles file times, so logs with a clock of their own are ranked by that.
     timed = [
         source
         for source in ordered
         if source.has_clock and source.times and not is_side_file(source)
     ]
-    by_clock = iter(sorted(timed, key=lambda source: -source.times.last_value))
+    by_clock = iter(sorted(timed, key=lambda source: age(source, source.times.last_value)))
     return [next(by_clock) if source in timed else source for source in ordered]
 
 

@@ -8,13 +8,14 @@ different runs. Any of three signs shows that they were written side by side:
 - On attaching, both were last written within a minute of each other, and neither crashed.
 """
 
+import math
 import re
 from collections.abc import Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 from rlwatch_tui.sources.combine.attempts import Plan, is_side_file
 from rlwatch_tui.sources.find.logs import same_job
-from rlwatch_tui.sources.formats.console import ConsoleSource
 from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, Source
 
 # Stopping, loading a model and logging again takes longer than this.
@@ -33,36 +34,58 @@ class _LastRow(NamedTuple):
         return cls(step, repr([value for value in values if value is not None]))
 
 
+class Pair(NamedTuple):
+    """Two logs that disagree, and were written side by side."""
+
+    superseded: Source
+    current: Source
+    # False if only file times say so, which copying changes.
+    certain: bool
+
+    @property
+    def are_alike(self) -> bool:
+        """One run's different logs can disagree too: by rank, or in how they count or average."""
+        first, second = self.superseded, self.current
+        if first.format is not second.format or _are_ranks(first, second):
+            return False
+        if first.format.shows_crashes:
+            return first.estimates_steps == second.estimates_steps
+        ours, theirs = first.store.series.keys(), second.store.series.keys()
+        return 2 * len(ours & theirs) > len(ours | theirs)
+
+
 class ParallelRuns:
     def __init__(self) -> None:
-        self.found = False
-        # The logs that are no part of the latest attempt.
-        self.left_out: dict[Source, _LastRow] = {}
+        self._superseded: dict[Source, _LastRow] = {}
         self._attaching = True
 
-    def observe(self, logs: Sequence[Source], plan: Plan) -> None:
+    def find(self, logs: Sequence[Source], plan: Plan) -> list[Pair]:
         crashed = [log for log in logs if log.facts.ending]
         logs = [log for log in logs if log.store and not is_side_file(log)]
-        left_out = [log for log in logs if log not in plan]
-        self.found |= any(
-            self._went_on(old) or self._went_on(new) or self._overlap(old, new, crashed)
-            for old in left_out
-            for new in logs
-            if new in plan and _are_alike(old, new)
-        )
-        self.left_out = {log: _LastRow.at(log, log.store.last_step or 0) for log in left_out}
+        pairs = []
+        for old, new in permutations(logs, 2):
+            if plan.get(old) != math.inf and plan.get(new) == math.inf:
+                overlap = self._overlap(old, new, crashed)
+                timed = _are_timed(old, new) or _are_ranks(old, new)
+                certain = self._went_on(old) or self._went_on(new) or (overlap and timed)
+                pairs += [Pair(old, new, certain)] * (certain or overlap)
+        return pairs
+
+    def remember(self, logs: Sequence[Source], plan: Plan) -> None:
+        superseded = (log for log in logs if log.store and plan.get(log) != math.inf)
+        self._superseded = {log: _LastRow.at(log, log.store.last_step or 0) for log in superseded}
         self._attaching = False
 
     def _went_on(self, log: Source) -> bool:
         """A log that was left out has grown, and was not merely written afresh."""
-        last = self.left_out.get(log)
+        last = self._superseded.get(log)
         if last is None or (log.store.last_step or 0) <= last.step:
             return False
         return _LastRow.at(log, last.step) == last
 
     def _overlap(self, old: Source, new: Source, crashed: Sequence[Source]) -> bool:
         ended = old.written_at or 0
-        if old.has_clock and new.has_clock and old.times and new.times:
+        if _are_timed(old, new):
             return old.times.last_value > new.times.values[0] + CLOCK_SLACK_SECONDS
         since = (new.written_at or 0) - ended
         has_crashed = any(log is old or same_job(log.path, old.path) for log in crashed)
@@ -75,13 +98,9 @@ class ParallelRuns:
         return self._attaching and not has_crashed and since < _QUICKEST_RESTART_SECONDS
 
 
-def _are_alike(first: Source, second: Source) -> bool:
-    """One run's different logs can disagree too: by rank, or in how they count or average."""
-    if first.format is not second.format or all(
-        _RANK.search(log.path.name) for log in (first, second)
-    ):
-        return False
-    if isinstance(first, ConsoleSource) and isinstance(second, ConsoleSource):
-        return first.estimates_steps == second.estimates_steps
-    ours, theirs = first.store.series.keys(), second.store.series.keys()
-    return 2 * len(ours & theirs) > len(ours | theirs)
+def _are_timed(*logs: Source) -> bool:
+    return all(log.has_clock and log.times for log in logs)
+
+
+def _are_ranks(*logs: Source) -> bool:
+    return all(_RANK.search(log.path.name) for log in logs)

@@ -8,8 +8,9 @@ from rlwatch_tui.sources.combine.attempts import Plan
 from rlwatch_tui.sources.facts import Ending, Facts
 from rlwatch_tui.sources.find.logs import same_job
 from rlwatch_tui.sources.formats.console import ConsoleSource
-from rlwatch_tui.sources.formats.console_steps import Cadence
-from rlwatch_tui.sources.source import Source
+from rlwatch_tui.sources.formats.console.sequence import Cadence
+from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, Source
+from rlwatch_tui.store.errors import Fatality
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.trainers.keys import EPOCH_KEY
 
@@ -42,10 +43,25 @@ def cadence_for(console: ConsoleSource, sources: Sequence[Source]) -> Cadence:
     return Cadence(newest.facts.logging_steps, ratio)
 
 
-def gather_facts(plan: Plan, merged: Store, logs: Sequence[Source]) -> Facts:
+def just_begun(plan: Plan, logs: Sequence[Source]) -> list[Source]:
+    """The logs with no rows that show this run's trainer, and not some other program, at work."""
+    return [
+        log
+        for log in logs
+        if log.has_begun and not log.store
+        if not plan
+        or not log.was_found
+        or log.format.has_settings
+        or any(same_job(log.path, other.path) for other in current(plan))
+    ]
+
+
+def gather_facts(
+    plan: Plan, merged: Store, logs: Sequence[Source], begun: Sequence[Source]
+) -> Facts:
     """`logs` includes those with no rows, which may still end in an error."""
     # A console's settings are scraped from text, so they come last.
-    live = sorted(current(plan), key=lambda source: not source.format.has_settings)
+    live = sorted(current(plan) or begun, key=lambda source: not source.format.has_settings)
     facts = Facts()
     for field in fields(Facts):
         values = (getattr(source.facts, field.name) for source in (*live, *plan))
@@ -58,26 +74,30 @@ def gather_facts(plan: Plan, merged: Store, logs: Sequence[Source]) -> Facts:
     facts.pauses_at_epochs = any(source.facts.pauses_at_epochs for source in live)
     ended = any(source.finished and source.store.last_step == merged.last_step for source in live)
     facts.finished = ended or bool(facts.max_steps and (facts.step or 0) >= facts.max_steps)
-    since = (last_news(plan, merged) or 0) - _ENDING_SLACK_SECONDS
-    endings = (_ending(source, facts, live, since, ended) for source in logs)
-    facts.ending = next(filter(None, endings), None)
+    news_at = last_news(plan, merged) or 0
+    endings = (_ending(source, facts, current(plan), news_at, ended) for source in logs)
+    facts.ending = max(filter(None, endings), key=lambda each: each.error.fatality, default=None)
     return facts
 
 
 def _ending(
-    source: Source, facts: Facts, live: Sequence[Source], since: float, ended: bool
+    source: Source, facts: Facts, live: Sequence[Source], news_at: float, ended: bool
 ) -> Ending | None:
     """The error that a console log ends with, if it is this run's and the run did not go on."""
     ending = source.facts.ending
-    if ending is None or ending.written_at < since:
+    is_twin = any(same_job(source.path, other.path) for other in live)
+    slack = CLOCK_SLACK_SECONDS if is_twin else _ENDING_SLACK_SECONDS
+    if ending is None or ending.written_at < news_at - slack:
+        return None
+    # After the last step only a failed save matters. Teardown is often untidy.
+    if ended or (facts.finished and not (ending.error.while_saving or ending.error.is_full_disk)):
         return None
     if source.store:
         went_on = (facts.step or 0) > ending.step + (facts.logging_steps or 1)
-        return None if went_on or source not in live or ended else ending
-    if any(same_job(source.path, other.path) for other in live) or not source.was_found:
-        return None if ended else ending._replace(step=ending.step or facts.step or 0)
+        return None if went_on or source not in live else ending
+    if is_twin or not source.was_found:
+        return ending._replace(step=ending.step or facts.step or 0)
     # With no rows, it may be any program's log, unless its bar is as long as the run.
     if live and (ending.bar_total is None or ending.bar_total != facts.max_steps):
         return None
-    after_training = ended and ending.step == facts.step
-    return ending if ending.certain and not after_training else None
+    return ending if ending.error.fatality >= Fatality.LIKELY else None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.registry import is_trainer_file, may_be_log
 from rlwatch_tui.sources.formats.state import STATE_NAME
+from rlwatch_tui.sources.problem import Problem
 
 _LOG_FOLDER = re.compile(r"runs|logs?|tb|tb_logs|tensorboard(?:_logs?)?")
 # transformers names an attempt's event folder after the time and the host.
@@ -18,6 +19,8 @@ _MOST_DEPTH = 3
 class Found(NamedTuple):
     files: list[Path]
     folders: list[Path]
+    # The log folders that could not be listed.
+    problems: list[Problem]
 
 
 def is_attempt_folder(name: str) -> bool:
@@ -30,7 +33,7 @@ def is_log_folder(name: str) -> bool:
 
 def find_logs(folder: Path, is_run: bool) -> Found:
     """`is_run` says that the folder surely is one run, so `runs/NAME` is no run of its own."""
-    found = Found([], [])
+    found = Found([], [], [])
     _search(folder, found, is_run, depth=0)
     if len(found.files) > _MOST_FILES:
         found.files.sort(key=_likelihood, reverse=True)
@@ -62,7 +65,8 @@ def _search(folder: Path, found: Found, is_run: bool, depth: int) -> None:
     try:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
-    except OSError:
+    except OSError as error:
+        found.problems.extend([Problem.of(folder, error)] * isinstance(error, PermissionError))
         return
     found.folders.append(folder)
     for entry in entries:

@@ -8,7 +8,9 @@ from rlwatch_tui.sources.find.checkpoints import checkpoint_step
 from rlwatch_tui.sources.find.logs import find_logs, is_attempt_folder, is_log_folder
 from rlwatch_tui.sources.formats.registry import holds_a_whole_run, is_trainer_file, may_be_log
 
-_NOT_RUNS = re.compile(r"\..*|.*venv|node_modules|site-packages|__pycache__|wandb|completions")
+_NOT_RUNS = re.compile(
+    r"\..*|.*venv|node_modules|site-packages|__pycache__|wandb|completions|lost\+found"
+)
 _MOST_DEPTH = 3
 _MOST_FOLDERS = 2000
 
@@ -32,7 +34,8 @@ def find_runs(path: Path) -> list[Path]:
         # A log folder's own files belong to the folder above it.
         owned = is_log_folder(folder.name)
         is_run = not owned and _is_run(folder, names, folders)
-        if is_run:
+        # A folder that cannot be listed may hold a dead run, so it is shown with its error.
+        if is_run or not (owned or names or folders or _can_list(folder)):
             runs.append(folder)
         elif not owned and any(map(may_be_log, names)):
             runs += _histories(folder, names) or [folder]
@@ -54,6 +57,14 @@ def _listing(folder: Path) -> tuple[list[str], list[str]]:
         return [], []
     # Links last, so that a run goes by its own name and not by `latest`.
     return sorted(names), sorted(folders, key=lambda name: (os.path.islink(folder / name), name))
+
+
+def _can_list(folder: Path) -> bool:
+    try:
+        os.listdir(folder)
+    except OSError:
+        return False
+    return True
 
 
 def _is_run(folder: Path, names: list[str], folders: list[str]) -> bool:

@@ -65,11 +65,13 @@ class CsvSource(TabularSource):
                 self.line_number += len(data[used:end].splitlines())
                 self._take_line(data[used:end], whole=True)
                 used, quotes = end, 0
-        rest = data[used:]
+        return used
+
+    def at_rest(self, rest: bytes) -> None:
         # A saved file may lack its last line ending; in a live one, the last number may be torn.
-        if at_end and self.first_read and self._names:
+        if self.first_read and self._names:
             self._take_line(rest, whole=False)
-        return len(data) - len(rest)
+        super().at_rest(rest)
 
     def _take_line(self, raw: bytes, whole: bool) -> None:
         line = raw.decode("utf-8-sig", errors="replace").rstrip("\r\n")

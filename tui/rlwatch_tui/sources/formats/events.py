@@ -26,6 +26,7 @@ class EventSource(GrowingSource):
         Exactness.FLOAT32,
         trainer_file_names=r".*tfevents.*",
         delay=1,
+        is_binary=True,
         has_clock=True,
         has_settings=True,
         file_per_attempt=True,
@@ -38,6 +39,12 @@ class EventSource(GrowingSource):
 
     def restart(self) -> None:
         self._names: dict[bytes, str] = {}
+
+    @property
+    def row_marker(self) -> bytes:
+        # A tag as it is encoded, after its length, so that a longer tag does not count too.
+        tag = next((tag for tag in self._names if len(tag) < 128), None)
+        return bytes([10, len(tag)]) + tag if tag else b""
 
     def consume(self, data: bytes, at_end: bool) -> int:
         parse, used = event_class().FromString, 0
@@ -68,14 +75,7 @@ class EventSource(GrowingSource):
         return used
 
     def _add_row(self, step: int, row: dict[str, float], wall_time: float) -> None:
-        if as_step(step) is None:
-            return
-        series = self.store.series
-        going_back = step < (self.store.last_step or 0)
-        if going_back and all(key not in series or series[key].last_step < step for key in row):
-            # A tag with a counter of its own, not a restart.
-            self.store.add_apart(step, row)
-        else:
+        if as_step(step) is not None:
             self.add(step, row, wall_time if math.isfinite(wall_time) else None)
 
     def _scalars(self, event: Any) -> dict[str, float]:
@@ -89,6 +89,7 @@ class EventSource(GrowingSource):
                 scalars[self._names[tag]] = number
             elif tag == _SETTINGS_TAG and value.tensor.texts:
                 self._note_settings(value.tensor.texts[0])
+                self.note_start(event.wall_time)
         scalars.pop("step", None)
         return scalars
 

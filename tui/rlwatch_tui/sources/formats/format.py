@@ -24,6 +24,7 @@ class Format(NamedTuple):
     trainer_file_names: str = ""
     # Of logs that are equally up to date, the header names the one with the least delay.
     delay: int = 0
+    is_binary: bool = False
     # Every row carries the time of day. Rows of other formats may, too.
     has_clock: bool = False
     # It shows the error that a trainer dies of.

@@ -9,7 +9,7 @@ from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.records import interpret
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.problem import BadInputError
-from rlwatch_tui.sources.rows import as_step
+from rlwatch_tui.sources.rows import as_number, as_step
 from rlwatch_tui.trainers.keys import NULL_IS_NAN
 
 # The newest version of the callback's format that this reader knows.
@@ -80,10 +80,10 @@ class JsonLinesSource(TabularSource):
         version, step = record["rlwatch"], as_step(record.get("step"))
         if not isinstance(version, int) or version > _CALLBACK_FORMAT:
             raise BadInputError(f"written in format {version} by a newer LiveLog; upgrade rlwatch")
-        self.format, self.written_at = _CALLBACK, self.modified
+        self.format, self.written_at, self.has_clock = _CALLBACK, self.modified, True
         if record.get("event") == "start" and step is not None:
-            self.store.cut(step + 1 if step else 0)
-            self.times.cut(step + 1 if step else 0)
+            self.go_back(step + 1 if step else 0)
+            self.note_start(as_number(record.get("time")))
             self.facts = Facts(step=step or None)
             if isinstance(record.get("settings"), dict):
                 self.facts.note_settings(record["settings"])

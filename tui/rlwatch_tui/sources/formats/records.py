@@ -32,12 +32,15 @@ class Record(NamedTuple):
     clock: float | None = None
     elapsed: float | None = None
     has_text: bool = False
+    # It counts something other than the run's steps, so it belongs to the latest step.
+    has_other_counter: bool = False
+    clock_has_zone: bool = True
 
 
 def interpret(raw: Mapping[str, object]) -> Record:
     fields = _flatten(raw)
     step, max_steps = _take_step(fields)
-    clock = _take_clock(fields)
+    clock, has_zone = _take_clock(fields)
     elapsed = seconds_in(fields.get("elapsed_time"))
     for key in _BOOKKEEPING:
         fields.pop(key, None)
@@ -46,7 +49,7 @@ def interpret(raw: Mapping[str, object]) -> Record:
             fields[new_name] = fields.pop(name)
     row = numbers_in(fields)
     has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
-    return Record(step, row, max_steps, clock, elapsed, has_text)
+    return Record(step, row, max_steps, clock, elapsed, has_text, clock_has_zone=has_zone)
 
 
 def seconds_in(text: object) -> float | None:
@@ -79,18 +82,20 @@ def _take_step(fields: dict[str, object]) -> tuple[int | None, int | None]:
     return step, next(filter(None, totals), None)
 
 
-def _take_clock(fields: dict[str, object]) -> float | None:
+def _take_clock(fields: dict[str, object]) -> tuple[float | None, bool]:
+    """A row's time of day, and whether it is the same in every zone."""
     for key in _CLOCK_KEYS:
         value = fields.get(key)
         if value is None:
             continue
-        seconds = as_number(value)
+        seconds, has_zone = as_number(value), True
         if seconds is None and isinstance(value, str):
             try:
-                seconds = datetime.fromisoformat(value.replace("Z", "+00:00")).timestamp()
+                moment = datetime.fromisoformat(value.replace("Z", "+00:00"))
+                seconds, has_zone = moment.timestamp(), moment.tzinfo is not None
             except (ValueError, OverflowError, OSError):
                 continue
         if seconds is not None and _EARLIEST_CLOCK < seconds < _EARLIEST_CLOCK * 1e4:
             del fields[key]
-            return seconds if seconds < _EARLIEST_CLOCK * 100 else seconds / 1000
-    return None
+            return seconds if seconds < _EARLIEST_CLOCK * 100 else seconds / 1000, has_zone
+    return None, True

@@ -9,7 +9,9 @@ from rlwatch_tui.sources.formats.console import ConsoleSource
 from rlwatch_tui.sources.formats.csv_table import CsvSource
 from rlwatch_tui.sources.formats.events import EventSource
 from rlwatch_tui.sources.formats.json_lines import JsonLinesSource
+from rlwatch_tui.sources.formats.opening import GZIP_SUFFIX, HOLE, open_log
 from rlwatch_tui.sources.formats.state import StateSource
+from rlwatch_tui.sources.limits import MOST_RECORD_BYTES
 from rlwatch_tui.sources.problem import NOT_TEXT, BadInputError
 from rlwatch_tui.sources.source import Source
 
@@ -40,6 +42,7 @@ def is_trainer_file(name: str) -> bool:
 
 def may_be_log(name: str) -> bool:
     """Whether a file that was found, rather than named, is worth a look at its content."""
+    name = name.removesuffix(GZIP_SUFFIX)
     return not _NEVER_LOGS.fullmatch(name) and bool(
         _LOG_FILE.fullmatch(name) or is_trainer_file(name)
     )
@@ -70,13 +73,18 @@ def _head(path: Path) -> bytes:
     # Opening a pipe would block, and reading it would take its data from whoever it is for.
     if not stat.S_ISREG(path.stat().st_mode):
         raise BadInputError("not a regular file; save the output to a file first")
-    with path.open("rb") as file:
-        return file.read(_HEAD_BYTES)
+    with open_log(path, most_unpacked=MOST_RECORD_BYTES) as file:
+        head = file.read(_HEAD_BYTES)
+        # A log that was emptied while its writer went on starts with a hole.
+        while not head.strip(b"\0") and (more := file.read(_HEAD_BYTES)):
+            head = more + file.read(_HEAD_BYTES) if more.strip(b"\0") else more
+        # A first row may be longer than that.
+        return head if b"\n" in head else head + file.readline(MOST_RECORD_BYTES)
 
 
 def _reader_of(head: bytes) -> type[Source]:
-    # A log emptied while its writer goes on starts with a hole.
+    text = HOLE.sub(b"\n", head).lstrip(b"\0")
     for reader in READERS:
-        if reader.recognises(head) or (head[:1] == b"\0" and reader.recognises(head.lstrip(b"\0"))):
+        if reader.recognises(head if reader.format.is_binary else text):
             return reader
     raise BadInputError(NOT_TEXT)

@@ -1,12 +1,15 @@
 """Following `trainer_state.json` from one save to the next."""
 
 import re
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.format import Exactness, Format
+from rlwatch_tui.sources.formats.opening import open_log
 from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
 from rlwatch_tui.sources.limits import check_store
 from rlwatch_tui.sources.problem import BadInputError, Problem
@@ -20,6 +23,7 @@ _OPENS_JSON = re.compile(
     rb'(?:\xef\xbb\xbf)?[\s|]*(?:\{[\s|]*(?:["}]|\Z)'
     rb'|\[[\s|]*(?:\{(?!\s*"stream_name")|[\["\]]|[0-9.]+\s*,|\Z))'
 )
+_ENDING_BYTES = 4096
 _SETTINGS = (
     "max_steps",
     "logging_steps",
@@ -64,24 +68,28 @@ class StateSource(Source):
         self._candidates = candidates or (lambda: [path])
         self._bookmark = Bookmark()
         self._seen: dict[Path, Stamp] = {}
+        # The size of each file, and a hash of its last bytes.
+        self._endings: dict[Path, tuple[int, int]] = {}
         self._whole = False
         self.found_whole = False
 
     def poll(self, progress: Progress) -> bool:
         before = self.problem
         stamps = self._stamps()
-        changed = [path for path, stamp in stamps.items() if self._seen.get(path) != stamp]
         first_look = not self._seen
+        self._endings = {path: each for path, each in self._endings.items() if path in stamps}
+        changed = [path for path, stamp in stamps.items() if self._has_changed(path, stamp)]
         self._seen = stamps
         if not changed:
             if self.problem and self.problem.cut_short and self.problem.path not in stamps:
                 self.problem = None
             return self.problem != before
         held = stamps.get(self.path)
-        if held and self.path not in changed and self._whole:
+        if held and self.path not in changed and self._whole and not _is_future(held.modified):
             changed = [path for path in changed if stamps[path].modified_ns >= held.modified_ns]
         # Of files written in the same instant, the higher step goes first.
-        changed = sorted(changed, key=lambda path: stamps[path].modified_ns)[::-1]
+        changed.sort(key=lambda p: (not _is_future(stamps[p].modified), stamps[p].modified_ns))
+        changed.reverse()
         problems = []
         for path in changed:
             problem = self._read(path, progress, only_if_continued=False)
@@ -93,6 +101,16 @@ class StateSource(Source):
         if first_look:
             self._catch_up(list(stamps), progress)
         return True
+
+    def _has_changed(self, path: Path, stamp: Stamp) -> bool:
+        """A file that was only touched, or copied over itself, is no newer than it was."""
+        if self._seen.get(path) == stamp:
+            return False
+        before = self._endings.pop(path, None)
+        with suppress(OSError), path.open("rb") as file:
+            file.seek(max(stamp.size - _ENDING_BYTES, 0))
+            self._endings[path] = (stamp.size, hash(file.read()))
+        return before is None or before != self._endings.get(path) or self.problem is not None
 
     def _stamps(self) -> dict[Path, Stamp]:
         stamps = {}
@@ -109,12 +127,14 @@ class StateSource(Source):
         """Copying a run scrambles its times; a higher save with the same history is not stale."""
         if self.path in paths:
             for path in paths[paths.index(self.path) + 1 :]:
-                if self._seen[path].modified > (self.written_at or 0) - LONGEST_COPY_SECONDS:
+                written_at = self.written_at or 0
+                copied = self._seen[path].modified > written_at - LONGEST_COPY_SECONDS
+                if copied or _is_future(written_at):
                     self._read(path, progress, only_if_continued=True)
 
     def _read(self, path: Path, progress: Progress, only_if_continued: bool) -> Problem | None:
         try:
-            with path.open("rb") as file:
+            with open_log(path) as file:
                 state = StateFile(file)
                 if state.has_history and state.resume(self._bookmark):
                     self._continue(path, state, progress)
@@ -150,6 +170,7 @@ class StateSource(Source):
         _fill(fresh, state, progress)
         if state.complete and (self._whole or not self._extends(fresh)):
             self.store.replace(fresh)
+            self.rereads += 1
             self._adopt(path, state)
         elif state.complete:
             self.facts = replace(_facts_in(state, self.facts), step=self.facts.step)
@@ -163,6 +184,11 @@ class StateSource(Source):
         self.written_at = self._seen[path].modified
         # The fields after the history are lost in a cut, so those of the last save stand in.
         self.facts = _facts_in(state, Facts() if state.complete else self.facts)
+
+
+def _is_future(modified: float) -> bool:
+    """Such a time is wrong by more than clocks usually are, and so says nothing."""
+    return modified > time.time() + LONGEST_COPY_SECONDS
 
 
 def _facts_in(state: StateFile, known: Facts) -> Facts:
@@ -179,6 +205,8 @@ def _facts_in(state: StateFile, known: Facts) -> Facts:
 
 
 def _fill(store: Store, state: StateFile, progress: Progress) -> None:
+    if not store:
+        state.check_rows_ahead()
     for records in state.records(progress):
         if add_records(store, records) and not store:
             raise BadInputError("JSON of another shape: its rows have no step")

@@ -10,9 +10,14 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from rlwatch_tui.sources.limits import MOST_RECORD_BYTES, PIECE_BYTES, check_record
+from rlwatch_tui.sources.limits import (
+    MOST_RECORD_BYTES,
+    PIECE_BYTES,
+    check_record,
+    check_rows_ahead,
+)
 from rlwatch_tui.sources.problem import NOT_TEXT, BadInputError
 from rlwatch_tui.sources.source import Progress
 
@@ -40,7 +45,7 @@ class Bookmark(NamedTuple):
 class StateFile:
     """One open state file, or a bare `log_history` array."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._size = os.fstat(file.fileno()).st_size
         opening = file.read(PIECE_BYTES)
@@ -65,6 +70,9 @@ class StateFile:
             return False
         self._length = bookmark.length
         return True
+
+    def check_rows_ahead(self) -> None:
+        check_rows_ahead(self._file.fileno(), b'"step"')
 
     def bookmark(self) -> Bookmark:
         return self._bookmark(self._length)

@@ -1,42 +1,174 @@
-"""What JSON Lines and CSV share: one record a line."""
+"""What JSON Lines and CSV share: one record a line.
+
+A row that goes back to an earlier step is a resume, or a stray row of a second job that writes
+to the same file. Only what follows tells which, so such rows are held back. If the run goes on
+from where it was, they were strays. If they carry on instead, they replace the run from there.
+"""
+
+from array import array
+from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.formats.records import Record
-from rlwatch_tui.sources.limits import check_store
+from rlwatch_tui.sources.formats.step_order import StepOrder
+from rlwatch_tui.sources.limits import NOT_IN_ORDER
+from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.text import count
 from rlwatch_tui.trainers.keys import KNOWN_KEYS, is_training
+
+# Rows that carry on for this long are the run, whatever comes later.
+_MOST_HELD_ROWS = 200
+# A leap of more gaps than this is as odd as a step back.
+_MOST_MISSED_ROWS = 10
+_MOST_STEPS_BACK = 4
+_LAST_ROW_GOES_BACK = "the last row goes back to an earlier step; it counts once another follows it"
+
+
+class _Replaced(NamedTuple):
+    """What a resume took away, in case the rows that made it prove to be strays."""
+
+    from_step: int
+    order: StepOrder
+    columns: "dict[str, tuple[array[int], array[float]]]"
+    restarts: list[int]
 
 
 class TabularSource(GrowingSource):
     def restart(self) -> None:
         self.line_number = 0
-        self._skipped = 0
+        self._skipped = self._strays = self._steps_back = 0
         self._first_skip = ""
+        self._order, self._held_order = StepOrder(), StepOrder()
+        self._held: list[Record] = []
+        self._replaced: _Replaced | None = None
 
     def take(self, record: Record) -> None:
         step, row = record.step, record.row
         if step is None:
             return
-        self.facts.max_steps = record.max_steps or self.facts.max_steps
-        if any(map(is_training, row)):
-            if (record.has_text or step < (self.store.last_step or 0)) and self._is_foreign(row):
-                return
-            self.facts.step = step
+        last = self._order.last
+        if not any(map(is_training, row)):
+            if self._held and step == self._held[-1].step:
+                self._held.append(record)
+            else:
+                self._store(record)
+                self.facts.step = max(step, self.facts.step or 0)
+        elif (record.has_text or step < (last or 0)) and self._is_foreign(row):
+            return
+        elif self._continues_held(step):
+            self._hold(record)
+        elif self._replaced and self._is_return(step, self._replaced.order):
+            self._undo_resume(self._replaced)
+            self._advance(record)
+        elif step == last or self._order.is_next(step, _MOST_MISSED_ROWS):
+            self._drop_strays(len(self._held))
+            self._advance(record)
+        elif last is not None and step < last and self.store.is_ahead_of_its_keys(step, row):
+            # Another part of the trainer logs these keys, and is a little behind.
+            self._store(record)
         else:
-            self.facts.step = max(step, self.facts.step or 0)
-        if record.clock is not None:
-            self.has_clock = True
-        self.add(step, row, record.clock if self.has_clock else record.elapsed)
-        if self.store.is_disordered:
-            self.written_at = None
-            check_store(self.store)
+            self._hold(record)
 
-    def _is_foreign(self, row: dict[str, float]) -> bool:
-        """A row of some other kind, such as one sample, with a counter of its own."""
-        return KNOWN_KEYS.isdisjoint(row) and not KNOWN_KEYS.isdisjoint(self.store.series)
+    def end_of_read(self) -> None:
+        # A second writer that has shown itself has to carry on for longer to be believed.
+        if len(self._held) > (_MOST_MISSED_ROWS if self._strays else 1):
+            self._accept_held()
+
+    def at_rest(self, rest: bytes) -> None:
+        self.end_of_read()
+        if self._held and not self._strays and (self._held[0].step or 0) > (self._order.last or 0):
+            self._accept_held()
+        elif self._held and not self._strays:
+            self.notice = _LAST_ROW_GOES_BACK
+
+    def go_back(self, step: int) -> None:
+        """Forget the rows from a step on, as a resume does."""
+        if self._order.count > 1:
+            columns = {key: series.columns_from(step) for key, series in self.store.series.items()}
+            self._replaced = _Replaced(step, self._order, columns, list(self.store.restarts))
+        self.store.cut(step)
+        self.times.cut(step)
+        self._order, self._held = StepOrder(), []
 
     def skip(self, reason: str) -> None:
         self._skipped += 1
         self._first_skip = self._first_skip or f"line {self.line_number:,} {reason}"
         others = f", and {count(self._skipped - 1, 'other')}" * (self._skipped > 1)
         self.notice = f"{self._first_skip}; skipped it{others}"
+
+    def _continues_held(self, step: int) -> bool:
+        """A resume that catches up with the old rows is still a resume."""
+        held, ours = self._held_order, self._order
+        if not self._held or held.last is None:
+            return False
+        if held.count > 1 or step == held.last:
+            return step == held.last or held.is_by_next(step)
+        return step == ours.last and step - held.last <= (ours.gap or 0)
+
+    def _is_return(self, step: int, replaced: StepOrder) -> bool:
+        """Whether a row goes on from the rows that were replaced, and not from the latest."""
+        is_ours = self._order.count > 0 and (
+            step == self._order.last or self._order.is_by_next(step)
+        )
+        began_here = not self._order.count and step <= (
+            self._replaced.from_step if self._replaced else 0
+        ) + (replaced.regular_gap or 1)
+        return replaced.is_by_next(step) and not (is_ours or began_here)
+
+    def _hold(self, record: Record) -> None:
+        if self._held and (record.step or 0) < (self._held[-1].step or 0):
+            self._steps_back = self._steps_back + 1 if len(self._held) == 1 else 0
+            if self._steps_back >= _MOST_STEPS_BACK:
+                self.store.clear()
+                self.written_at = None
+                raise BadInputError(NOT_IN_ORDER)
+            if len(self._held) > 1:
+                self._accept_held()
+            self._held = []
+        if not self._held:
+            self._held_order = StepOrder()
+        if record.step != self._held_order.last:
+            self._held_order.add(record.step or 0)
+        self._held.append(record)
+        if len(self._held) >= _MOST_HELD_ROWS:
+            self._accept_held()
+
+    def _accept_held(self) -> None:
+        held = self._held
+        self.notice = None if self.notice == _LAST_ROW_GOES_BACK else self.notice
+        self.go_back(min(held[0].step or 0, (self._order.last or 0) + 1))
+        for record in held:
+            self._advance(record)
+
+    def _advance(self, record: Record) -> None:
+        step = record.step or 0
+        if step != self._order.last:
+            self._order.add(step)
+        if self._replaced and (
+            self._order.count > _MOST_HELD_ROWS or step == self._replaced.order.last
+        ):
+            self._replaced = None
+        self.facts.step, self._steps_back = step, 0
+        self._store(record)
+
+    def _undo_resume(self, replaced: _Replaced) -> None:
+        self._drop_strays(self._order.count + len(self._held))
+        self.store.revise(replaced.from_step, replaced.columns)
+        self.times.cut(replaced.from_step)
+        self.store.restarts, self._order, self._replaced = replaced.restarts, replaced.order, None
+
+    def _drop_strays(self, rows: int) -> None:
+        if rows:
+            self._strays, self._held = self._strays + rows, []
+            strays = count(self._strays, "row")
+            self.notice = f"left out {strays} out of order; does a second job write to this file?"
+
+    def _store(self, record: Record) -> None:
+        self.facts.max_steps = record.max_steps or self.facts.max_steps
+        if record.clock is not None:
+            self.has_clock, self.clock_has_zone = True, record.clock_has_zone
+        self.add(record.step or 0, record.row, record.clock if self.has_clock else record.elapsed)
+
+    def _is_foreign(self, row: dict[str, float]) -> bool:
+        """A row of some other kind, such as one sample, with a counter of its own."""
+        return KNOWN_KEYS.isdisjoint(row) and not KNOWN_KEYS.isdisjoint(self.store.series)

@@ -9,6 +9,7 @@ TRANSFORMERS_OPTIONS = {
     "temperature": "temperature",
     "gradient_clip": "max_grad_norm",
     "bf16": "bf16=True",
+    "checkpoints_kept": "save_total_limit",
     "micro_batch": "per_device_train_batch_size",
 }
 GRPO_OPTIONS = {

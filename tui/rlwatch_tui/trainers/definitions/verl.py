@@ -36,6 +36,7 @@ TRAINER = Trainer(
         "temperature": f"{_ROLLOUT}.temperature",
         "gradient_clip": f"{_ACTOR}.grad_clip",
         "bf16": "bfloat16",
+        "checkpoints_kept": "trainer.max_actor_ckpt_to_keep",
         "micro_batch": f"{_ACTOR}.ppo_micro_batch_size_per_gpu",
         "kl_weight": f"{_ACTOR}.kl_loss_coef",
         "no_kl": f"{_ACTOR}.use_kl_loss=False",

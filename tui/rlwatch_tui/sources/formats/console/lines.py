@@ -1,0 +1,84 @@
+"""From a console log's bytes to clean lines."""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
+# What Docker, Ray, torchrun and Slurm put before a worker's output.
+_PREFIX = re.compile(
+    r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z ?)?"
+    r"((?:\([^()]{1,80} pid=[^()]{1,60}\) |\[(?:rank|default)\d+\]: ?|\d{1,4}: )*)"
+)
+_ROW_START = re.compile(r"\{'|(?i:\bstep)\W{0,3}\d")
+_PAIR = re.compile(r"[A-Za-z'][:=] ?'?-?\d")
+_ENDS_A_LINE = ("}", "it/s]", "s/it]")
+_SEPARATORS = (", '", " - ", " | ", "=")
+_WIDTHS = range(40, 401)
+LONGEST_LINE = 200_000
+
+
+class Line(NamedTuple):
+    # Which process printed it, if a launcher says so.
+    writer: str
+    text: str
+
+
+def decode(raw: bytes) -> str:
+    text = raw[:LONGEST_LINE].decode(errors="replace").lstrip("\ufeff")
+    return _ESCAPES.sub("", text) if "\x1b" in text or "\0" in text else text
+
+
+def split_writer(text: str) -> Line:
+    match = _PREFIX.match(text)
+    return Line(match[1].strip(), text[match.end() :]) if match else Line("", text)
+
+
+class Unwrapper:
+    """Joins the lines that a terminal broke at its right edge, in text copied from one."""
+
+    def __init__(self) -> None:
+        self._width: int | None = None
+        self._held = b""
+
+    def join(self, lines: list[bytes]) -> list[bytes]:
+        """A line that fills the width is held back until the next one comes."""
+        if max(map(len, lines), default=0) > 3 * _WIDTHS.stop:
+            self._width = None
+            return [*self.release(), *lines]
+        texts = [decode(line).rstrip("\r\n") for line in lines]
+        widest = max(map(len, texts), default=0)
+        if self._width is None or widest > self._width:
+            self._width = widest if _is_wrapped(texts, widest) else None
+        if self._width is None:
+            return [*self.release(), *lines]
+        joined = []
+        for line, text in zip(lines, texts, strict=True):
+            if _ROW_START.match(split_writer(text).text):
+                joined += self.release()
+            # A space at the edge is lost in copying, which leaves the line one short.
+            if len(text) >= self._width - 1 and not text.endswith(_ENDS_A_LINE):
+                self._held = (self._held + text.ljust(self._width).encode())[:LONGEST_LINE]
+            else:
+                joined.append(self._held + line)
+                self._held = b""
+        return joined
+
+    def release(self) -> list[bytes]:
+        held, self._held = self._held, b""
+        return [held + b"\n"] if held else []
+
+
+def _is_wrapped(texts: list[str], width: int) -> bool:
+    """Whether rows fill the width, and go on in lines that begin no row of their own."""
+    if width not in _WIDTHS:
+        return False
+    breaks = (
+        any(text.count(mark) > 1 and mark in after for mark in _SEPARATORS)
+        for text, after in pairwise(texts)
+        if len(text) >= width - 1 and _ROW_START.search(text) and not text.endswith(_ENDS_A_LINE)
+        if _PAIR.search(after)
+        and not _ROW_START.search(after)
+        and split_writer(after).text == after
+    )
+    return sum(breaks) >= 2

@@ -1,0 +1,52 @@
+"""The trainer's arguments, where a script has printed them before training."""
+
+import re
+
+from rlwatch_tui.sources.formats.console.rows import NUMBER
+
+# `name=value` as in a Namespace or a dataclass, or `'name': value` as pprint lays a dict out.
+_SETTING = re.compile(
+    r"(?:(?<![\w.'\"-])(?P<bare>[A-Za-z_][\w.]{0,100})(?:=|: )"
+    r"|['\"](?P<quoted>[\w.-]{1,100})['\"]: )"
+    rf"(?:<?\w+(?:Strategy|Type|Names)\.(?P<choice>\w+)|(?P<number>{NUMBER})(?![\w.])"
+    r"|(?P<word>True|False|None|true|false|null)\b|['\"](?P<text>[^'\"]{0,200})['\"]"
+    r"|(?P<table>\{)|(?P<plain>[A-Za-z][\w-]{0,40})(?=,|$))"
+)
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_MOST_SETTINGS = 5000
+
+
+class PrintedSettings:
+    def __init__(self) -> None:
+        self.found: dict[str, object] = {}
+        # The tables that are open, each with the column at which its name stands.
+        self._tables: list[tuple[int, str]] = []
+
+    def see(self, text: str) -> None:
+        """The first value of a name counts: what the model prints comes after the real ones."""
+        if text.startswith("│") or len(self.found) > _MOST_SETTINGS:
+            return
+        for match in _SETTING.finditer(text):
+            name = match["bare"]
+            if name is None:
+                column = match.start()
+                self._tables = [table for table in self._tables if table[0] < column]
+                name = ".".join((*(table for _, table in self._tables), match["quoted"]))
+                if match["table"]:
+                    self._tables.append((column, match["quoted"]))
+                elif text.startswith("}", match.end()):
+                    closed = len(text) - match.end() - len(text[match.end() :].lstrip("}"))
+                    del self._tables[max(len(self._tables) - closed, 0) :]
+            elif match.start() and text[match.end("bare")] == ":":
+                # In the middle of a line, `name: value` is prose or a logger's prefix.
+                continue
+            if not match["table"]:
+                self.found.setdefault(name, _value(match))
+
+
+def _value(match: re.Match[str]) -> object:
+    if number := match["number"]:
+        return int(number) if re.fullmatch(r"-?\d{1,18}", number) else float(number)
+    if match["word"]:
+        return _WORDS[match["word"].lower()]
+    return (match["choice"] or "").lower() or match["plain"] or match["text"]

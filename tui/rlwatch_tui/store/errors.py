@@ -1,0 +1,35 @@
+"""An error that a trainer printed."""
+
+import re
+from enum import IntEnum
+from typing import NamedTuple
+
+# torch.save reports a full disk as a failed write or an unexpected position.
+_FULL_DISK = re.compile(
+    r"(?i)no space left|disk quota|disk (?:is )?full|file write failed|unexpected pos \d"
+)
+
+
+class Fatality(IntEnum):
+    """How likely an error is to have ended the trainer."""
+
+    SURVIVED_BEFORE = 1
+    # It may have been caught, or be another program's.
+    POSSIBLE = 2
+    # It ends some process.
+    LIKELY = 3
+    # It came up through the training loop, or a launcher or scheduler reported it.
+    NEARLY_SURE = 4
+
+
+class Error(NamedTuple):
+    text: str
+    rank: int | None = None
+    # The file and line of the innermost frame.
+    place: str = ""
+    while_saving: bool = False
+    fatality: Fatality = Fatality.POSSIBLE
+
+    @property
+    def is_full_disk(self) -> bool:
+        return bool(_FULL_DISK.search(self.text))
