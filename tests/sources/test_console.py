@@ -285,3 +285,12 @@ def test_another_job_in_the_same_file_replaces_the_first(tmp_path):
     supervised = [{key: row[key] for key in ("step", "loss", "grad_norm")} for row in ROWS]
     run = log_of(tmp_path, as_console(supervised, total=230), "\n", as_console(ROWS[:4]))
     assert (run.feed.store.steps(), run.snapshot.max_steps) == (STEPS[:4], 1000)
+
+
+def test_a_bar_that_is_drawn_less_often_than_rows_come_loses_none(tmp_path):
+    rows = healthy(60, every=5)
+    text = bar(0, 300) + "\n"
+    for row in rows:
+        drawn = row["step"] % 25 == 0
+        text += printed(row) + (bar(row["step"] - (row is not rows[-1]), 300) + "\n") * drawn
+    assert steps_of(read(log_of(tmp_path, text))) == [row["step"] for row in rows]

@@ -22,6 +22,7 @@ from rlwatch_tui.sources.formats.console.voice import Takeover, Voice
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.store.errors import Fatality
+from rlwatch_tui.store.series import EMPTY
 
 # tqdm moves the cursor back up after drawing a bar below the main one.
 _BELOW_MAIN_BAR = b"\x1b[A"
@@ -69,6 +70,8 @@ class ConsoleSource(GrowingSource):
         self._level: tuple[Bar, int] | None = None
         # The bar that was drawn last, if no row has come since.
         self._last_bar: Bar | None = None
+        # W&B's copy of a console holds one drawing of the bar, where it was first drawn.
+        self._opening_bar: Bar | None = None
         self._furthest_step = -1
         self._errors_told = self._on_time_wipes = 0
         self._is_whole_file = True
@@ -192,9 +195,8 @@ class ConsoleSource(GrowingSource):
         if bar.may_be_training:
             self._last_bar = bar
         voice = self._voice.sequence
-        if voice and not ours and bar.named_for_training and voice.order.count == 1:
-            # W&B's copy of a console holds one drawing of the bar, where it was first drawn.
-            voice.bar = bar if voice.has_steps and not bar.is_complete else None
+        if bar.named_for_training and not bar.is_complete and (not voice or voice.order.count < 2):
+            self._opening_bar = bar
         if advanced and not self._is_whole_file:
             self.note_life()
         if self._waiting is not None and bar is self._bars.last_marked and bar.marks[-1] is draw:
@@ -336,6 +338,8 @@ class ConsoleSource(GrowingSource):
 
     def _attach_bar(self, voice: Sequence) -> None:
         """Give the voice a bar that goes with its steps, or take its steps from the last bar."""
+        if voice.has_steps:
+            voice.bar = voice.bar or self._opening_bar
         bar = self._last_bar
         if bar is None or voice.marked:
             return
@@ -349,7 +353,9 @@ class ConsoleSource(GrowingSource):
             self._renumber(voice, bar)
 
     def _renumber(self, voice: Sequence, bar: Bar) -> None:
-        renumbering = count_back(voice, bar, self.facts.logging_steps or self._hint.logging_steps)
+        every = self.facts.logging_steps or self._hint.logging_steps
+        rows = max(self.store.series.values(), key=len, default=EMPTY)
+        renumbering = count_back(voice, rows.columns_from(voice.order.first or 0)[0], bar, every)
         if renumbering is None:
             return
         first, columns = voice.order.first or 0, {}

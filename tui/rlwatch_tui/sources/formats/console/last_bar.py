@@ -1,5 +1,7 @@
 """The steps of rows that only the last bar dates, as in a terminal's scrollback or W&B's log."""
 
+from array import array
+from bisect import bisect_right
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.console.bars import Bar
@@ -10,18 +12,19 @@ _TOLERANCE = 0.25
 
 
 class Renumbering(NamedTuple):
-    old_last: int
-    old_every: int
+    old_steps: "array[int]"
     new_last: int
     every: int
 
     def step(self, old: int) -> int:
-        rows_back = round((self.old_last - old) / self.old_every)
+        rows_back = len(self.old_steps) - bisect_right(self.old_steps, old)
         # With `logging_first_step`, the first row is of step 1.
         return max(self.new_last - rows_back * self.every, min(old, 1))
 
 
-def count_back(rows: Sequence, bar: Bar, every: int | None) -> Renumbering | None:
+def count_back(
+    rows: Sequence, steps: "array[int]", bar: Bar, every: int | None
+) -> Renumbering | None:
     """None if the bar cannot be that of these rows."""
     done, count = bar.last.done, rows.order.count
     if done < count or not rows.estimated or (rows.bar and rows.bar.last.total != bar.last.total):
@@ -33,7 +36,7 @@ def count_back(rows: Sequence, bar: Bar, every: int | None) -> Renumbering | Non
     last = done // every * every
     # The bar moves just before the row of its step is printed.
     last = count * every if rows.bar and 0 < last - count * every <= every else last
-    return Renumbering(rows.step, old_every, last, every)
+    return Renumbering(steps, last, every)
 
 
 def _interval(rows: Sequence, done: int, old_every: int, saw_start: bool) -> int | None:

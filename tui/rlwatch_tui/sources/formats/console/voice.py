@@ -118,9 +118,8 @@ class Voice:
             if row.record.step is not None
             else marked or self._bars.under_way()
         )
-        own = bar is not None and not (
-            voice and bar is voice.bar and (voice.marked or voice.is_like(row.keys))
-        )
+        taken = voice and (voice.marked or voice.is_like(row.keys) or not self._is_young(voice))
+        own = bar is not None and not (taken and bar is self.bar)
         cadence, next_mark = self.cadence, 0
         if voice and not voice.has_steps and voice.is_like(row.keys):
             a_step = voice.epochs.a_step
