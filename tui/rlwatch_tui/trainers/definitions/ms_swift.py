@@ -1,8 +1,9 @@
 """ms-swift's GRPO, which is built on TRL's. Checked against ms-swift 4.6."""
 
-from rlwatch_tui.trainers.definitions.trl import GRPO_OPTIONS
+from rlwatch_tui.trainers.definitions.trl import ALREADY_BY_TOKEN, GRPO_OPTIONS
 from rlwatch_tui.trainers.definitions.trl import TRAINER as TRL
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Variant
 
 TRAINER = TRL._replace(
     name="ms-swift",
@@ -25,11 +26,15 @@ TRAINER = TRL._replace(
         "token_loss": "--loss_type dapo",
         "correct_sampler": "--rollout_importance_sampling_mode token_truncate",
     },
+    # Unlike TRL, it tests each group for a tie however rewards are scaled.
+    variants=(Variant("kl_in_reward", (True,), summed=(Role.KL,)), ALREADY_BY_TOKEN),
     how_to_log={
         Role.KL: "--beta above 0",
         Role.ENTROPY: "--log_entropy true",
         Role.SAMPLER_GAP: "--log_rollout_offpolicy_metrics true",
         Role.EVAL_REWARD: "--eval_steps",
     },
+    text_settings=("advantage_estimator", "rlhf_type", "rollout_importance_sampling_mode"),
+    settings_files=("args.json",),
     rank=1,
 )

@@ -1,7 +1,7 @@
 """OpenRLHF. Checked against OpenRLHF 0.11."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer
 
 TRAINER = Trainer(
     "OpenRLHF",
@@ -18,9 +18,12 @@ TRAINER = Trainer(
         Role.LEARNING_RATE: ("actor_lr",),
         Role.CLIPPED: ("ppo_clip_ratio",),
         Role.STEP_TIME: ("timing/step_total",),
+        # A signed mean, so it can understate the gap but never overstate it.
+        Role.SAMPLER_GAP: ("vllm_kl",),
     },
     other_keys=("ppo_kl", "return", "total_length", "critic_lr", "critic_loss"),
     key_help={"timing*": "Time taken by one part of a step. Healthy: steady."},
+    # Its group filter goes by the mean reward and not by ties, so it is not advised.
     options={
         "learning_rate": "--actor.adam.lr",
         "temperature": "--rollout.temperature",
@@ -36,9 +39,17 @@ TRAINER = Trainer(
         "top_p": "--rollout.top_p",
         "sampler_memory": "--vllm.gpu_memory_utilization",
         "show_completions": "--logger.tensorboard_dir",
-        "drop_tied": "--algo.dynamic_filtering_enable",
         "entropy_bonus": "--actor.entropy_coef",
-        "correct_sampler": "--algo.advantage.is_correction_enable",
+        "correct_sampler": "--algo.advantage.is_correction_level token",
     },
-    how_to_log={Role.ENTROPY: "--actor.entropy_coef 0", Role.EVAL_REWARD: "--eval.dataset"},
+    how_to_log={
+        Role.ENTROPY: "--actor.entropy_coef 0",
+        Role.SAMPLER_GAP: "--algo.advantage.is_correction_level token",
+        Role.EVAL_REWARD: "--eval.dataset",
+    },
+    schedule_names={"max_num": "save_total_limit"},
+    text_settings=("is_correction_level", "estimator", "param_dtype"),
+    output_settings=("ckpt.path",),
+    # DeepSpeed names the last whole checkpoint in `latest`.
+    checkpoints=(CheckpointLayout(r"global_step(\d+)", marker="latest", folder="_actor"),),
 )

@@ -1,7 +1,7 @@
-"""TRL's GRPOTrainer in every version, and Unsloth, which patches it. Checked against TRL 1.20."""
+"""TRL's GRPOTrainer and RLOOTrainer, and Unsloth, which patches them. Checked against TRL 1.20."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer, Variant
 
 # The options of every trainer that is built on transformers.
 TRANSFORMERS_OPTIONS = {
@@ -25,20 +25,21 @@ GRPO_OPTIONS = {
     "sampler_memory": "vllm_gpu_memory_utilization",
     "show_completions": "log_completions=True",
 }
+# Advice to set an option to the value that it has is of no use.
+ALREADY_BY_TOKEN = Variant("loss_type", ("dapo",), options={"token_loss": ""})
 
 TRAINER = Trainer(
     "TRL",
-    # It also stands in for logs of people's own, so a role ends with the names that they use.
     keys={
-        Role.REWARD: ("reward", "reward_mean", "mean_reward", "avg_reward", "reward/mean"),
-        Role.KL: ("kl", "kl_div", "kl_divergence"),
+        Role.REWARD: ("reward",),
+        Role.KL: ("kl",),
         Role.TIED: ("frac_reward_zero_std",),
-        Role.REWARD_STD: ("reward_std", "std_reward", "reward/std"),
+        Role.REWARD_STD: ("reward_std",),
         Role.ENTROPY: ("entropy",),
-        Role.LENGTH: ("completions/mean_length", "completion_length", "response_length"),
+        Role.LENGTH: ("completions/mean_length", "completion_length"),
         Role.TRUNCATED: ("completions/clipped_ratio",),
         Role.GRAD_NORM: ("grad_norm",),
-        Role.LOSS: ("loss",),
+        Role.LOSS: ("loss", "Training Loss"),
         Role.EVAL_REWARD: ("eval_reward",),
         Role.LEARNING_RATE: ("learning_rate", "lr"),
         Role.CLIPPED: ("clip_ratio/region_mean", "clip_ratio"),
@@ -46,9 +47,8 @@ TRAINER = Trainer(
         Role.SAMPLER_GAP: ("sampling/sampling_logp_difference/mean",),
         Role.SAMPLER_RATIO: ("sampling/importance_sampling_ratio/mean",),
     },
-    # The names left out are DPO's and KTO's statistics, not reward functions.
-    reward_part=r"rewards/(?!(?:chosen|rejected|margins|accuracies)$)(.+?)(?<!/std)(?:/mean)?",
-    reward_part_spread="rewards/{}/std",
+    reward_parts=("rewards/*/mean", "rewards/*"),
+    reward_part_spread="rewards/*/std",
     evaluation_prefixes=("eval_", "eval/", "test_"),
     key_help={
         "rewards/*/std": "Spread of one reward function over the batch. At 0 it teaches nothing.",
@@ -70,6 +70,24 @@ TRAINER = Trainer(
         "token_loss": 'loss_type="dapo"',
         "correct_sampler": 'vllm_importance_sampling_mode="token_truncate"',
     },
+    variants=(
+        # With these it tests the whole batch for a tie, and not each group.
+        Variant("scale_rewards", ("batch",), without=(Role.TIED,)),
+        Variant("multi_objective_aggregation", ("normalize_then_sum",), without=(Role.TIED,)),
+        # A whole sequence's ratio is far from 1 even while its tokens agree.
+        Variant(
+            "vllm_importance_sampling_mode",
+            ("sequence_mask", "sequence_truncate"),
+            without=(Role.SAMPLER_RATIO,),
+        ),
+        ALREADY_BY_TOKEN,
+        # RLOO logs GRPO's keys. Only its config has this setting.
+        Variant(
+            "normalize_advantages",
+            (True, False),
+            options={"entropy_bonus": "", "token_loss": "", "correct_sampler": ""},
+        ),
+    ),
     how_to_log={
         Role.KL: "beta above 0",
         Role.ENTROPY: "TRL 0.20+",
@@ -78,6 +96,7 @@ TRAINER = Trainer(
         Role.SAMPLER_GAP: "only with vLLM",
         Role.EVAL_REWARD: "eval_strategy",
     },
+    output_settings=("output_dir",),
     checkpoints=(CheckpointLayout(r"checkpoint-(\d+)", "trainer_state.json"),),
     rank=0,
 )

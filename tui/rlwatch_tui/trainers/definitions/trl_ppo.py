@@ -22,7 +22,7 @@ TRAINER = Trainer(
         "val/ratio",
         "val/num_eos_tokens",
     ),
-    kl_tokens=50,
+    summed=(Role.KL,),
     options={
         **TRANSFORMERS_OPTIONS,
         "kl_weight": "kl_coef",
@@ -30,5 +30,6 @@ TRAINER = Trainer(
         "reuse": "num_ppo_epochs",
         "show_completions": "num_sample_generations",
     },
+    output_settings=TRL.output_settings,
     checkpoints=TRL.checkpoints,
 )

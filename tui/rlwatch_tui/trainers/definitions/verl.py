@@ -1,7 +1,7 @@
-"""verl. Checked against verl 0.8."""
+"""verl. Checked against verl 0.9."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer, Variant
 
 _ACTOR = "actor_rollout_ref.actor"
 _ROLLOUT = "actor_rollout_ref.rollout"
@@ -34,7 +34,7 @@ TRAINER = Trainer(
     options={
         "learning_rate": f"{_ACTOR}.optim.lr",
         "temperature": f"{_ROLLOUT}.temperature",
-        "gradient_clip": f"{_ACTOR}.grad_clip",
+        "gradient_clip": f"{_ACTOR}.optim.clip_grad",
         "bf16": "bfloat16",
         "checkpoints_kept": "trainer.max_actor_ckpt_to_keep",
         "micro_batch": f"{_ACTOR}.ppo_micro_batch_size_per_gpu",
@@ -52,6 +52,21 @@ TRAINER = Trainer(
         "token_loss": f"{_ACTOR}.loss_agg_mode=token-mean",
         "correct_sampler": "algorithm.rollout_correction.rollout_is=token",
     },
+    variants=(
+        Variant("actor.loss_agg_mode", ("seq-mean-token-sum",), summed=(Role.KL, Role.ENTROPY)),
+        # Sums over a whole batch have no scale to judge them by.
+        Variant("actor.loss_agg_mode", ("token-sum",), without=(Role.KL, Role.ENTROPY)),
+        Variant("actor.loss_agg_mode", ("token-mean",), options={"token_loss": ""}),
+        # These are logged when KL is a penalty on the reward, and not a term of the loss.
+        Variant(
+            Role.KL,
+            ("actor/reward_kl_penalty", "critic/kl"),
+            options={
+                "kl_weight": "algorithm.kl_ctrl.kl_coef",
+                "no_kl": "algorithm.use_kl_in_reward=False",
+            },
+        ),
+    ),
     how_to_log={
         Role.KL: f"{_ACTOR}.use_kl_loss=True",
         Role.SAMPLER_GAP: f"{_ROLLOUT}.calculate_log_probs=True",
@@ -61,5 +76,18 @@ TRAINER = Trainer(
         "total_training_steps": "max_steps",
         "save_freq": "save_steps",
         "test_freq": "eval_steps",
+        "max_actor_ckpt_to_keep": "save_total_limit",
     },
+    text_settings=(
+        "loss_agg_mode",
+        "adv_estimator",
+        "kl_loss_type",
+        "rollout_is",
+        "experiment_name",
+    ),
+    output_settings=("trainer.default_local_dir",),
+    # Rotation removes `actor` and leaves the folder around it.
+    checkpoints=(
+        CheckpointLayout(r"global_step_(\d+)", "actor", "latest_checkpointed_iteration.txt"),
+    ),
 )

@@ -1,0 +1,39 @@
+"""OpenPipe's ART. Checked against ART 0.5.23."""
+
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer
+
+_GROUPS = ("data/step_num_groups_trainable", "data/step_num_groups_submitted")
+
+TRAINER = Trainer(
+    "ART",
+    keys={
+        Role.REWARD: ("train/reward",),
+        Role.KL: ("loss/kl_policy_ref",),
+        Role.REWARD_STD: ("train/reward_std_dev",),
+        Role.ENTROPY: ("loss entropy",),
+        Role.GRAD_NORM: ("loss/grad_norm",),
+        Role.LOSS: ("loss train",),
+        Role.EVAL_REWARD: ("val reward",),
+        Role.LEARNING_RATE: ("loss/learning_rate",),
+        Role.CLIPPED: ("loss/clipped_token_fraction",),
+        Role.STEP_TIME: ("time/step_wall_s",),
+        Role.SAMPLER_RATIO: ("loss/importance_ratio_mean",),
+    },
+    formulas={Role.TIED: (Formula("1 - {} / {}", _GROUPS, lambda part, whole: 1 - part / whole),)},
+    other_keys=("train/exception_rate", "data/step_num_trajectories", "loss/kl_div"),
+    evaluation_prefixes=("val/reward", "val/exception_rate"),
+    # The user's own code does the sampling, so those options have no names.
+    options={
+        "learning_rate": "learning_rate",
+        "temperature": "the temperature",
+        "kl_weight": "kl_penalty_coef",
+        "no_kl": "kl_penalty_coef=0",
+        "group_size": "the group size",
+        "length_cap": "the length cap",
+        "upper_clip": "epsilon_high",
+        "show_completions": "the files under trajectories/",
+    },
+    how_to_log={Role.KL: "kl_penalty_coef above 0", Role.EVAL_REWARD: 'model.log(split="val")'},
+    checkpoints=(CheckpointLayout(r"(\d{4,})", "adapter_model.safetensors", folder="checkpoints"),),
+)

@@ -1,0 +1,64 @@
+"""NeMo-RL, in its loggers' names and its console's. Checked against commit 7ea279abf."""
+
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer, Variant
+
+_SAMPLING = "policy.generation"
+
+TRAINER = Trainer(
+    "NeMo-RL",
+    keys={
+        Role.REWARD: ("train/reward", "Avg Total Reward", "Avg Reward"),
+        Role.KL: ("train/kl_penalty",),
+        Role.ENTROPY: ("train/approx_entropy",),
+        Role.LENGTH: ("train/mean_gen_tokens_per_sample", "Mean Generation Length"),
+        Role.TRUNCATED: ("train/truncation_rate",),
+        Role.GRAD_NORM: ("train/grad_norm",),
+        Role.LOSS: ("train/loss",),
+        Role.EVAL_REWARD: ("validation accuracy", "eval_Accuracy"),
+        Role.LEARNING_RATE: ("train/lr",),
+        Role.STEP_TIME: ("timing/train/total_step_time", "Total step time"),
+        Role.SAMPLER_RATIO: ("train/sampling_importance_ratio",),
+        # Ties come from these. `baseline_reward/pct_0` also counts a lone success, whose
+        # leave-one-out baseline is 0.
+        Role.ADVANTAGE_MIN: ("advantages min",),
+        Role.ADVANTAGE_MAX: ("advantages max",),
+    },
+    # These compare the sampler with the trainer, but a few tokens can dominate them.
+    other_keys=("train/gen_kl_error", "Generation KL Error", "train/token_mult_prob_error"),
+    evaluation_prefixes=("validation/", "timing/validation/"),
+    key_help={"token_mult_prob_error": "Sampler against trainer, at best 1. Healthy: under 1.05."},
+    options={
+        "learning_rate": "policy.optimizer.kwargs.lr",
+        "temperature": f"{_SAMPLING}.temperature",
+        "gradient_clip": "policy.max_grad_norm",
+        "bf16": "policy.precision=bfloat16",
+        "checkpoints_kept": "checkpointing.keep_top_k",
+        "micro_batch": "policy.train_micro_batch_size",
+        "kl_weight": "loss_fn.reference_policy_kl_penalty",
+        "no_kl": "loss_fn.reference_policy_kl_penalty=0",
+        "group_size": "grpo.num_generations_per_prompt",
+        "length_cap": f"{_SAMPLING}.max_new_tokens",
+        "upper_clip": "loss_fn.ratio_clip_max",
+        "top_p": f"{_SAMPLING}.top_p",
+        "sampler_memory": f"{_SAMPLING}.vllm_cfg.gpu_memory_utilization",
+        "show_completions": "logger.num_val_samples_to_print",
+        "drop_tied": "grpo.use_dynamic_sampling=true",
+        "mask_truncated": "grpo.overlong_filtering=true",
+        "token_loss": "loss_fn.token_level_loss=true",
+        "correct_sampler": "loss_fn.use_importance_sampling_correction=true",
+    },
+    variants=(Variant("sequence_level_importance_ratios", (True,), without=(Role.SAMPLER_RATIO,)),),
+    how_to_log={
+        **dict.fromkeys(
+            (Role.TIED, Role.KL, Role.ENTROPY, Role.TRUNCATED, Role.GRAD_NORM, Role.SAMPLER_GAP),
+            "logger.tensorboard_enabled=true",
+        ),
+        Role.EVAL_REWARD: "grpo.val_period",
+    },
+    schedule_names={"save_period": "save_steps", "val_period": "eval_steps"},
+    text_settings=("precision", "reference_policy_kl_type"),
+    output_settings=("checkpointing.checkpoint_dir",),
+    # The folder is `tmp_step_N` until it is whole.
+    checkpoints=(CheckpointLayout(r"step_(\d+)", "training_info.json"),),
+)

@@ -1,0 +1,55 @@
+"""prime-rl. Checked against commit 559b44772."""
+
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer
+
+# An environment names its agents. One that has a single agent calls it `agent`.
+_AGENTS = ("train/agg/all/agent", "train/agg/all/*")
+_TIE_KEYS = ("solved_none", "solved_all", "reward/min", "reward/max")
+
+
+def _tied_share(none: float, every: float, lowest: float, highest: float) -> float:
+    """A lower bound: `none` counts groups whose rewards sum to 0, and `every` those all at 1."""
+    if lowest == highest:
+        return 1.0
+    return every + (none if lowest >= 0 else 0.0)
+
+
+TRAINER = Trainer(
+    "prime-rl",
+    keys={
+        Role.REWARD: tuple(f"{agent}/reward/mean" for agent in _AGENTS),
+        Role.ENTROPY: ("entropy/all/mean",),
+        Role.LENGTH: ("train/agg/all/num_output_tokens/mean",),
+        Role.TRUNCATED: tuple(f"{agent}/is_truncated/mean" for agent in _AGENTS),
+        Role.GRAD_NORM: ("optim/grad_norm",),
+        Role.LOSS: ("loss mean",),
+        Role.EVAL_REWARD: ("eval/*/all/*/avg@*",),
+        Role.LEARNING_RATE: ("optim lr",),
+        Role.STEP_TIME: ("time step",),
+    },
+    formulas={
+        Role.TIED: tuple(
+            Formula("{} + {}", tuple(f"{agent}/{key}" for key in _TIE_KEYS), _tied_share)
+            for agent in _AGENTS
+        )
+    },
+    # The first compares the sampler with the trainer, but a few tokens can dominate it.
+    other_keys=("mismatch_kl/all/mean", "time/wait_for_batch", "time/wait_for_policy"),
+    reward_parts=("train/agg/all/agent/rewards/*/mean",),
+    key_help={"mismatch_kl/*": "KL between the sampler and the trainer. Healthy: small."},
+    options={
+        "learning_rate": "trainer.optim.lr",
+        "temperature": "orchestrator.train.sampling.temperature",
+        "gradient_clip": "trainer.optim.max_norm",
+        "checkpoints_kept": "ckpt.keep_last",
+        "group_size": "orchestrator.group_size",
+        "length_cap": "orchestrator.train.sampling.max_completion_tokens",
+        "sampler_memory": "inference.vllm.gpu_memory_utilization",
+        "show_completions": "the traces under rollouts/",
+    },
+    how_to_log={Role.EVAL_REWARD: "orchestrator.eval"},
+    output_settings=("output_dir",),
+    # PyTorch writes a distributed checkpoint's `.metadata` last.
+    checkpoints=(CheckpointLayout(r"step_(\d+)", "trainer/.metadata", folder="checkpoints"),),
+)

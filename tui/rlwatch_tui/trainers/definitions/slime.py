@@ -1,0 +1,55 @@
+"""slime. Checked against commit 624b824a8."""
+
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer
+
+_TIE_FILTER = "slime.rollout.filter_hub.dynamic_sampling_filters.check_reward_nonzero_std"
+
+TRAINER = Trainer(
+    "slime",
+    keys={
+        # `rollout/rewards` is centred in each group, so its mean is 0.
+        Role.REWARD: ("rollout/raw_reward",),
+        # `train/ppo_kl` compares with the previous policy, not with the reference.
+        Role.KL: ("train/kl_loss",),
+        Role.ENTROPY: ("train/entropy_loss",),
+        Role.LENGTH: ("rollout/response_lengths", "rollout/response_len/mean"),
+        Role.TRUNCATED: ("rollout truncated", "rollout/truncated_ratio"),
+        Role.GRAD_NORM: ("train/grad_norm",),
+        Role.LOSS: ("train/pg_loss", "train/loss"),
+        Role.EVAL_REWARD: ("eval/*",),
+        Role.LEARNING_RATE: ("train/lr-pg_0",),
+        Role.CLIPPED: ("train/pg_clipfrac",),
+        Role.STEP_TIME: ("perf/step_time",),
+        Role.SAMPLER_GAP: ("train/train_rollout_logprob_abs_diff",),
+    },
+    other_keys=("rollout/rollout_log_probs", "rollout/repetition_frac", "perf/actor_train_time"),
+    step_keys=("rollout/step",),
+    other_counters=("train/step",),
+    key_help={"rollout/zero_std/count_*": "Groups in which every completion got this reward."},
+    options={
+        "learning_rate": "--lr",
+        "temperature": "--rollout-temperature",
+        "gradient_clip": "--clip-grad",
+        "bf16": "--bf16",
+        "micro_batch": "--max-tokens-per-gpu or --micro-batch-size",
+        "kl_weight": "--kl-loss-coef",
+        "no_kl": "--kl-loss-coef 0",
+        "group_size": "--n-samples-per-prompt",
+        "length_cap": "--rollout-max-response-len",
+        "upper_clip": "--eps-clip-high",
+        "reuse": "--num-steps-per-rollout",
+        "top_p": "--rollout-top-p",
+        "sampler_memory": "--sglang-mem-fraction-static",
+        "show_completions": "--dump-details",
+        "drop_tied": f"--dynamic-sampling-filter-path {_TIE_FILTER}",
+        "entropy_bonus": "--entropy-coef",
+        "token_loss": "--calculate-per-token-loss",
+        "correct_sampler": "--use-tis",
+    },
+    how_to_log={Role.KL: "--use-kl-loss", Role.EVAL_REWARD: "--eval-interval"},
+    schedule_names={"num_rollout": "max_steps"},
+    text_settings=("advantage_estimator", "kl_loss_type", "hf_checkpoint"),
+    output_settings=("save",),
+    checkpoints=(CheckpointLayout(r"iter_(\d{7})", marker="latest_checkpointed_iteration.txt"),),
+)

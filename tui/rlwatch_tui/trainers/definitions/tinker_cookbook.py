@@ -1,0 +1,36 @@
+"""tinker-cookbook, whose checkpoints are remote. Checked against tinker-cookbook 0.8.1."""
+
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.trainer import Formula, Trainer
+
+TRAINER = Trainer(
+    "tinker-cookbook",
+    keys={
+        # The second is from its minimal loop.
+        Role.REWARD: ("env/all/reward/total", "reward total"),
+        Role.KL: ("kl_policy_base",),
+        Role.ENTROPY: ("optim entropy",),
+        Role.LENGTH: ("env/all/ac_tokens_per_turn",),
+        Role.EVAL_REWARD: ("test/env/all/reward/total",),
+        Role.LEARNING_RATE: ("optim lr",),
+        Role.STEP_TIME: ("time total",),
+        # A signed mean, so it can understate the gap but never overstate it.
+        Role.SAMPLER_GAP: ("optim/kl_sample_train_v1",),
+    },
+    formulas={Role.TIED: (Formula("1 - {}", ("env/all/by_group/frac_mixed",), lambda x: 1 - x),)},
+    other_keys=("progress/done_frac", "env/all/total_episodes", "optim/kl_sample_train_v2"),
+    key_help={"time/*": "Time taken by one part of a step. Healthy: steady."},
+    options={
+        "learning_rate": "learning_rate",
+        "temperature": "temperature",
+        "kl_weight": "kl_penalty_coef",
+        "no_kl": "kl_penalty_coef=0",
+        "group_size": "group_size",
+        "length_cap": "max_tokens",
+        "reuse": "num_substeps",
+        "show_completions": "num_groups_to_log",
+    },
+    how_to_log={Role.KL: "kl_penalty_coef above 0", Role.EVAL_REWARD: "eval_every"},
+    text_settings=("loss_fn", "renderer_name"),
+    settings_files=("config.json",),
+)
