@@ -12,7 +12,14 @@ TRAINER = TRL._replace(
         Role.ENTROPY: ("entropy/mean",),
         Role.SAMPLER_GAP: ("rollout_correction/log_ppl_abs_diff",),
     },
-    other_keys=("train_speed(s/it)", "train_speed(iter/s)", "memory(GiB)", "rollout_correction/*"),
+    # Its speed counts twice, since on a CPU nothing else outweighs TRL's mark.
+    other_keys=(
+        "train_speed(*)",
+        "train_speed(s/it)",
+        "train_speed(iter/s)",
+        "memory(GiB)",
+        "rollout_correction/*",
+    ),
     step_keys=("global_step/max_steps",),
     hides_nan_loss=False,
     options={

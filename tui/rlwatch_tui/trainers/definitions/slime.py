@@ -1,7 +1,7 @@
 """slime. Checked against commit 624b824a8."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer
 
 _TIE_FILTER = "slime.rollout.filter_hub.dynamic_sampling_filters.check_reward_nonzero_std"
 
@@ -22,6 +22,17 @@ TRAINER = Trainer(
         Role.CLIPPED: ("train/pg_clipfrac",),
         Role.STEP_TIME: ("perf/step_time",),
         Role.SAMPLER_GAP: ("train/train_rollout_logprob_abs_diff",),
+    },
+    # It logs no spread of rewards, and counts tied groups without a total. The mean advantage is
+    # near 0 in any step, so only a gradient of 0 beside it shows that every group tied.
+    formulas={
+        Role.TIED: (
+            Formula(
+                "{} = {} = 0",
+                ("rollout/advantages", "train/grad_norm"),
+                lambda advantage, gradient: float(advantage == gradient == 0),
+            ),
+        )
     },
     other_keys=("rollout/rollout_log_probs", "rollout/repetition_frac", "perf/actor_train_time"),
     step_keys=("rollout/step",),

@@ -47,6 +47,8 @@ TRAINER = Trainer(
         Role.SAMPLER_GAP: ("sampling/sampling_logp_difference/mean",),
         Role.SAMPLER_RATIO: ("sampling/importance_sampling_ratio/mean",),
     },
+    # Else this key alone would make a log that of ms-swift on Megatron.
+    other_keys=("completions/max_length",),
     reward_parts=("rewards/*/mean", "rewards/*"),
     reward_part_spread="rewards/*/std",
     evaluation_prefixes=("eval_", "eval/", "test_"),
