@@ -1,9 +1,13 @@
 """Rows written in each log format."""
 
 import json
+import sqlite3
 import struct
+import zlib
+from datetime import datetime, timezone
 
 from rlwatch_tui.sources.formats.event_records import event_class
+from rlwatch_tui.sources.formats.wandb_records import MAGIC, record_class
 
 
 def _crc_of_byte(crc):
@@ -83,4 +87,83 @@ def as_verl(rows, total=None, prefix="(TaskRunner pid=7) "):
     return text.encode()
 
 
-WRITERS = {"events": as_events, "jsonl": as_json_lines, "csv": as_csv, "log": as_console}
+def wandb_record(**fields):
+    return record_class()(**fields).SerializeToString()
+
+
+def wandb_run(config=None, name="", version="0.32.0", start=1.7e9):
+    items = [{"key": k.encode(), "json": json.dumps(v).encode()} for k, v in (config or {}).items()]
+    run = {"name": name.encode(), "config": {"items": items}, "start": {"number": int(start)}}
+    return wandb_record(run={**run, "telemetry": {"version": version.encode()}})
+
+
+def wandb_history(fields):
+    items = [{"path": [k.encode()], "json": json.dumps(v).encode()} for k, v in fields.items()]
+    return record_class("ItemRecord")(history={"items": items}).SerializeToString()
+
+
+def tracked(row):
+    """A row as transformers hands it to a tracker."""
+    return {f"train/{'global_step' if key == 'step' else key}": v for key, v in row.items()}
+
+
+def wandb_rows(rows, start=1.7e9):
+    return [
+        wandb_history({**tracked(row), "_step": calls, "_timestamp": start + row["step"]})
+        for calls, row in enumerate(rows)
+    ]
+
+
+def framed(records):
+    data = bytearray(MAGIC)
+    for record in records:
+        first = True
+        while first or record:
+            room = 32768 - len(data) % 32768
+            if room < 7:
+                data += bytes(room)
+                continue
+            piece, record = record[: room - 7], record[room - 7 :]
+            kind = (2 if first else 3) if record else (1 if first else 4)
+            checksum, first = zlib.crc32(bytes([kind]) + piece), False
+            data += struct.pack("<IHB", checksum, len(piece), kind) + piece
+    return bytes(data)
+
+
+def as_wandb(rows, *last, start=1.7e9, **run):
+    return framed([wandb_run(start=start, **run), *wandb_rows(rows, start), *last])
+
+
+class Trackio:
+    """Writes a project's database as trackio does, and keeps it open."""
+
+    def __init__(self, path, journal="WAL"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.database = sqlite3.connect(path, timeout=0)
+        self.database.executescript(
+            f"PRAGMA journal_mode = {journal};"
+            "CREATE TABLE metrics "
+            "(id INTEGER PRIMARY KEY, run_id, run_name, timestamp, step, metrics);"
+            "CREATE TABLE configs (id INTEGER PRIMARY KEY, run_id, run_name, config);"
+        )
+
+    def start(self, name, run_id=None, **config):
+        with self.database:
+            values = (run_id or name, name, json.dumps(config))
+            self.database.execute("INSERT INTO configs VALUES (NULL, ?, ?, ?)", values)
+
+    def log(self, name, rows, run_id=None, start=1.7e9):
+        with self.database:
+            for calls, row in enumerate(rows):
+                time = datetime.fromtimestamp(start + row["step"], timezone.utc).isoformat()
+                values = (run_id or name, name, time, calls, json.dumps(tracked(row)).encode())
+                self.database.execute("INSERT INTO metrics VALUES (NULL, ?, ?, ?, ?, ?)", values)
+
+
+WRITERS = {
+    "events": as_events,
+    "jsonl": as_json_lines,
+    "csv": as_csv,
+    "log": as_console,
+    "wandb": as_wandb,
+}

@@ -9,6 +9,7 @@ import math
 import os
 import time
 from contextlib import suppress
+from enum import Enum
 from typing import Any
 
 from transformers import TrainerCallback
@@ -17,10 +18,14 @@ __all__ = ["LiveLog"]
 
 _FORMAT = 1
 _FILE_NAME = "rlwatch.jsonl"
-_SETTINGS = (
-    *("logging_steps", "save_strategy", "save_steps", "save_total_limit"),
-    *("eval_strategy", "eval_steps"),
+# A token is text, so text is written only under these names.
+_TEXT_SETTINGS = frozenset(
+    "output_dir run_name model model_name model_name_or_path _name_or_path dataset_name optim "
+    "lr_scheduler_type logging_strategy save_strategy eval_strategy evaluation_strategy "
+    "loss_type scale_rewards importance_sampling_level multi_objective_aggregation vllm_mode "
+    "vllm_importance_sampling_mode report_to dtype torch_dtype reward_funcs".split()
 )
+_MOST_DEPTH = 3
 
 
 class LiveLog(TrainerCallback):  # type: ignore[misc]
@@ -60,8 +65,7 @@ class LiveLog(TrainerCallback):  # type: ignore[misc]
             else:
                 record["metrics"] = _numbers(logs or {})
             if event == "start":
-                settings = {name: getattr(args, name, None) for name in _SETTINGS}
-                record["settings"] = {"max_steps": state.max_steps, **settings}
+                record["settings"] = {**_settings(vars(args)), "max_steps": state.max_steps}
             self._write(args.output_dir, json.dumps(record, default=str) + "\n")
         except Exception as error:
             self._close()
@@ -85,6 +89,24 @@ class LiveLog(TrainerCallback):  # type: ignore[misc]
             with suppress(OSError):
                 os.close(self._file)
             self._file = None
+
+
+def _settings(table: dict[Any, Any], depth: int = 0) -> dict[str, Any]:
+    kept = {}
+    for name, value in table.items():
+        value = value.value if isinstance(value, Enum) else value
+        items = value if isinstance(value, (list, tuple)) else [value]
+        if isinstance(value, dict) and depth < _MOST_DEPTH:
+            kept[str(name)] = _settings(value, depth + 1)
+        elif all(_is_harmless(name, item) for item in items):
+            kept[str(name)] = value
+    return kept
+
+
+def _is_harmless(name: object, value: object) -> bool:
+    if isinstance(value, str):
+        return name in _TEXT_SETTINGS and "://" not in value
+    return value is None or (isinstance(value, (int, float)) and math.isfinite(value))
 
 
 def _numbers(logs: dict[Any, Any]) -> dict[str, Any]:

@@ -135,7 +135,9 @@ class Tracker:
             resolved_step=resolved_step,
             wording=wording,
             traits=self.rule.traits,
-            metric=history.part_keys.get(wording.part or "", followed[0] if followed else None),
+            metric=history.choice.part_keys.get(
+                wording.part or "", followed[0] if followed else None
+            ),
             momentary=last.ended is not None,
         )
 

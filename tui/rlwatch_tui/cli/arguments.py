@@ -20,6 +20,7 @@ _TAKE_A_VALUE = {
     *("--format", "--fail-on", "--exit-on", "--log", "--config"),
     *("--notify", "--notify-on", "--on-alert", "--on-alert-rules"),
 }
+STANDARD_INPUT = Path("-")
 _PATH_HELP = "a run's folder, a folder of runs, or a log file (default: the current folder)"
 
 
@@ -32,7 +33,8 @@ class _Parser(ArgumentParser):
 def _path(word: str) -> Path:
     if re.match(r"\w+://", word):
         raise ArgumentTypeError("expected a path, not an address; each address needs its --notify")
-    return Path(word)
+    # Path would turn a file called `./-` into the word for standard input.
+    return Path(word).absolute() if word != "-" and Path(word) == STANDARD_INPUT else Path(word)
 
 
 def parse(argv: Sequence[str]) -> Namespace:
@@ -42,6 +44,8 @@ def parse(argv: Sequence[str]) -> Namespace:
     options = parser.parse_intermixed_args(words)
     if options.log and len(options.paths) > 1:
         parser.error("--log goes with one run only")
+    if STANDARD_INPUT in getattr(options, "paths", ()) and command not in ("check", "export"):
+        parser.error("only check and export read standard input; save it to a file to watch it")
     options.command = command
     return options
 

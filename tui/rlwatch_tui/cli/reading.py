@@ -4,9 +4,11 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.verdict import Health
+from rlwatch_tui.cli.arguments import STANDARD_INPUT
 from rlwatch_tui.runs.reader import Reader
 from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet
@@ -31,7 +33,30 @@ class Reading(NamedTuple):
 
 
 def read_once(options: Namespace) -> Reading:
-    run_set = RunSet(options.paths, options.log, options.config)
+    if STANDARD_INPUT not in options.paths:
+        return _read(options.paths, options)
+    import shutil
+    import tempfile
+
+    # Readers move about in a file, which a pipe does not allow.
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "stdin")
+        with copy.open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        reading = _read([copy if p == STANDARD_INPUT else p for p in options.paths], options)
+
+    def renamed(problems: Sequence[Problem]) -> list[Problem]:
+        return [p._replace(path=STANDARD_INPUT) if p.path == copy else p for p in problems]
+
+    for run in reading.runs:
+        if run.snapshot.path == copy:
+            problems = tuple(renamed(run.snapshot.problems))
+            run.snapshot = run.snapshot._replace(path=STANDARD_INPUT, problems=problems)
+    return Reading(reading.runs, renamed(reading.errors))
+
+
+def _read(paths: Sequence[Path], options: Namespace) -> Reading:
+    run_set = RunSet(paths, options.log, options.config)
     reader = Reader(run_set, patience=_PATIENCE_SECONDS)
     reader.discover()
     for _ in reader.refresh(run_set.candidates):

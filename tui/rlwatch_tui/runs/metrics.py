@@ -30,7 +30,7 @@ def list_metrics(history: History) -> tuple[Metric, ...]:
         if role is _LAST_MAIN_ROLE:
             metrics += [
                 Metric(
-                    history.part_keys[name],
+                    history.choice.part_keys[name],
                     _part_label(name, history.parts),
                     series.view(),
                     part=name,
@@ -50,13 +50,14 @@ def _described(metric: Metric, history: History) -> Metric:
     if metric.role is Role.REWARD:
         spread, evaluation = (history.keys.get(r, "") for r in (Role.REWARD_STD, Role.EVAL_REWARD))
     elif metric.part is not None:
-        spread = history.trainer.reward_part_spread.format(metric.part)
+        spread = history.choice.part_spread_keys.get(metric.part)
     return metric._replace(
         stopped=_stopped(metric.series, history.store.last_step or 0),
         is_evaluation=is_evaluation(metric.key),
         spread_key=spread,
         evaluation_key=evaluation,
         help=key_help(metric.key),
+        is_inferred=metric.role in history.inferred,
     )
 
 

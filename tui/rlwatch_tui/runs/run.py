@@ -1,5 +1,6 @@
 """One run: its feed, its history and its alerts, wired together."""
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +18,7 @@ from rlwatch_tui.runs.snapshot import Snapshot, Unchecked
 from rlwatch_tui.sources.facts import Ending
 from rlwatch_tui.sources.feed import Feed
 from rlwatch_tui.sources.find.checkpoints import run_folder_of
+from rlwatch_tui.sources.find.trackers import display_name
 from rlwatch_tui.sources.formats.state import STATE_NAME
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.source import Progress
@@ -80,7 +82,9 @@ class Run:
     def _refresh(self, now: float, progress: Progress) -> None:
         news = self.feed.poll(progress) or self.snapshot.loading is not None or bool(self.failure)
         if news:
-            self._engine.update(self.history, self.history.update(self.feed.store, self.feed.clock))
+            feed = self.feed
+            changed_from = self.history.update(feed.store, feed.clock, feed.facts.settings)
+            self._engine.update(self.history, changed_from)
             self._pace = self._pace_tracker.measure(
                 self.feed, self.history.roles.get(Role.STEP_TIME), now
             )
@@ -115,6 +119,7 @@ class Run:
             error=ending.error if ending else None,
             error_age=min(error_age, silence) if pace.heard_at else error_age,
             watching=self._watching,
+            proven_silence=self.feed.proven_silence,
         )
 
     def _age(self, moment: float, is_hint: bool, now: float) -> float:
@@ -154,6 +159,7 @@ class Run:
             settings=feed.facts.settings,
             sources=tuple(each.name for each in formats),
             only_at_saves=only_at_saves,
+            is_held_back=feed.proven_silence < math.inf,
             written_at=self._pace.heard_at or feed.written_at,
             seconds_per_step=self._pace.seconds_per_step,
             next_save_step=self._next_save() if only_at_saves else None,
@@ -206,6 +212,8 @@ class Run:
 
 
 def name_of(path: Path) -> str:
+    if name := display_name(path):
+        return name
     path = Path(os.path.abspath(run_folder_of(path)))
     path = path.parent if path.name == STATE_NAME else path
     return path.name or str(path)

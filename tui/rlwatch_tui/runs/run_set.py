@@ -9,6 +9,7 @@ from rlwatch_tui.runs.run import Run, name_of
 from rlwatch_tui.sources.find.checkpoints import has_saves
 from rlwatch_tui.sources.find.logs import one_log_a_job
 from rlwatch_tui.sources.find.runs import find_runs
+from rlwatch_tui.sources.find.trackers import display_name
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.debug_log import debug, failure
 
@@ -79,6 +80,8 @@ class RunSet:
             if path not in runs:
                 debug("%s: may be a run", path)
                 name = _name(path, root, self._clashes(root))
+                if any(run.snapshot.name == name for run in runs.values()) and display_name(path):
+                    name = f"{name} ({path.name.rpartition('-')[2]})"
                 runs[path] = self._new_run(path, name, is_part=path in parts)
         for path in runs.keys() - found:
             if path == root or not self._stays_listed(runs[path]):
@@ -110,6 +113,8 @@ def _is_real(run: Run) -> bool:
 
 
 def _name(path: Path, root: Path, clashes: bool) -> str:
+    if path != root and (name := display_name(path)):
+        return name
     if path != root:
         return str(path.relative_to(root.parent if clashes else root))
     return os.path.join(*Path(os.path.abspath(path)).parts[-3:]) if clashes else name_of(path)

@@ -36,6 +36,8 @@ class Metric(NamedTuple):
     evaluation_key: str | None = None
     # What the trainer's file says of a key that has no role.
     help: str = ""
+    # No trainer's file names its key, so its role was inferred.
+    is_inferred: bool = False
 
     @property
     def is_share(self) -> bool:
@@ -64,6 +66,8 @@ class Snapshot(NamedTuple):
     sources: tuple[str, ...] = ()
     # Whether data comes only when a checkpoint is saved.
     only_at_saves: bool = False
+    # Whether the writer holds rows back until a block of them is full.
+    is_held_back: bool = False
     written_at: float | None = None
     seconds_per_step: float | None = None
     # Set when data comes only with saves.

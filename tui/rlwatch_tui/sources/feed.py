@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from rlwatch_tui.sources.combine.attempts import Plan
@@ -16,19 +17,22 @@ from rlwatch_tui.sources.combine.summary import (
     last_news,
 )
 from rlwatch_tui.sources.facts import Facts
-from rlwatch_tui.sources.find.checkpoints import Checkpoint, find_checkpoints
+from rlwatch_tui.sources.find.checkpoints import Checkpoint, find_checkpoints, output_folder
 from rlwatch_tui.sources.find.logs import Found, find_logs, job_files
+from rlwatch_tui.sources.find.trackers import is_wandb_run, tracked_logs, wandb_files
 from rlwatch_tui.sources.formats.console import ConsoleSource
 from rlwatch_tui.sources.formats.state import STATE_NAME, StateSource
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.sources.settings_files import PICKLED_NAME, SettingsFiles
 from rlwatch_tui.sources.source import Progress, Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.text import count
-from rlwatch_tui.trainers.keys import KNOWN_KEYS
+from rlwatch_tui.trainers.choice import choose
 
 _NEWEST_FOLDERS_WATCHED = 8
+_WANDB_CONSOLE = "files/output.log"
 
 
 class Feed:
@@ -45,7 +49,7 @@ class Feed:
 
         `own_keys` are those that the user's config names, which make a file with them a log.
         """
-        self._known_keys = KNOWN_KEYS.union(own_keys)
+        self._own_keys = frozenset(own_keys)
         self.path, self.is_part = path, is_part
         self.is_folder = False
         self.facts = Facts()
@@ -54,12 +58,17 @@ class Feed:
         # The file or folder that a poll is waiting for.
         self.reading: Path | None = None
         self._on_disk: list[Checkpoint] = []
+        # The checkpoints in the folder that the settings name, for a run that has none beside it.
+        self._elsewhere: list[Checkpoint] = []
         self._found = Found([], [], [])
+        self._tracked: dict[Path, bool] = {}
+        self._settings_files = SettingsFiles()
+        self._trainer = self._listed_for = choose(()).trainer
         self._state = StateSource(path, self._state_files)
         self._log = log and Path(os.path.realpath(log))
         self._files = {log: LogFile(log, named=True)} if log else {}
         if is_part:
-            self._files = {each: LogFile(each, False, self._known_keys) for each in job_files(path)}
+            self._files = {each: LogFile(each, False, self._own_keys) for each in job_files(path)}
         self._path_problem: Problem | None = None
         self._merger = Merger()
         self._identity = Identity()
@@ -80,15 +89,19 @@ class Feed:
     @property
     def sources(self) -> list[Source]:
         """Every log that has been read, whether or not it is in use."""
-        logs = (file.source for file in self._files.values() if file.source and file.is_log)
-        return [*([self._state] if self._state.store else []), *logs]
+        return [*([self._state] if self._state.store else []), *self._logs]
+
+    @property
+    def _logs(self) -> list[Source]:
+        return [file.source for file in self._files.values() if file.source and file.is_log]
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
         """Those on disk, less the ones left over from an abandoned attempt."""
         until = self.plan.get(self._state, 0 if self._state.store else math.inf)
         last = self._state.facts.step or self._state.store.last_step or math.inf
-        return [c for c in self._on_disk if c.step < until and (c.step <= last or not c.saved_at)]
+        on_disk = self._on_disk or self._elsewhere
+        return [c for c in on_disk if c.step < until and (c.step <= last or not c.saved_at)]
 
     @property
     def clock(self) -> SeriesView:
@@ -106,6 +119,13 @@ class Feed:
     @property
     def written_at(self) -> float | None:
         return last_news(self.plan, self.store)
+
+    @property
+    def proven_silence(self) -> float:
+        """The silence that the logs show for certain; infinite unless all hold rows back."""
+        logs = [each for each in (*self.current, *self.begun) if not each.format.only_at_saves]
+        shown = (math.inf if log.proven_silence is None else log.proven_silence for log in logs)
+        return max(shown, default=math.inf)
 
     @property
     def has_log(self) -> bool:
@@ -126,12 +146,14 @@ class Feed:
                     self._state.problem,
                     *files,
                     *self._found.problems,
+                    *self._settings_files.problems,
                     self._left_out(),
                 ),
             )
         )
         # That a log's steps are estimated matters only while its rows are used.
-        unused = {f.path for f in self._files.values() if f.source not in self.plan}
+        unused = {f.source.path for f in self._files.values() if f.source}
+        unused -= {source.path for source in self.plan}
         return [problem for problem in found if not (problem.minor and problem.path in unused)]
 
     @property
@@ -157,22 +179,59 @@ class Feed:
             for file in self._files.values():
                 self.reading = file.path
                 news |= file.poll(progress)
+            self.reading = None
+            if news:
+                self._combine(progress)
+            self.reading = self.path
+            if self._look_by_trainer():
+                self._sum_up()
+                news = True
         finally:
             self.reading = None
-        if news:
-            self._inform_consoles(progress)
-            sources = [f.source for f in self._files.values() if f.source and f.is_log]
-            one_run = not self.is_folder or bool(self._log or self._on_disk or self._state.store)
-            self._identity.update(self._state, sources, surely_one_run=one_run)
-            self._merger.update(self.plan)
-            self.begun = just_begun(self.plan, sources)
-            self.facts = gather_facts(self.plan, self.store, sources, self.begun)
         return news
+
+    def _combine(self, progress: Progress) -> None:
+        self._inform_consoles(progress)
+        saves = self._on_disk or self._state.store
+        one_run = not self.is_folder or bool(self._log or saves or self._tracked)
+        self._identity.update(self._state, self._logs, surely_one_run=one_run)
+        self._merger.update(self.plan)
+        self._trainer = choose(self.store.series).trainer
+        self.begun = just_begun(self.plan, self._logs)
+        self._sum_up()
+
+    def _sum_up(self) -> None:
+        saved = self._settings_files.settings
+        self.facts = gather_facts(self.plan, self.store, self._logs, self.begun, saved)
+
+    def _look_by_trainer(self) -> bool:
+        """What only the trainer and its settings can lead to. Returns whether that changed."""
+        before, trainer = (self._on_disk, self._elsewhere), self._trainer
+        folder = self.path if self.is_folder else self.path.parent
+        self._elsewhere = []
+        with suppress(OSError):
+            if self._on_disk and trainer is not self._listed_for:
+                self._on_disk = self._list_checkpoints()
+            elif not self._on_disk and (named := output_folder(self.facts.settings, folder)):
+                self._elsewhere = find_checkpoints(named, trainer.checkpoints)
+        saved = [each.path for each in self._on_disk or self._elsewhere if each.saved_at]
+        paths = [folder / name for name in trainer.settings_files]
+        if self.is_folder or self.path.name == STATE_NAME:
+            paths[:0] = [each / PICKLED_NAME for each in (folder, *saved[-1:])]
+        return self._settings_files.poll(paths) or before != (self._on_disk, self._elsewhere)
+
+    def _list_checkpoints(self) -> list[Checkpoint]:
+        self._listed_for = self._trainer
+        return find_checkpoints(self.path, self._trainer.checkpoints)
 
     def folders(self) -> set[Path]:
         """The folders in which a change may bring news."""
         folders = {file.path.parent for file in self._files.values() if file.named}
-        folders |= {source.path.parent for source in self.current if source.path != self.path}
+        folders |= {
+            source.path.parent
+            for source in (*self.current, *self.begun)
+            if source.path != self.path
+        }
         if not self.is_folder:
             return {*folders, self.path.parent}
         unfinished = [each.path for each in self._on_disk if each.saved_at is None]
@@ -196,7 +255,7 @@ class Feed:
         before = (self._on_disk, self._path_problem)
         self._on_disk, self._path_problem = [], None
         try:
-            self._on_disk, self.is_folder = find_checkpoints(self.path), True
+            self._on_disk, self.is_folder = self._list_checkpoints(), True
         except NotADirectoryError:
             self.is_folder = False
             if self.path not in self._files:
@@ -209,11 +268,19 @@ class Feed:
 
     def _find_files(self) -> None:
         self._files.pop(self.path, None)
-        self._found = find_logs(self.path, is_run=bool(self._on_disk or self._state.store))
-        present = set(self._found.files)
+        is_run = bool(self._on_disk or self._state.store)
+        if is_wandb_run(self.path):
+            self._tracked = dict.fromkeys(
+                wandb_files(self.path) or [self.path / _WANDB_CONSOLE], False
+            )
+        else:
+            self._found = find_logs(self.path, is_run)
+            self._tracked = tracked_logs(self.path, is_run)
+        present = {*self._found.files, *self._tracked}
         for path in present - self._files.keys():
             if not self._log or Path(os.path.realpath(path)) != self._log:
-                self._files[path] = LogFile(path, False, self._known_keys)
+                self._files[path] = LogFile(path, False, self._own_keys)
+                self._files[path].is_doubtful = self._tracked.get(path, False)
         # A log that was deleted keeps its rows, for as long as they belong to the run.
         self._files = {
             path: file

@@ -8,18 +8,22 @@ from rlwatch_tui.sources.formats.registry import reader_for
 from rlwatch_tui.sources.problem import BadInputError, Problem
 from rlwatch_tui.sources.source import Progress, Source, Stamp
 from rlwatch_tui.text.debug_log import debug, failure
-from rlwatch_tui.trainers.keys import KNOWN_KEYS
+from rlwatch_tui.trainers.keys import is_known
 
 
 class LogFile:
-    def __init__(self, path: Path, named: bool, known_keys: Set[str] = KNOWN_KEYS) -> None:
+    def __init__(self, path: Path, named: bool, own_keys: Set[str] = frozenset()) -> None:
         """`named` is false for a file that merely lies in a run's folder.
 
         Such a file, in a format that data sets use too, is a log only if it has a known key.
         """
-        self._known_keys = known_keys
+        self._own_keys = own_keys
         self.path = path
+        # `FILE/NAME` is one of the runs in a file.
+        self._part = path.name if os.path.isfile(path.parent) else None
+        self._file = path.parent if self._part else path
         self.named = named
+        self.is_doubtful = False
         self.source: Source | None = None
         self._stamp: Stamp | None = None
         self._problem: Problem | None = None
@@ -32,21 +36,23 @@ class LogFile:
         ):
             return False
         trusted = self.named or not source.format.is_general
-        return trusted or not self._known_keys.isdisjoint(source.store.series)
+        return trusted or any(is_known(k) or k in self._own_keys for k in source.store.series)
 
     @property
     def problem(self) -> Problem | None:
         problem = self._problem or (self.source.problem if self.source else None)
         if self.named and not self.is_log and (problem is None or problem.minor):
             return self._no_metrics(self.source)
-        if not self.named and problem and (problem.missing or not (self.is_log or problem.denied)):
+        # Of other files in a folder, only a trainer's own must be logs.
+        expected = self.is_log or (self.source and self.source.format.is_binary)
+        if not self.named and problem and (problem.missing or not (expected or problem.denied)):
             return None
         return problem
 
     def poll(self, progress: Progress) -> bool:
         before = self._problem
         try:
-            stamp = Stamp.of(os.stat(self.path))
+            stamp = Stamp.of(os.stat(self._file))
             if stamp != self._stamp:
                 self._recognise(stamp)
         except (OSError, BadInputError) as error:
@@ -71,7 +77,7 @@ class LogFile:
         grew = earlier and earlier.inode == stamp.inode and earlier.size < stamp.size
         if grew and not problem and self.source and self.source.store:
             return
-        reader = reader_for(self.path)
+        reader = reader_for(self._file)
         if reader is None:
             self._problem = Problem(self.path, "the file is empty", cut_short=True)
         elif type(self.source) is not reader:
@@ -79,8 +85,14 @@ class LogFile:
 
     def _try(self, reader: type[Source]) -> None:
         """The first bytes of a file being rewritten can look like any format."""
-        source = reader(self.path)
-        source.was_found = not self.named
+        if self._part and not reader.format.collection_names:
+            raise BadInputError("not a directory")
+        source = reader(self._file)
+        source.part, source.was_found, source.is_doubtful = (
+            self._part,
+            not self.named,
+            self.is_doubtful,
+        )
         if self.source and self.source.store:
             source.poll(lambda _: None)
             if not source.store:

@@ -2,13 +2,13 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.format import Format
-from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.sources.problem import BadInputError, Problem
 from rlwatch_tui.store.series import Series
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.trainers.keys import SUMMARY_KEY
@@ -48,8 +48,12 @@ class Source(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        # Which of them to read, in a file that holds several runs.
+        self.part: str | None = None
         self.store = Store()
         self.facts = Facts()
+        # The machine's load as a tracker recorded it, by the second.
+        self.samples = Store()
         self.problem: Problem | None = None
         # When the newest data was written, in seconds since the epoch.
         self.written_at: float | None = None
@@ -68,6 +72,8 @@ class Source(ABC):
         self.clock_has_zone = True
         # Set for a file that was found rather than named, which may well be no log at all.
         self.was_found = False
+        # Set for a tracker's run that may be another folder's, so that it overrules no other log.
+        self.is_doubtful = False
 
     @staticmethod
     @abstractmethod
@@ -79,6 +85,30 @@ class Source(ABC):
         """Whether the file is a complete history, so that two of them are two runs."""
         return False
 
+    @staticmethod
+    def runs_in(path: Path) -> list[str]:
+        """The names of the runs in a file of a format that can hold several."""
+        return []
+
+    def choose_part(self, runs: Sequence[str]) -> str:
+        if self.part is None and len(runs) > 1:
+            raise BadInputError(f"it holds {len(runs)} runs; name one, as in {self.path / runs[0]}")
+        if not runs or self.part not in (None, *runs):
+            raise BadInputError(
+                f"it has no run named {self.part}" if runs else "it has no runs yet"
+            )
+        return self.part or runs[0]
+
+    @property
+    def place(self) -> str:
+        """How far reading has come, for a message about damage."""
+        return f"after step {self.store.last_step:,}" if self.store else "at its start"
+
+    @property
+    def proven_silence(self) -> float | None:
+        """For a writer that holds rows back: the seconds without a row that its file shows."""
+        return None
+
     @property
     def estimates_steps(self) -> bool:
         return False
@@ -89,9 +119,13 @@ class Source(ABC):
         return True
 
     @property
-    def finished(self) -> bool:
+    def has_summary(self) -> bool:
         summary = self.store.series.get(SUMMARY_KEY)
-        return self.facts.finished or bool(summary and summary.last_step == self.store.last_step)
+        return bool(summary and summary.last_step == self.store.last_step)
+
+    @property
+    def finished(self) -> bool:
+        return self.facts.finished or self.has_summary
 
     @property
     def began_at(self) -> float | None:
@@ -103,3 +137,8 @@ class Source(ABC):
     @abstractmethod
     def poll(self, progress: Progress) -> bool:
         """Read what is new. Returns whether anything may have changed."""
+
+
+def part_name(run_name: str) -> str:
+    """A run within a file has the path `FILE/NAME`, so its name must be fit for a path."""
+    return run_name.replace("/", "_").replace("\0", "").strip(".")[:200] or "_"

@@ -20,6 +20,8 @@ class Fatality(IntEnum):
     LIKELY = 3
     # It came up through the training loop, or a launcher or scheduler reported it.
     NEARLY_SURE = 4
+    # The trainer is known to have ended.
+    CERTAIN = 5
 
 
 class Error(NamedTuple):
@@ -33,3 +35,11 @@ class Error(NamedTuple):
     @property
     def is_full_disk(self) -> bool:
         return bool(_FULL_DISK.search(self.text))
+
+    @property
+    def is_stop(self) -> bool:
+        """Whether somebody ended the run on purpose."""
+        return self.text.startswith(("KeyboardInterrupt", STOP.text))
+
+
+STOP = Error("it was stopped", fatality=Fatality.CERTAIN)

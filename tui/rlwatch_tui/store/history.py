@@ -3,50 +3,78 @@
 import math
 from array import array
 from collections.abc import Mapping
+from contextlib import suppress
 
 from rlwatch_tui.store.series import EMPTY, Series, SeriesView
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.store.ties import tied_share
-from rlwatch_tui.trainers import TRAINERS
-from rlwatch_tui.trainers.choice import choose
+from rlwatch_tui.trainers.choice import Choice, apply_settings, choose
+from rlwatch_tui.trainers.inference import pick
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.supervised import is_supervised
+from rlwatch_tui.trainers.trainer import Formula, Trainer
 
 # The keys under which series that we work out ourselves are shown.
 _DERIVED_KEYS = {Role.TIED: "frac_reward_zero_std", Role.STEP_TIME: "step_time"}
+
+# A key's role is judged by this many of its first values, so that it does not change later.
+_OPENING_ROWS = 20
 
 
 class History:
     def __init__(self, own_keys: Mapping[Role, str] | None = None) -> None:
         """`own_keys` are the user's, which go before the trainer's."""
         self.store = Store()
-        self.trainer = TRAINERS[0]
+        self.settings: Mapping[str, object] = {}
+        self.choice = choose(())
+        # The key of each role that is logged, and the roles whose key we inferred.
         self.keys: dict[Role, str] = {}
-        self.part_keys: Mapping[str, str] = {}
+        self.inferred: frozenset[Role] = frozenset()
         self.roles: dict[Role, Series] = {}
         self.parts: dict[str, Series] = {}
         self.all_finite = True
         self._own_keys = own_keys or {}
         self._clock: SeriesView = EMPTY
+        self._computed: dict[Role, Series] = {}
         self._derived = {role: Series() for role in _DERIVED_KEYS}
+        self._chosen_for: tuple[Choice, Mapping[str, object]] | None = None
+
+    @property
+    def trainer(self) -> Trainer:
+        return self.choice.trainer
+
+    @property
+    def is_supervised(self) -> bool:
+        if Role.REWARD in self.roles:
+            return False
+        losses = self.roles.get(Role.LOSS, EMPTY).rows(0, _OPENING_ROWS).values
+        return is_supervised(self.store.series, losses)
 
     def key_of(self, role: Role) -> str:
         return self.keys.get(role) or _DERIVED_KEYS[role]
 
-    def update(self, store: Store, clock: SeriesView = EMPTY) -> float:
+    def update(
+        self, store: Store, clock: SeriesView = EMPTY, settings: Mapping[str, object] | None = None
+    ) -> float:
         """Catch up with a store, and the time at which each step was logged.
 
         Returns the step from which judgements must be made again.
         """
-        changed_from = store.take_change()
-        if store is not self.store or clock is not self._clock:
-            self.store, self._clock, changed_from = store, clock, -math.inf
+        changed_from, settings = store.take_change(), settings or {}
+        if store is not self.store or clock is not self._clock or settings != self.settings:
+            self.store, self._clock, self.settings, changed_from = store, clock, settings, -math.inf
         if changed_from == math.inf:
             return changed_from
-        had = self.roles.keys()
+        had, logged = self.roles.keys(), store.series
         if self._assign_roles():
-            changed_from = -math.inf
-        self.roles = {role: store.series[key] for role, key in self.keys.items()}
-        self.parts = {name: store.series[key] for name, key in self.part_keys.items()}
+            changed_from, self._computed = -math.inf, {}
+        self.roles = {role: logged[key] for role, key in self.keys.items() if key in logged}
+        for role, formula in self.choice.formulas.items():
+            if role not in self.roles:
+                series = self.roles[role] = self._computed.setdefault(role, Series())
+                series.revise(changed_from, *_compute(formula, logged, changed_from))
+        self.roles = {role: series for role, series in self.roles.items() if series}
+        self.parts = {name: logged[key] for name, key in self.choice.part_keys.items()}
         self._derived[Role.TIED].revise(changed_from, *tied_share(self.roles, changed_from))
         self.roles.pop(Role.TIED, None)
         clock = EMPTY if Role.STEP_TIME in self.keys else clock
@@ -57,12 +85,36 @@ class History:
 
     def _assign_roles(self) -> bool:
         """Work out which key plays which role. Returns whether that changed."""
-        logged = self.store.series
-        trainer, keys, part_keys = choose(logged)
-        keys = {**keys, **{role: key for role, key in self._own_keys.items() if key in logged}}
-        before = (self.trainer, self.keys, self.part_keys)
-        self.trainer, self.keys, self.part_keys = trainer, keys, part_keys
-        return before != (trainer, keys, part_keys)
+        logged, before = self.store.series, (self.choice, self.keys)
+        plain_choice = choose(logged)
+        if self._chosen_for != (plain_choice, self.settings):
+            self._chosen_for = (plain_choice, self.settings)
+            self.choice = apply_settings(plain_choice, self.settings)
+        picks = {
+            role: pick(role, keys, lambda key: logged[key].values[:_OPENING_ROWS])
+            for role, keys in self.choice.guesses.items()
+        }
+        inferred = {role: key for role, key in picks.items() if key}
+        computed = {
+            role: each.name.format(*each.keys) for role, each in self.choice.formulas.items()
+        }
+        own = {role: key for role, key in self._own_keys.items() if key in logged}
+        self.keys = {**self.choice.keys, **computed, **inferred, **own}
+        self.inferred = frozenset(inferred.keys() - own.keys())
+        return before != (self.choice, self.keys)
+
+
+def _compute(
+    formula: Formula, logged: Mapping[str, Series], from_step: float
+) -> "tuple[array[int], array[float]]":
+    steps, values = array("q"), array("d")
+    for step in logged[formula.keys[0]].columns_from(from_step)[0]:
+        terms = [logged[key].at(step) for key in formula.keys]
+        if None not in terms:
+            with suppress(ArithmeticError):
+                values.append(formula.compute(*terms))
+                steps.append(step)
+    return steps, values
 
 
 def _step_times(clock: SeriesView, from_step: float) -> "tuple[array[int], array[float]]":

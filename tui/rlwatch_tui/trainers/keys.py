@@ -4,13 +4,13 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.inference import role_of
+from rlwatch_tui.trainers.spelling import state_name, words
 
-KNOWN_KEYS = frozenset(key for each in TRAINERS for keys in each.keys.values() for key in keys)
-# In order of preference. Beside `global_step`, `step` counts within an epoch, or calls to a logger.
-STEP_KEYS = (
-    *dict.fromkeys(key for trainer in TRAINERS for key in trainer.step_keys),
-    *("global_step", "step", "_step", "steps", "iteration", "iter"),
+TRAINERS_KEYS = frozenset(
+    state_name(key) for each in TRAINERS for keys in each.keys.values() for key in keys
 )
+_KNOWN = frozenset(map(words, TRAINERS_KEYS))
 NULL_IS_NAN = frozenset(key for trainer in TRAINERS for key in trainer.null_is_nan)
 EPOCH_KEY = "epoch"
 # Found in the row with which transformers sums up a finished run.
@@ -20,6 +20,12 @@ _EVALUATION_PREFIXES = tuple({start for each in TRAINERS for start in each.evalu
 _HELP = {pattern: text for each in TRAINERS for pattern, text in each.key_help.items()}
 # Counters that evaluation rows and training rows both carry.
 _SHARED_KEYS = frozenset({EPOCH_KEY, "num_tokens", "num_input_tokens_seen"})
+
+
+@lru_cache(maxsize=8192)
+def is_known(key: str) -> bool:
+    """Whether a key plays a role for some trainer, or its words name one."""
+    return words(key) in _KNOWN or role_of(key) is not None
 
 
 def is_evaluation(key: str) -> bool:
@@ -38,14 +44,3 @@ def evaluation_key(key: str) -> str:
 @lru_cache(maxsize=8192)
 def key_help(key: str) -> str:
     return next((text for pattern, text in _HELP.items() if fnmatchcase(key, pattern)), "")
-
-
-@lru_cache(maxsize=4096)
-def state_name(tag: str) -> str:
-    """A key as `trainer_state.json` has it: loggers such as TensorBoard's add a section."""
-    section, _, rest = tag.partition("/")
-    if section == "train" and rest:
-        return rest
-    if section in ("eval", "test") and rest:
-        return rest if rest.startswith(f"{section}_") else f"{section}_{rest}"
-    return tag

@@ -1,7 +1,8 @@
 """Keys as words, so that `critic/score/mean`, `critic_score_mean` and `Critic Score Mean` match."""
 
 import re
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 
 _WORD = re.compile(r"[A-Z]?[a-z]+[0-9]*|[A-Z]+[0-9]*(?![a-z])|[0-9]+|[^\W_]+|\*")
 _METRIC_WORDS = frozenset(
@@ -17,3 +18,52 @@ def words(key: str) -> tuple[str, ...]:
 def names_a_metric(key: str) -> bool:
     """Whether a key is of a kind that only a training log holds."""
     return not _METRIC_WORDS.isdisjoint(words(key))
+
+
+@lru_cache(maxsize=4096)
+def state_name(tag: str) -> str:
+    """A key as `trainer_state.json` has it: loggers such as TensorBoard's add a section."""
+    section, _, rest = tag.partition("/")
+    if section == "train" and rest:
+        return rest
+    if section in ("eval", "test") and rest:
+        return rest if rest.startswith(f"{section}_") else f"{section}_{rest}"
+    return tag
+
+
+class KeyIndex:
+    """A log's keys, to be looked up by a trainer's patterns."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self.keys = frozenset(keys)
+        self._by_words: dict[tuple[str, ...], list[str]] = {}
+        self._by_first_word: dict[str, list[str]] = {}
+        for key in sorted(self.keys):
+            self._by_words.setdefault(words(key), []).append(key)
+            self._by_first_word.setdefault("".join(words(key)[:1]), []).append(key)
+
+    def find(self, pattern: str) -> list[str]:
+        if "*" in pattern:
+            return list(self.names(pattern))
+        name = state_name(pattern)
+        if name in self.keys:
+            return [name]
+        return self._by_words.get(words(name)) or self._by_words.get(words(pattern), [])
+
+    def first(self, patterns: Iterable[str]) -> str | None:
+        return next((key for pattern in patterns for key in self.find(pattern)), None)
+
+    def names(self, pattern: str) -> dict[str, str]:
+        """The keys that match, each with what its first `*` stands for."""
+        parts = words(state_name(pattern))
+        keys = sorted(self.keys) if parts[0] == "*" else self._by_first_word.get(parts[0], ())
+        fixed = set(parts) - {"*"}
+        matches = (_expression(parts).fullmatch(key) for key in keys if fixed <= set(words(key)))
+        return {match[0]: match[1] for match in matches if match}
+
+
+@cache
+def _expression(parts: tuple[str, ...]) -> re.Pattern[str]:
+    pieces = ("(.+?)" if part == "*" else re.escape(part) for part in parts)
+    ending = "" if parts[-1] == "*" else r"\W?"
+    return re.compile(r"(?:[ _]/[ _]|[\W_])".join(pieces) + ending, re.IGNORECASE | re.DOTALL)

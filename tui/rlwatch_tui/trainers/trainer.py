@@ -1,6 +1,10 @@
-"""What we know of a trainer. Each file in `definitions/` holds one of these."""
+"""What we know of a trainer. Each file in `definitions/` holds one of these.
 
-from collections.abc import Mapping
+Keys are matched by their words, so spelling and a leading `train/` do not matter, and `*` matches
+anything. Settings are matched by their whole name or by its last parts.
+"""
+
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from rlwatch_tui.trainers.roles import Role
@@ -11,20 +15,51 @@ class CheckpointLayout(NamedTuple):
     name: str
     # The file or folder inside it that shows that it can be resumed from.
     complete_with: str = ""
+    # A file beside the checkpoints whose first number is the step of the last whole one.
+    marker: str = ""
+    # The folder that holds them, from the run's own.
+    folder: str = ""
+    # The number in the name plus this is the last logged step whose update it holds.
+    step_offset: int = 0
+
+
+class Formula(NamedTuple):
+    """A role that is worked out from keys of the same step."""
+
+    # Its name, with `{}` for each key: "1 - {}".
+    name: str
+    keys: tuple[str, ...]
+    compute: Callable[..., float]
+
+
+class Variant(NamedTuple):
+    """How a trainer differs when a setting has one of some values, or a role one of some keys."""
+
+    when: str | Role
+    values: tuple[object, ...]
+    # Roles that are then summed over a completion, and those whose keys then mislead.
+    summed: tuple[Role, ...] = ()
+    without: tuple[Role, ...] = ()
+    # Options that then have another name; "" for one that is then of no use.
+    options: Mapping[str, str] = {}
 
 
 class Trainer(NamedTuple):
     name: str
-    # For each role, its keys in order of preference. `*` matches anything.
+    # For each role, its keys in order of preference.
     keys: Mapping[Role, tuple[str, ...]]
+    # For roles that no key holds as it is.
+    formulas: Mapping[Role, tuple[Formula, ...]] = {}
     # Keys that play no role, but help to tell this trainer's logs from those of others.
     other_keys: tuple[str, ...] = ()
-    # A regular expression for the mean of one reward function, which captures its name.
-    reward_part: str = ""
-    # The key of that function's standard deviation, with `{}` for its name.
+    # The keys of one reward function's mean, with `*` for its name.
+    reward_parts: tuple[str, ...] = ()
+    # The key of that function's standard deviation.
     reward_part_spread: str = ""
-    # The keys that count its steps, in order of preference. A value may read `20/438`.
+    # Keys that count its steps and go before `step`. A value may read `20/438`.
     step_keys: tuple[str, ...] = ()
+    # Keys that count something else. Rows that hold only these belong to the latest step.
+    other_counters: tuple[str, ...] = ()
     # Keys that go by another name, in rows that hold one of the step keys.
     renamed_keys: Mapping[str, str] = {}
     # How the keys that are measured on held-out data begin.
@@ -33,16 +68,28 @@ class Trainer(NamedTuple):
     null_is_nan: tuple[str, ...] = ()
     # One line on each key that has no role, by a pattern for the key. The first match counts.
     key_help: Mapping[str, str] = {}
-    # Roughly how many tokens its KL is summed over. Most trainers log the mean for one token.
-    kl_tokens: int = 1
+    # Roles that it sums over a completion. Most trainers log the mean for one token.
+    summed: tuple[Role, ...] = ()
     # Whether it logs a NaN loss as 0.
     hides_nan_loss: bool = False
     # Its own name for each option that advice can mention. Advice that needs another is left out.
     options: Mapping[str, str] = {}
+    variants: tuple[Variant, ...] = ()
     # For roles that it does not always log, what makes it log them.
     how_to_log: Mapping[Role, str] = {}
     # Its own names for the settings that say when it logs, saves, evaluates and ends.
     schedule_names: Mapping[str, str] = {}
+    # The last names of settings whose text is safe to show. All other text is dropped.
+    text_settings: tuple[str, ...] = ()
+    # The settings that name the folder with its checkpoints.
+    output_settings: tuple[str, ...] = ()
+    # The JSON files in that folder that hold its settings.
+    settings_files: tuple[str, ...] = ()
     checkpoints: tuple[CheckpointLayout, ...] = ()
     # Of trainers that explain a log equally well, the one with the lowest rank is chosen.
     rank: int = 1
+
+    @property
+    def kl_tokens(self) -> int:
+        """Roughly how many tokens its KL is summed over."""
+        return 50 if Role.KL in self.summed else 1

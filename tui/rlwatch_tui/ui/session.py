@@ -8,10 +8,10 @@ from typing import NamedTuple
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text import guess, plain
-from rlwatch_tui.trainers.keys import KNOWN_KEYS
+from rlwatch_tui.trainers.keys import TRAINERS_KEYS
 from rlwatch_tui.trainers.roles import Role
 
-_REAL_NAMES = {*KNOWN_KEYS, *(role.value for role in Role)}
+_ROLE_NAMES = {role.value for role in Role}
 
 
 class Place(NamedTuple):
@@ -45,7 +45,7 @@ class Session:
 
     def misspelt_pins(self, run: Snapshot) -> list[str]:
         """A pin that is like nothing here is for other runs, and no mistake."""
-        doubtful = [pin for pin in self.pinned if pin not in _REAL_NAMES]
+        doubtful = [pin for pin in self.pinned if not (pin in _ROLE_NAMES or pin in TRAINERS_KEYS)]
         if not doubtful:
             return []
         names = {name for metric in run.metrics for name in _names(metric)}

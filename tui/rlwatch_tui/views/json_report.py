@@ -42,5 +42,6 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "trainer": run.trainer,
         "sources": list(run.sources),
         "roles": {metric.role.value: metric.key for metric in run.metrics if metric.role},
+        "settings": dict(run.settings),
         "notices": [str(problem) for problem in run.problems],
     }

@@ -9,12 +9,17 @@ from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text import count, duration, listing, number, percent, plain, seconds
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.spelling import words
 
 PER_STEP_WAYS = 'report_to="tensorboard", --log FILE, or the LiveLog callback'
 
 
 def freshness_hint(run: Snapshot) -> str | None:
     """How to get data sooner, for a run that gives it only with each save."""
+    if run.is_held_back and run.state in (State.RUNNING, State.UNKNOWN, State.WAITING):
+        return (
+            "W&B before 0.31 writes 32 kB at a time, so rows come late. Upgrade, or add --log FILE."
+        )
     if not run.only_at_saves or run.state is not State.RUNNING:
         return None
     return f"Checkpoints only. For every step: {PER_STEP_WAYS}."
@@ -107,3 +112,10 @@ def tally(runs: Iterable[Snapshot]) -> tuple[str, ...]:
     """How many runs have each health, the worst first."""
     counts = Counter(run.health for run in runs)
     return tuple(f"{counts[health]} {health.word}" for health in sorted(counts, reverse=True))
+
+
+def inferred(run: Snapshot) -> str:
+    """The keys that were taken for roles by their words, where they read otherwise."""
+    metrics = (each for each in run.metrics if each.is_inferred and each.role)
+    taken = (m for m in metrics if m.role and words(m.key) != words(m.role.value))
+    return ", ".join(f"{metric.label} is {plain(metric.key)}" for metric in taken)

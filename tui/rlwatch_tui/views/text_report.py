@@ -66,6 +66,7 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
         "Unchecked",
         [labels.unchecked(run)] if run.unavailable and run.metric(Role.REWARD) else [],
     )
+    yield "Inferred", [inferred] if (inferred := labels.inferred(run)) else []
     yield "Muted", [", ".join(run.muted)] if run.muted else []
     yield "Source", [hint] if (hint := labels.freshness_hint(run)) else []
     yield "Notice", [plain(str(problem)) for problem in run.problems if problem not in told]

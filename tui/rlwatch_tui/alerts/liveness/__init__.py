@@ -58,6 +58,8 @@ class Activity(NamedTuple):
     error_age: float = 0.0
     # False for a command that looks once, and so cannot wait to see what follows an error.
     watching: bool = False
+    # If every log holds rows back: the silence that they show for certain.
+    proven_silence: float = math.inf
 
 
 @dataclass
@@ -106,13 +108,13 @@ class Liveness:
     def _state(self, activity: Activity) -> State:
         error, patience = activity.error, self._patience(activity)
         if error and self._has_stopped(error, activity, patience):
-            return State.STOPPED if error.text.startswith("KeyboardInterrupt") else State.CRASHED
+            return State.STOPPED if error.is_stop else State.CRASHED
         if activity.finished:
             return State.FINISHED
         if activity.silence > max(_DAY, patience if activity.trusted else 0):
             return State.STOPPED
         if activity.trusted and activity.silence > patience:
-            return State.STALLED
+            return State.STALLED if activity.proven_silence > patience else State.UNKNOWN
         if activity.step is None:
             return State.WAITING
         fresh = (
@@ -129,7 +131,8 @@ class Liveness:
     def _has_stopped(self, error: Error, activity: Activity, patience: float) -> bool:
         """An error alone is never enough: the silence after it must be unusual for this run."""
         is_fatal = error.fatality >= Fatality.LIKELY
-        if is_fatal and (not activity.watching or activity.silence > patience):
+        waits = activity.watching and error.fatality is not Fatality.CERTAIN
+        if is_fatal and (not waits or activity.silence > patience):
             return True
         if error.fatality is Fatality.SURVIVED_BEFORE:
             return activity.trusted and activity.error_age > patience

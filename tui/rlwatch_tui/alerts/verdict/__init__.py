@@ -11,7 +11,7 @@ from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import CRASH, STALL
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.verdict.cause import explain_alerts
-from rlwatch_tui.alerts.verdict.progress import describe_progress
+from rlwatch_tui.alerts.verdict.progress import ask_for_reward, describe_progress
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints, cost, way_back
 from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.history import History
@@ -77,6 +77,8 @@ def reach_verdict(
             return Verdict(Health.UNKNOWN, f"The log ends with an error: {error}. {wait}")
         if not history.store:
             return NO_DATA
+        if not (Role.REWARD in history.roles or history.is_supervised):
+            return Verdict(Health.UNKNOWN, ask_for_reward(history))
         return Verdict(Health.OK if checks_ran else Health.UNKNOWN, describe_progress(history))
     past = Past(history, context.step)
     explanation = explain_alerts(firing, past, context.resumes)

@@ -1,14 +1,18 @@
 """What to say of a run with nothing wrong: learning, level, or too early to tell."""
 
+import json
 import math
 
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import EMPTY, SeriesView
-from rlwatch_tui.text import count, distinct, number
+from rlwatch_tui.text import count, distinct, number, plain
+from rlwatch_tui.trainers.inference import reward_candidates
+from rlwatch_tui.trainers.keys import is_training
 from rlwatch_tui.trainers.roles import Role
 
 _LEAST_ROWS = 8
+_MOST_CANDIDATES = 4
 _MOST_WINDOW_ROWS = 500
 # Standard errors. The text says what was seen, and wakes nobody, so this is not strict.
 _CLEAR = 3.0
@@ -23,9 +27,25 @@ def describe_progress(history: History) -> str:
         return _describe_reward(reward)
     start, end = _ends(history.roles.get(Role.LOSS, EMPTY))
     if not (start and end):
-        return "No reward is logged, so this does not look like an RL run."
+        return "Not an RL run: it logs what supervised or preference training does."
     before, now = distinct(start.mean, end.mean)
     return f"Not an RL run: no reward is logged. Loss went from {before} to {now}."
+
+
+def ask_for_reward(history: History) -> str:
+    """For what may be an RL run, whose reward we cannot tell."""
+    keys = reward_candidates(filter(is_training, history.store.series))
+    if not keys:
+        return (
+            "No reward was found, so rlwatch cannot tell whether this run is learning. "
+            'If it is logged, name it under [roles] in rlwatch.toml: reward = "KEY"'
+        )
+    quoted = plain(json.dumps(keys[0], ensure_ascii=False))
+    more = f" or {count(len(keys) - _MOST_CANDIDATES, 'other')}" * (len(keys) > _MOST_CANDIDATES)
+    return (
+        f"Which key is the reward? It may be {plain(', '.join(keys[:_MOST_CANDIDATES]))}{more}. "
+        f"Name it under [roles] in rlwatch.toml: reward = {quoted}"
+    )
 
 
 def _ends(series: SeriesView, first_row: int = 0, share: int = 6) -> tuple[Window, Window]:

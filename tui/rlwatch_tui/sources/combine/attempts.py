@@ -18,7 +18,7 @@ from rlwatch_tui.sources.formats.format import Exactness
 from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, LONGEST_COPY_SECONDS, Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.trainers.choice import choose
-from rlwatch_tui.trainers.keys import KNOWN_KEYS, SUMMARY_KEY, is_training
+from rlwatch_tui.trainers.keys import SUMMARY_KEY, is_known, is_training
 
 # Each source in use, newest first, and the step from which it is superseded.
 Plan = dict[Source, float]
@@ -56,17 +56,17 @@ def _newest_first(sources: Sequence[Source], behind: Collection[Source]) -> list
 
 def is_side_file(source: Source) -> bool:
     """A table of samples or scores in the folder never overrules the trainer's own logs."""
-    known = KNOWN_KEYS.intersection(source.store.series)
-    return (
-        source.was_found
-        and source.format.exactness is Exactness.UNKNOWN
-        and len(known) < _TRAINER_KEYS
+    general = source.was_found and source.format.exactness is Exactness.UNKNOWN
+    return source.is_doubtful or (
+        general and sum(map(is_known, source.store.series)) < _TRAINER_KEYS
     )
 
 
 def _training_rows(source: Source) -> SeriesView:
     logged = source.store.series
-    return max((logged[key] for key in logged if is_training(key)), key=len, default=EMPTY)
+    # A tracker also holds timers, from before the first step of an attempt.
+    keys = [key for key in logged if is_training(key)]
+    return max((logged[k] for k in list(filter(is_known, keys)) or keys), key=len, default=EMPTY)
 
 
 def _superseded_from(old: Source, new: Source, new_until: float) -> float:

@@ -1,7 +1,7 @@
 """What a run's logs say about it, taken together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 
 from rlwatch_tui.sources.combine.attempts import Plan
@@ -57,21 +57,26 @@ def just_begun(plan: Plan, logs: Sequence[Source]) -> list[Source]:
 
 
 def gather_facts(
-    plan: Plan, merged: Store, logs: Sequence[Source], begun: Sequence[Source]
+    plan: Plan,
+    merged: Store,
+    logs: Sequence[Source],
+    begun: Sequence[Source],
+    saved_settings: Mapping[str, object],
 ) -> Facts:
     """`logs` includes those with no rows, which may still end in an error."""
     # A console's settings are scraped from text, so they come last.
     live = sorted(current(plan) or begun, key=lambda source: not source.format.has_settings)
-    facts = Facts()
+    facts, saved = Facts(), Facts()
+    saved.note_settings(saved_settings)
+    ordered = [source.facts for source in dict.fromkeys((*live, *plan))]
+    ordered.insert(sum(source.format.has_settings for source in live), saved)
     for field in fields(Facts):
-        values = (getattr(source.facts, field.name) for source in (*live, *plan))
+        values = (getattr(each, field.name) for each in ordered)
         setattr(facts, field.name, next((value for value in values if value is not None), None))
-    facts.settings = {}
-    for source in reversed((*live, *(each for each in plan if each not in live))):
-        facts.settings.update(source.facts.settings)
+    facts.settings = {name: v for each in reversed(ordered) for name, v in each.settings.items()}
     steps = [merged.last_step, *(source.facts.step for source in live)]
     facts.step = max((step for step in steps if step is not None), default=None)
-    facts.pauses_at_epochs = any(source.facts.pauses_at_epochs for source in live)
+    facts.pauses_at_epochs = saved.pauses_at_epochs or any(s.facts.pauses_at_epochs for s in live)
     ended = any(source.finished and source.store.last_step == merged.last_step for source in live)
     facts.finished = ended or bool(facts.max_steps and (facts.step or 0) >= facts.max_steps)
     news_at = last_news(plan, merged) or 0

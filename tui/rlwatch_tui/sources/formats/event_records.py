@@ -4,11 +4,13 @@ import struct
 from functools import cache, lru_cache
 from typing import Any
 
+from rlwatch_tui.sources.formats.messages import message_classes
+
 HEADER = struct.Struct("<QI")
 CHECKSUM_BYTES = 4
 
 # The fields that we read, by the numbers that TensorFlow's event, summary and tensor messages
-# give them. A leading `*` marks a repeated field.
+# give them.
 _MESSAGES = {
     "Tensor": {
         "dtype": (1, "int32"),
@@ -42,23 +44,7 @@ def is_header(length: int, checksum: int) -> bool:
 
 @cache
 def event_class() -> Any:
-    # Imported here, so that runs with no event file do not wait for it.
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="events.proto")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for name, (number, kind) in fields.items():
-            label = field.LABEL_REPEATED if name.startswith("*") else field.LABEL_OPTIONAL
-            added = message.field.add(name=name.lstrip("*"), number=number, label=label)
-            if kind in _MESSAGES:
-                added.type, added.type_name = field.TYPE_MESSAGE, f".{kind}"
-            else:
-                added.type = getattr(field, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))
+    return message_classes(_MESSAGES)("Event")
 
 
 def tensor_scalar(tensor: Any) -> float | None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from operator import lt
 from typing import Any
 
 from rlwatch_tui.sources.formats.event_records import (
@@ -11,13 +12,25 @@ from rlwatch_tui.sources.formats.event_records import (
     is_header,
     tensor_scalar,
 )
+from rlwatch_tui.sources.formats.event_steps import StepLayout, layout_of, shape_of
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_step
-from rlwatch_tui.trainers.keys import state_name
+from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.spelling import state_name
 
 _SETTINGS_TAG = b"args/text_summary"
+# With less than this left to read, working out a layout costs more than it saves.
+_LEAST_BULK_BYTES = 32 * 1024
+# By the reward key of a trainer that has several counters, the sections that go by the others.
+_OTHER_SECTIONS = {
+    key: tuple(f"{counter.partition('/')[0]}/".encode() for counter in trainer.other_counters)
+    for trainer in TRAINERS
+    if trainer.other_counters
+    for key in trainer.keys[Role.REWARD][:1]
+}
 
 
 class EventSource(GrowingSource):
@@ -39,6 +52,12 @@ class EventSource(GrowingSource):
 
     def restart(self) -> None:
         self._names: dict[bytes, str] = {}
+        # The keys that go by some other counter than the run's, and the latest of the run's steps.
+        self._miscounted: set[str] = set()
+        self._other_sections: tuple[bytes, ...] = ()
+        self._own_step = 0
+        self._last_keys: list[str] = []
+        self._layout: tuple[StepLayout, list[str]] | None = None
 
     @property
     def row_marker(self) -> bytes:
@@ -47,36 +66,81 @@ class EventSource(GrowingSource):
         return bytes([10, len(tag)]) + tag if tag else b""
 
     def consume(self, data: bytes, at_end: bool) -> int:
-        parse, used = event_class().FromString, 0
-        # Each scalar is an event of its own; those of one step are gathered into a row.
-        step, wall_time = 0, 0.0
+        used = 0
+        while (end := self._take_many_steps(data, used) or self._take_step(data, used)) > used:
+            used = end
+        return used
+
+    def _take_many_steps(self, data: bytes, start: int) -> int:
+        layout, keys = self._layout or (None, [])
+        found = layout.decode(data, start) if layout else None
+        if not found:
+            return 0
+        steps, last = found.steps, self.store.last_step or 0
+        if last < steps[0] and all(map(lt, steps, steps[1:])) and math.isfinite(sum(found.times)):
+            self.store.add_columns(steps, dict(zip(keys, found.columns, strict=True)))
+            self.times.cut(steps[0])
+            self.times.extend(steps, found.times)
+            self.written_at, self.starting = self.modified, False
+        else:
+            for step, time, *values in zip(steps, found.times, *found.columns, strict=True):
+                self._add_row(step, dict(zip(keys, values, strict=True)), time)
+        return found.end
+
+    def _take_step(self, data: bytes, used: int) -> int:
+        """Each scalar is an event of its own; those of one step are gathered into a row."""
+        parse, step, wall_time = event_class().FromString, 0, 0.0
         row: dict[str, float] = {}
+        records: list[bytes] = []
         while used + HEADER.size <= len(data):
             length, checksum = HEADER.unpack_from(data, used)
-            start = used + HEADER.size
+            end = used + HEADER.size + length + CHECKSUM_BYTES
             try:
                 if not is_header(length, checksum):
                     raise ValueError
-                if start + length + CHECKSUM_BYTES > len(data):
+                if end > len(data):
                     break
-                event = parse(data[start : start + length])
+                event = parse(data[used + HEADER.size : end - CHECKSUM_BYTES])
             except Exception:
                 self._add_row(step, row, wall_time)
-                where = f"after step {self.store.last_step:,}" if self.store else "at its start"
-                raise BadInputError(f"the event file is damaged {where}") from None
-            used = start + length + CHECKSUM_BYTES
+                raise BadInputError(f"the event file is damaged {self.place}") from None
+            if row and event.step != step:
+                if len(data) - used > _LEAST_BULK_BYTES:
+                    self._learn_layout(list(row), records)
+                break
             if scalars := self._scalars(event):
-                if event.step != step:
-                    self._add_row(step, row, wall_time)
-                    step, row = event.step, {}
+                if row and self._is_miscounted(row) != self._is_miscounted(scalars):
+                    break
                 row.update(scalars)
-                wall_time = event.wall_time
+                step, wall_time = event.step, event.wall_time
+            records.append(data[used:end])
+            used = end
         self._add_row(step, row, wall_time)
         return used
 
+    def _learn_layout(self, keys: list[str], records: list[bytes]) -> None:
+        is_usual, self._last_keys = keys == self._last_keys, keys
+        is_plain = is_usual and len(keys) == len(records) and not self._miscounted
+        if is_plain and (shape := shape_of(records)):
+            self._layout = (layout_of(shape), keys)
+
     def _add_row(self, step: int, row: dict[str, float], wall_time: float) -> None:
-        if as_step(step) is not None:
+        if self._is_miscounted(row):
+            step = self._own_step
+        if row and as_step(step) is not None:
+            self._own_step = step
             self.add(step, row, wall_time if math.isfinite(wall_time) else None)
+
+    def _is_miscounted(self, row: dict[str, float]) -> bool:
+        return bool(self._miscounted) and not self._miscounted.isdisjoint(row)
+
+    def _note_tag(self, tag: bytes) -> None:
+        """slime logs `train/…` by optimizer step and the rest by rollout, in the same file."""
+        self._names[tag] = state_name(tag.decode(errors="replace"))
+        self._other_sections += _OTHER_SECTIONS.get(self._names[tag], ())
+        if self._other_sections:
+            names = self._names.items()
+            self._miscounted = {key for each, key in names if each.startswith(self._other_sections)}
 
     def _scalars(self, event: Any) -> dict[str, float]:
         scalars = {}
@@ -85,7 +149,7 @@ class EventSource(GrowingSource):
             number = value.simple if value.HasField("simple") else tensor_scalar(value.tensor)
             if number is not None:
                 if tag not in self._names:
-                    self._names[tag] = state_name(tag.decode(errors="replace"))
+                    self._note_tag(tag)
                 scalars[self._names[tag]] = number
             elif tag == _SETTINGS_TAG and value.tensor.texts:
                 self._note_settings(value.tensor.texts[0])

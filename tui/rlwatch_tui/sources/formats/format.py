@@ -22,6 +22,8 @@ class Format(NamedTuple):
     # a trainer writes, which make their folder a run.
     file_names: str = ""
     trainer_file_names: str = ""
+    # The same, for files that may hold several runs.
+    collection_names: str = ""
     # Of logs that are equally up to date, the header names the one with the least delay.
     delay: int = 0
     is_binary: bool = False

@@ -31,7 +31,7 @@ class GrowingSource(Source):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._stamp: Stamp | None = None
-        self._offset = 0
+        self.offset = 0
         self._torn = False
         self._rest = b""
         self._rest_at: float | None = None
@@ -69,7 +69,7 @@ class GrowingSource(Source):
 
     def read_again(self) -> None:
         self.rereads += 1
-        self._stamp, self._offset, self._anchors = None, 0, (b"", b"")
+        self._stamp, self.offset, self._anchors = None, 0, (b"", b"")
         self.notice = None
         self.restart()
 
@@ -122,15 +122,15 @@ class GrowingSource(Source):
         if self._anchors != self._read_anchors(file):
             self.read_again()
         check_store(self.store)
-        size, want, from_start = os.fstat(file.fileno()).st_size, PIECE_BYTES, not self._offset
+        size, want, from_start = os.fstat(file.fileno()).st_size, PIECE_BYTES, not self.offset
         self.modified, counted = stamp.modified, not from_start
         try:
-            while not (self.was_found and not self.store and self._offset > self.search_bytes):
-                file.seek(self._offset)
+            while not (self.was_found and not self.store and self.offset > self.search_bytes):
+                file.seek(self.offset)
                 data = file.read(want)
                 data = data if self.format.is_binary else blank_holes(data)
                 used = self.consume(data, at_end=len(data) < want) if data else 0
-                self._offset += used
+                self.offset += used
                 if len(data) < want:
                     self._finish_read(data[used:], from_start)
                 check_store(self.store)
@@ -141,7 +141,7 @@ class GrowingSource(Source):
                     counted = True
                 check_record(0 if used else want)
                 want = PIECE_BYTES if used else want * 4
-                progress(min(self._offset / max(size, 1), 1.0))
+                progress(min(self.offset / max(size, 1), 1.0))
         finally:
             self._anchors = self._read_anchors(file)
 
@@ -156,5 +156,5 @@ class GrowingSource(Source):
 
     def _read_anchors(self, file: IO[bytes]) -> tuple[bytes, bytes]:
         """The first and the last bytes consumed, which tell growth from replacement."""
-        size, descriptor = min(self._offset, _ANCHOR_BYTES), file.fileno()
-        return os.pread(descriptor, size, 0), os.pread(descriptor, size, self._offset - size)
+        size, descriptor = min(self.offset, _ANCHOR_BYTES), file.fileno()
+        return os.pread(descriptor, size, 0), os.pread(descriptor, size, self.offset - size)

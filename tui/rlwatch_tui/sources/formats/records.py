@@ -1,17 +1,19 @@
 """Rows as people and trainers write them in JSON Lines, CSV and printed dicts."""
 
+import math
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlwatch_tui.sources.rows import as_number, as_step, numbers_in
 from rlwatch_tui.trainers import TRAINERS
-from rlwatch_tui.trainers.keys import STEP_KEYS, state_name
+from rlwatch_tui.trainers.counters import CALLS_KEY, OTHER_COUNTERS, counter_rank, is_named_counter
+from rlwatch_tui.trainers.spelling import state_name
 
-_CLOCK_KEYS = ("time", "timestamp", "_timestamp", "ts", "wall_time")
+_CLOCK_KEYS = ("time", "timestamp", "_timestamp", "ts", "wall_time", "recorded_at")
 _TOTAL_KEYS = ("total_steps", "max_steps")
-_BOOKKEEPING = ("percentage", "elapsed_time", "remaining_time")
+_BOOKKEEPING = ("percentage", "elapsed_time", "remaining_time", "_runtime")
 _WRAPPERS = ("data", "metrics", "logs")
 _RENAMED = [
     (counter, *names)
@@ -32,24 +34,40 @@ class Record(NamedTuple):
     clock: float | None = None
     elapsed: float | None = None
     has_text: bool = False
-    # It counts something other than the run's steps, so it belongs to the latest step.
-    has_other_counter: bool = False
+    # The key that the step is from, and the tracker's count of calls if there is one.
+    counter: str = ""
+    calls: int | None = None
     clock_has_zone: bool = True
 
 
 def interpret(raw: Mapping[str, object]) -> Record:
     fields = _flatten(raw)
-    step, max_steps = _take_step(fields)
+    calls = as_step(fields.get(CALLS_KEY))
+    counter, step, max_steps = _take_step(fields)
+    counter = next(
+        (key for key in OTHER_COUNTERS if state_name(key) == counter and key in raw), counter
+    )
     clock, has_zone = _take_clock(fields)
     elapsed = seconds_in(fields.get("elapsed_time"))
     for key in _BOOKKEEPING:
         fields.pop(key, None)
-    for counter, name, new_name in _RENAMED:
-        if counter in raw and name in fields:
+    for key, name, new_name in _RENAMED:
+        if key in raw and name in fields:
             fields[new_name] = fields.pop(name)
     row = numbers_in(fields)
     has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
-    return Record(step, row, max_steps, clock, elapsed, has_text, clock_has_zone=has_zone)
+    return Record(step, row, max_steps, clock, elapsed, has_text, counter, calls, has_zone)
+
+
+def interpret_numbers(row: dict[str, float]) -> Record:
+    """The quick way, for a tracker's row that is flat and all numbers. It is not copied."""
+    calls, clock = row.get(CALLS_KEY), row.pop("_timestamp", math.nan)
+    row.pop("_runtime", None)
+    counter, step, max_steps = _take_step(row)
+    dated = _EARLIEST_CLOCK < clock < _EARLIEST_CLOCK * 100
+    return Record(
+        step, row, max_steps, clock if dated else None, None, False, counter, as_step(calls)
+    )
 
 
 def seconds_in(text: object) -> float | None:
@@ -73,13 +91,18 @@ def _flatten(raw: Mapping[str, object], prefix: str = "", depth: int = 0) -> dic
     return fields
 
 
-def _take_step(fields: dict[str, object]) -> tuple[int | None, int | None]:
-    counters = [str(fields.pop(key)).partition("/") for key in STEP_KEYS if key in fields]
-    steps = (as_step(done) for done, _, _ in counters)
-    totals = [as_step(total) for _, _, total in counters if total]
+def _take_step(fields: dict[str, Any]) -> tuple[str, int | None, int | None]:
+    """The counter, the step and the last step to come."""
+    counter, step, totals = "", None, []
+    for key in sorted(filter(counter_rank, fields), key=lambda key: counter_rank(key) or ()):
+        done, _, total = str(fields[key]).partition("/")
+        if step is None and (step := as_step(done)) is not None:
+            counter = key
+        if key == counter or is_named_counter(key):
+            del fields[key]
+            totals.append(as_step(total) if total else None)
     totals += [as_step(fields.pop(key)) for key in _TOTAL_KEYS if key in fields]
-    step = next((step for step in steps if step is not None), None)
-    return step, next(filter(None, totals), None)
+    return counter, step, next(filter(None, totals), None)
 
 
 def _take_clock(fields: dict[str, object]) -> tuple[float | None, bool]:

@@ -2,6 +2,7 @@
 
 import re
 import stat
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from rlwatch_tui.sources.formats.events import EventSource
 from rlwatch_tui.sources.formats.json_lines import JsonLinesSource
 from rlwatch_tui.sources.formats.opening import GZIP_SUFFIX, HOLE, open_log
 from rlwatch_tui.sources.formats.state import StateSource
+from rlwatch_tui.sources.formats.trackio_database import BusyError, TrackioSource
+from rlwatch_tui.sources.formats.wandb_run import WandbSource
 from rlwatch_tui.sources.limits import MOST_RECORD_BYTES
 from rlwatch_tui.sources.problem import NOT_TEXT, BadInputError
 from rlwatch_tui.sources.source import Source
@@ -18,6 +21,8 @@ from rlwatch_tui.sources.source import Source
 # The first that recognises a file's content reads it.
 READERS: tuple[type[Source], ...] = (
     EventSource,
+    WandbSource,
+    TrackioSource,
     JsonLinesSource,
     StateSource,
     CsvSource,
@@ -29,6 +34,7 @@ _FORMATS = [reader.format for reader in READERS]
 _TRAINER_FILE = re.compile("|".join(filter(None, (each.trainer_file_names for each in _FORMATS))))
 _LOG_FILE = re.compile("|".join(filter(None, (each.file_names for each in _FORMATS))), re.I)
 _HISTORY_FILE = re.compile("|".join(each.file_names for each in _FORMATS if each.only_at_saves))
+_COLLECTION = re.compile("|".join(filter(None, (each.collection_names for each in _FORMATS))), re.I)
 # Hidden files, and those of a model or a data set, which have the names of logs and can be large.
 _NEVER_LOGS = re.compile(
     r"\..*|completions\.jsonl|merges\.txt"
@@ -52,6 +58,14 @@ def reader_for(path: Path) -> type[Source] | None:
     """None for an empty file."""
     head = _head(path)
     return _reader_of(head) if head.strip() else None
+
+
+def runs_in(path: Path) -> list[Path]:
+    """The runs of a file that may hold several, each as `FILE/NAME`."""
+    if _COLLECTION.fullmatch(path.name):
+        with suppress(OSError, BadInputError, BusyError):
+            return [path / name for name in _reader_of(_head(path)).runs_in(path)]
+    return []
 
 
 def holds_a_whole_run(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""What JSON Lines and CSV share: one record a line.
+"""What the formats with one record a row share.
 
 A row that goes back to an earlier step is a resume, or a stray row of a second job that writes
 to the same file. Only what follows tells which, so such rows are held back. If the run goes on
@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.formats.records import Record
+from rlwatch_tui.sources.formats.step_counter import StepCounter
 from rlwatch_tui.sources.formats.step_order import StepOrder
 from rlwatch_tui.sources.limits import NOT_IN_ORDER
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.text import count
-from rlwatch_tui.trainers.keys import KNOWN_KEYS, is_training
+from rlwatch_tui.trainers.keys import is_known, is_training
 
 # Rows that carry on for this long are the run, whatever comes later.
 _MOST_HELD_ROWS = 200
@@ -41,19 +42,29 @@ class TabularSource(GrowingSource):
         self._order, self._held_order = StepOrder(), StepOrder()
         self._held: list[Record] = []
         self._replaced: _Replaced | None = None
+        self._counter = StepCounter()
 
     def take(self, record: Record) -> None:
-        step, row = record.step, record.row
-        if step is None:
+        if record.step is None or not record.row:
             return
-        last = self._order.last
+        if record.has_text and self._is_foreign(record.row, least_known=2):
+            return
+        if self._counter.is_overruled_by(record):
+            self.go_back(0)
+            self._replaced = self.facts.step = None
+        self._take_placed(self._counter.place(record))
+
+    def _take_placed(self, record: Record) -> None:
+        step, row, last = record.step or 0, record.row, self._order.last
+        if step == last and self._is_blank_repeat(step, row):
+            return
         if not any(map(is_training, row)):
             if self._held and step == self._held[-1].step:
                 self._held.append(record)
             else:
                 self._store(record)
                 self.facts.step = max(step, self.facts.step or 0)
-        elif (record.has_text or step < (last or 0)) and self._is_foreign(row):
+        elif step < (last or 0) and self._is_foreign(row, least_known=1):
             return
         elif self._continues_held(step):
             self._hold(record)
@@ -63,9 +74,8 @@ class TabularSource(GrowingSource):
         elif step == last or self._order.is_next(step, _MOST_MISSED_ROWS):
             self._drop_strays(len(self._held))
             self._advance(record)
-        elif last is not None and step < last and self.store.is_ahead_of_its_keys(step, row):
-            # Another part of the trainer logs these keys, and is a little behind.
-            self._store(record)
+        elif step < (last or 0) and (late := self._late_part(step, row)):
+            self._store(record._replace(row=late))
         else:
             self._hold(record)
 
@@ -169,6 +179,23 @@ class TabularSource(GrowingSource):
             self.has_clock, self.clock_has_zone = True, record.clock_has_zone
         self.add(record.step or 0, record.row, record.clock if self.has_clock else record.elapsed)
 
-    def _is_foreign(self, row: dict[str, float]) -> bool:
+    def _is_foreign(self, row: dict[str, float], least_known: int) -> bool:
         """A row of some other kind, such as one sample, with a counter of its own."""
-        return KNOWN_KEYS.isdisjoint(row) and not KNOWN_KEYS.isdisjoint(self.store.series)
+        known, logged = list(filter(is_known, row)), self.store.series
+        if len(known) >= least_known or any(key in logged for key in known):
+            return False
+        return any(map(is_training, row)) and any(map(is_known, logged))
+
+    def _late_part(self, step: int, row: dict[str, float]) -> dict[str, float]:
+        """Another part of the trainer may log keys of its own, and a timer, a little behind."""
+        late = {
+            k: value for k, value in row.items() if self.store.is_ahead_of_its_keys(step, {k: 0})
+        }
+        return late if 2 * len(late) > len(row) else {}
+
+    def _is_blank_repeat(self, step: int, row: dict[str, float]) -> bool:
+        """A script that logs `logs.get(key, 0)` turns the closing summary into a row of zeros."""
+        logged = self.store.series
+        known = [key for key in row if is_known(key) and key in logged]
+        lost = sum(bool(logged[key].at(step)) for key in known)
+        return lost > 1 and not any(row[key] for key in known)

@@ -23,6 +23,8 @@ _CELL_NUMBER = re.compile(NUMBER)
 _BORDER = re.compile(r"[\s─━═┼├┤╒╤╕╞╪╡┌┬┐┏┳┓┡╇┩+|:=-]+")
 _AFTER_THE_STEP = re.compile(r"(?i)\W*(?:done|metrics|stats|summary|results|completed?)?\W*")
 _EVALUATION_TITLE = re.compile(r"(?i)\b(?:validation|eval|evaluation)\b.*:$")
+# In YAML, a name alone opens a table of the lines that are indented further.
+_TABLE_NAME = re.compile(r"( *)([a-z][\w./@-]{0,60}):")
 _LONGEST_LINE = 2000
 _MOST_ITEMS = 5000
 
@@ -35,6 +37,7 @@ class Blocks:
         self._items: dict[str, object] = {}
         self._form = ""
         self._in_evaluation = False
+        self._tables: list[tuple[int, str]] = []
 
     @property
     def is_open(self) -> bool:
@@ -48,9 +51,14 @@ class Blocks:
         if heading := _heading_in(text):
             ended = self.close()
             if voices_heading in (None, letters(text)):
-                self._heading, self._in_evaluation = (line, heading), False
+                self._heading, self._in_evaluation, self._tables = (line, heading), False, []
             return ended
         if self._heading is None or (text and _BORDER.fullmatch(text)):
+            return []
+        indent = len(text) - len(text.lstrip())
+        self._tables = [table for table in self._tables if table[0] < indent]
+        if table := _TABLE_NAME.fullmatch(text):
+            self._tables.append((indent, table[2]))
             return []
         form, items = _items_in(text)
         if not items:
@@ -59,7 +67,8 @@ class Blocks:
             return ended
         ended = self.close() if form != self._form or len(self._items) > _MOST_ITEMS else []
         self._form = form
-        for key, value in items:
+        for name, value in items:
+            key = "/".join((*(table for _, table in self._tables), name))
             self._items.setdefault(evaluation_key(key) if self._in_evaluation else key, value)
         return ended + self.close() if text.endswith("}") else ended
 

@@ -1,5 +1,6 @@
 """What looks like a row in one line of a console log. Nothing is ever evaluated."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_evaluation
 from rlwatch_tui.trainers.spelling import names_a_metric
 
 # The ways of printing a row. In the first three, only a trainer is likely to print one.
-DICT, QUOTED_DICT, DASHED, PAIRS = "dict", "quoted dict", "dashed", "pairs"
+DICT, QUOTED_DICT, DASHED, PAIRS, JSON = "dict", "quoted dict", "dashed", "pairs", "JSON"
 TRAINERS_STYLES = (DICT, QUOTED_DICT, DASHED)
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|\.\d+|(?i:nan|inf)\b)"
@@ -73,6 +74,8 @@ def rows_in(line: Line) -> list[Printed]:
         return []
     if "step:" in text and (start := _DASHED_START.search(text)):
         found = [_dashed(line, start)]
+    elif '{"' in text and (objects := _json(line)):
+        found = objects
     elif "{'" in text and (dicts := _dicts(line)):
         found = dicts
     else:
@@ -97,6 +100,17 @@ def _dicts(line: Line) -> list[Printed]:
         if placed and any(measured):
             found.append(each)
     return found
+
+
+def _json(line: Line) -> list[Printed]:
+    start = line.text.index('{"')
+    try:
+        fields = json.loads(line.text[start:]) if line.text.endswith("}") else {}
+    except (ValueError, RecursionError):
+        return []
+    each = printed(fields, JSON, line, line.text[:start])
+    is_row = each.record.step is not None and not each.record.has_text
+    return [each] if is_row and any(map(names_a_metric, each.keys)) else []
 
 
 def _dashed(line: Line, start: re.Match[str]) -> Printed:

@@ -10,7 +10,8 @@ from rlwatch_tui.sources.formats.console.epochs import Epochs
 from rlwatch_tui.sources.formats.console.rows import QUOTED_DICT, Printed
 from rlwatch_tui.sources.formats.records import Record
 from rlwatch_tui.sources.formats.step_order import StepOrder
-from rlwatch_tui.trainers.keys import EPOCH_KEY, KNOWN_KEYS, SUMMARY_KEY, is_training
+from rlwatch_tui.trainers.counters import OTHER_COUNTERS
+from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_known, is_training
 from rlwatch_tui.trainers.spelling import names_a_metric
 
 # A trainer prints all its kinds of row, except for evaluations, within this many steps.
@@ -53,7 +54,7 @@ class Sequence:
     @property
     def richness(self) -> int:
         """How much like a trainer's its rows are."""
-        return sum(key in KNOWN_KEYS or names_a_metric(key) for key in self.keys)
+        return sum(is_known(key) or names_a_metric(key) for key in self.keys)
 
     def is_like(self, keys: frozenset[str]) -> bool:
         shared = len(keys & self.keys)
@@ -98,7 +99,7 @@ class Sequence:
             # When one batch serves several steps, the later ones log no rewards.
             enough = len(keys) >= max(_LEAST_PARTIAL_KEYS, len(self.keys) / 4)
             return False if same_lead and enough else None
-        expected = self.order.count <= _OPENING_STEPS or not KNOWN_KEYS.isdisjoint(keys)
+        expected = self.order.count <= _OPENING_STEPS or any(map(is_known, keys))
         apart = 2 * len(keys & self.keys) < len(keys)
         plausible = same_lead or self._may_lead_otherwise(row)
         return False if self.has_steps and apart and expected and plausible else None
@@ -110,7 +111,8 @@ class Sequence:
 
     def _take_numbered(self, row: Printed, usual: bool) -> bool:
         record = row.record
-        step = self.step if record.has_other_counter else record.step or 0
+        has_other_counter = not usual and record.counter in OTHER_COUNTERS
+        step = self.step if has_other_counter else record.step or 0
         if step != self.order.last:
             missed = 1 if self._after_garbled_row else 0
             lenient = usual or not self.keys
@@ -119,7 +121,7 @@ class Sequence:
                 return False
             self._keys_at_step, self._usual_at_step = set(), False
         # Of several ranks' copies, the first counts.
-        overrules = (usual and not self._usual_at_step) or record.has_other_counter
+        overrules = (usual and not self._usual_at_step) or has_other_counter
         values = {k: v for k, v in record.row.items() if overrules or k not in self._keys_at_step}
         self._keys_at_step.update(values)
         self._usual_at_step |= usual
@@ -180,8 +182,9 @@ class Sequence:
         every, steps_an_epoch = self.cadence
         if self.marked:
             return self.step + (self.order.regular_gap or 1)
-        if self.bar and self.bar.advances > 1 and self.bar.last.done > self.step and not every:
-            return self.bar.last.done
+        drawn = self.bar.last.done if self.bar and self.bar.advances > 1 else 0
+        if drawn > self.step and not every and self.epochs.fits(epoch, drawn):
+            return drawn
         every = every or 1
         counted = (self.step // every + 1) * every
         if self.order.count or not steps_an_epoch or epoch is None or not 0 <= epoch < 1e9:
