@@ -27,7 +27,8 @@ def test_advice_and_trainers_spell_every_option_alike():
 
 
 def test_an_option_that_this_trainer_lacks_is_left_out():
-    assert advise(Past(History()), "Use {drop_tied}.", "Set {reuse}.") == ("Set num_iterations.",)
+    advice = advise(Past(History()), "Use {drop_tied}.", "Lower {learning_rate}.")
+    assert advice == ("Lower the learning rate.",)
 
 
 def test_an_option_that_no_trainer_has_is_an_error():

@@ -16,7 +16,7 @@ import rlwatch_tui
 from tests.benchmarks import peers
 from tests.benchmarks.data import SHORT_ROWS, save, source_rows, stretched
 from tests.benchmarks.terminal import BRAILLE, Terminal
-from tests.support.logs import as_json_lines
+from tests.support.logs import as_events, as_json_lines
 from tests.support.runs import healthy, read
 from tests.support.tmux import RLWATCH
 
@@ -107,6 +107,14 @@ def reading(short, tenth, long):
         f"bar at {bar:.2f} s, key at {key:.2f} s; {peak:.0f} MB, {peak / bare[1]:.0%}",
         key <= 1 and peak <= 0.4 * bare[1],
     )
+
+
+def events(scratch, rows, long):
+    path = scratch / "events.out.tfevents.1"
+    path.write_bytes(as_events(rows))
+    ours, bare = side_by_side((RLWATCH, "check", path), (*JSON_LOAD, long), times=3)
+    ratio = ours[0] / bare[0]
+    report("`check`, as an event file", f"{ours[0]:.2f} s, {ratio:.1f}x", ratio <= 2.5)
 
 
 def new_save(folder, rows):
@@ -211,7 +219,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", help="the run to stretch (default: one of ours)")
     parser.add_argument("--peers", type=Path, help="an environment with wandb and terminalboard")
-    parser.add_argument("--only", default="launch reading keys save live sweep status peers")
+    parser.add_argument("--only", default="launch reading events keys save live sweep status peers")
     options = parser.parse_args()
     # As an installed copy would be.
     compileall.compile_dir(rlwatch_tui.__path__[0], quiet=1)
@@ -224,6 +232,7 @@ def main():
         parts = {
             "launch": lambda: launch(short),
             "reading": lambda: reading(short, tenth, long),
+            "events": lambda: events(scratch, rows[:100_000], long),
             "keys": lambda: keys(thousand, long),
             "peers": lambda: (
                 options.peers and peers.compare(options.peers, scratch, rows, short, long)

@@ -16,7 +16,8 @@ TO_WANDB = """
 import json, sys, wandb
 with wandb.init(dir=sys.argv[1], settings=wandb.Settings(x_disable_stats=True)) as run:
     for row in json.load(sys.stdin):
-        run.log({f"train/{key}": value for key, value in row.items()}, step=row["step"])
+        row["global_step"] = row.pop("step")
+        run.log({f"train/{key}": value for key, value in row.items()})
 """
 
 
@@ -27,15 +28,14 @@ def _commands(environment, folder, rows):
     subprocess.run(
         convert, input=json.dumps(rows).encode(), env={**os.environ, **OFFLINE}, check=True
     )
-    return {
-        "`wandb leet`": [
-            environment / "bin/wandb",
-            "leet",
-            *folder.glob("wandb/offline-run-*/*.wandb"),
-        ],
-        "terminalboard": [environment / "bin/terminalboard", folder],
+    (wandb_file,) = folder.glob("wandb/offline-run-*/*.wandb")
+    commands = {
         "rlwatch, event file": [RLWATCH, folder / "events.out.tfevents.1"],
+        "rlwatch, `.wandb` file": [RLWATCH, wandb_file],
+        "`wandb leet`": [environment / "bin/wandb", "leet", wandb_file],
+        "terminalboard": [environment / "bin/terminalboard", folder],
     }
+    return {name: command for name, command in commands.items() if os.path.exists(command[0])}
 
 
 def _first_chart(command):

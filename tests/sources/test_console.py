@@ -293,4 +293,20 @@ def test_a_bar_that_is_drawn_less_often_than_rows_come_loses_none(tmp_path):
     for row in rows:
         drawn = row["step"] % 25 == 0
         text += printed(row) + (bar(row["step"] - (row is not rows[-1]), 300) + "\n") * drawn
-    assert steps_of(read(log_of(tmp_path, text))) == [row["step"] for row in rows]
+    assert steps_of(log_of(tmp_path, text)) == [row["step"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "step {step} | critic/score/mean={reward} kl: 0.01 loss 0.5\n",
+        '[12:00:{step:02}] [INFO] {{"system/step": {step}, "critic/score/mean": {reward}}}\n',
+        "Step {step}\ncritic:\n  score:\n    max: 1.0\n    mean: {reward}\nloss: 0.5\n",
+        "== Step {step}/99 ==\nResults:\n  • critic/score/mean: {reward}\n  • Loss: 0.5\n",
+        "Step {step} done.\n│ critic/score/mean │ {reward} │ loss │ 0.5 │\n",
+    ],
+)
+def test_the_general_shapes(tmp_path, layout):
+    rows = healthy(30)
+    run = log_of(tmp_path, *(layout.format(**row) + "The answer is 4.\n" for row in rows))
+    assert column(run, "critic/score/mean") == [(row["step"], row["reward"]) for row in rows]

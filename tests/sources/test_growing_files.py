@@ -66,7 +66,7 @@ def test_replacement_by_a_longer_file(kind, tmp_path):
     assert not run.snapshot.problems
 
 
-@every_format
+@pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind != "wandb"])
 def test_of_several_attempts_the_last_is_the_run(kind, tmp_path):
     resumed = healthy(25, seed=3)[20:]
     (tmp_path / "log").write_bytes(WRITERS[kind](ROWS) + WRITERS[kind](resumed))

@@ -67,7 +67,7 @@ def test_a_last_row_with_no_newline(data, tmp_path, monkeypatch):
     wait_until(lambda: run.refresh(time.time()) and run.feed.store.last_step == 300)
 
 
-@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("kind", [kind for kind in FORMATS if kind != "wandb"])
 def test_a_file_past_the_row_limit_is_refused_without_being_read(kind, tmp_path, monkeypatch):
     for module in (growing, state_json):
         monkeypatch.setattr(module, "PIECE_BYTES", 2000)

@@ -19,7 +19,7 @@ def history_of(*rows):
     ],
 )
 def test_reward_functions_are_found_in_every_spelling(keys):
-    assert history_of(dict.fromkeys(keys, 1.0)).part_keys == {"format": keys[0]}
+    assert history_of(dict.fromkeys(keys, 1.0)).choice.part_keys == {"format": keys[0]}
 
 
 def test_preference_statistics_are_not_reward_functions():

@@ -83,7 +83,7 @@ async def test_an_unreadable_file_says_why(tmp_path):
 
 
 async def test_a_run_that_is_not_rl_gets_its_charts(tmp_path):
-    rows = [{"step": step, "loss": 2 / step} for step in range(1, 50)]
+    rows = [{"step": step, "loss": 2 / step, "learning_rate": 1e-5} for step in range(1, 50)]
     async with watching(write_state(tmp_path / "log", rows)) as screen:
         assert "Not an RL run" in screen.words()
         assert "╭ loss" in screen.words()
@@ -94,7 +94,7 @@ async def test_names_stay_text(tmp_path, name):
     rows = [{"step": step, name: 1 / step} for step in range(1, 9)]
     async with watching(write_state(tmp_path / "log", rows)) as screen:
         assert name.replace("\x1b", "\\x1b") in screen.words()
-        assert {line.rstrip()[-1] for line in screen.lines()[3:-1]} <= set("│╮╯")
+        assert {line.rstrip()[-1] for line in screen.lines()[5:-1]} <= set("│╮╯")
 
 
 async def test_nothing_repaints_without_a_change(tmp_path, monkeypatch):
