@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from rlwatch_tui.alerts.rules import RULES
+from rlwatch_tui.views.labels import unchecked
 from tests.support.logs import as_json_lines
 from tests.support.runs import changed, dead, healthy, read, save_checkpoint, write_state
 
@@ -111,8 +112,9 @@ def test_the_usual_false_alarms_are_quiet(tmp_path, harmless):
 
 
 def test_checks_that_could_not_run_say_what_to_log(tmp_path, rlwatch):
-    report = rlwatch("check", write_state(tmp_path / "log", changed(ROWS, 1, kl=None))).stdout
-    assert "kl-explosion, kl-spike and kl-drift need KL (beta above 0)" in " ".join(report.split())
+    path = write_state(tmp_path / "log", changed(ROWS, 1, kl=None))
+    assert "kl-spike and kl-drift need KL (beta above 0)" in unchecked(read(path).snapshot)
+    assert re.search(r"\nUnchecked kl-explosion, .* and \d more\n", rlwatch("check", path).stdout)
 
 
 @pytest.mark.parametrize(

@@ -440,7 +440,7 @@ def test_rolls_keys_are_known_with_the_tags_that_its_console_keeps():
     ("file", "trainer", "step", "roles", "cause"),
     [
         ("tinker-cookbook.jsonl", "tinker-cookbook", 29, "length learning_rate", "zero-std"),
-        ("art.jsonl", "ART", 29, "reward_std", "zero-std"),
+        ("art.jsonl", "ART", 29, "reward_std eval_reward", "zero-std"),
         ("easyr1.jsonl", "EasyR1", 30, "grad_norm loss advantage_max", "zero-std"),
         ("trl-online-dpo.json", "TRL Online DPO", 4, "kl grad_norm loss truncated_share", None),
         ("ms-swift.jsonl", "ms-swift", 4, "kl entropy grad_norm truncated_share step_time", None),

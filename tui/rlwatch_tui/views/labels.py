@@ -12,6 +12,7 @@ from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import words
 
 PER_STEP_WAYS = 'report_to="tensorboard", --log FILE, or the LiveLog callback'
+_MOST_UNCHECKED = 3
 
 
 def freshness_hint(run: Snapshot) -> str | None:
@@ -108,14 +109,24 @@ def unchecked(run: Snapshot) -> str:
     return "; ".join(parts) + "."
 
 
+def unchecked_briefly(run: Snapshot) -> str:
+    names = [rule for rule, _ in run.unavailable]
+    more = len(names) - _MOST_UNCHECKED
+    shown = [*names[:_MOST_UNCHECKED], f"{more} more"] if more > 1 else names
+    return f"{listing(shown)}"
+
+
 def tally(runs: Iterable[Snapshot]) -> tuple[str, ...]:
     """How many runs have each health, the worst first."""
     counts = Counter(run.health for run in runs)
     return tuple(f"{counts[health]} {health.word}" for health in sorted(counts, reverse=True))
 
 
+def inferred_key(metric: Metric) -> str:
+    """The key that was taken for a role by its words, if it reads otherwise."""
+    differs = metric.role and words(metric.key) != words(metric.role.value)
+    return plain(metric.key) if metric.is_inferred and differs else ""
+
+
 def inferred(run: Snapshot) -> str:
-    """The keys that were taken for roles by their words, where they read otherwise."""
-    metrics = (each for each in run.metrics if each.is_inferred and each.role)
-    taken = (m for m in metrics if m.role and words(m.key) != words(m.role.value))
-    return ", ".join(f"{metric.label} is {plain(metric.key)}" for metric in taken)
+    return ", ".join(f"{m.label} is {key}" for m in run.metrics if (key := inferred_key(m)))

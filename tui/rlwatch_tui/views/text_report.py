@@ -64,7 +64,7 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
     yield "Latest", [", ".join(latest)] if main else []
     yield (
         "Unchecked",
-        [labels.unchecked(run)] if run.unavailable and run.metric(Role.REWARD) else [],
+        [labels.unchecked_briefly(run)] if run.unavailable and run.metric(Role.REWARD) else [],
     )
     yield "Inferred", [inferred] if (inferred := labels.inferred(run)) else []
     yield "Muted", [", ".join(run.muted)] if run.muted else []

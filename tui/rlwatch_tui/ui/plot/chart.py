@@ -54,7 +54,7 @@ def _title(chart: Chart, painted: Painted, width: int, border: str) -> Line:
     latest = f" {labels.latest(metric)}" if chart.cursor is None and chart.plot.raw else ""
     name = shorten_name(metric.label, width - len(latest) - 5)
     title: Line = [(name, "title" if chart.selected else "strong"), (latest, "")]
-    notes = [chart.caption] if chart.caption else []
+    notes = list(filter(None, (labels.inferred_key(metric), chart.caption)))
     if painted.peak is not None:
         notes[:0] = [f"peak {labels.value(metric, painted.peak)}", "log"]
     while notes and width_of(title) + len(" · ".join(notes)) + 7 > width:
