@@ -12,12 +12,12 @@ from rlwatch_tui.text import without_addresses
 _COMMANDS = {
     "demo": "replay a recorded run that starts healthy and then fails",
     "check": "print one report; exit 1 if the run is in trouble, 2 if it cannot be read",
-    "export": "print the run's history as CSV or JSON Lines",
+    "export": "print the history, or the prompts, as CSV or JSON Lines",
     "status": "print one short line, for a status bar",
     "follow": "watch without a screen, and print one line for each alert",
 }
 _TAKE_A_VALUE = {
-    *("--format", "--fail-on", "--exit-on", "--log", "--config"),
+    *("--format", "--fail-on", "--exit-on", "--log", "--config", "--html"),
     *("--notify", "--notify-on", "--on-alert", "--on-alert-rules"),
 }
 STANDARD_INPUT = Path("-")
@@ -46,6 +46,8 @@ def parse(argv: Sequence[str]) -> Namespace:
         parser.error("--log goes with one run only")
     if STANDARD_INPUT in getattr(options, "paths", ()) and command not in ("check", "export"):
         parser.error("only check and export read standard input; save it to a file to watch it")
+    if command == "check" and options.json and options.markdown:
+        parser.error("--json and --markdown both print; choose one")
     options.command = command
     return options
 
@@ -64,7 +66,10 @@ def _parser(command: str) -> ArgumentParser:
     parser = _watch_parser() if command == "watch" else _command_parser(command)
     if command == "export":
         parser.add_argument(
-            "paths", type=_path, nargs=1, metavar="PATH", help="a run's folder or a log file"
+            "paths", type=_path, nargs="+", metavar="PATH", help=_PATH_HELP.partition(" (")[0]
+        )
+        parser.add_argument(
+            "--prompts", action="store_true", help="one row a prompt, with how often it tied"
         )
         parser.add_argument(
             "--format", choices=("csv", "jsonl"), default="csv", help="default: csv"
@@ -86,6 +91,12 @@ def _parser(command: str) -> ArgumentParser:
             default="critical",
             help="the health from which to exit 1 (default: critical)",
         )
+        parser.add_argument(
+            "--html", type=_path, metavar="FILE", help="also write a page with charts, to send"
+        )
+        parser.add_argument(
+            "--markdown", action="store_true", help="print a short form for an issue or a chat"
+        )
     parser.add_argument(
         "--config", dest="config_path", type=_path, metavar="FILE", help="a TOML file of settings"
     )
@@ -103,6 +114,7 @@ def _parser(command: str) -> ArgumentParser:
             "--test-notify", action="store_true", help="push a test message, and exit"
         )
     parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
+    parser.set_defaults(html=None, markdown=False)
     parser.set_defaults(
         json=False, log=None, delivery=None, notify=None, on_alert=None, fail_on="critical"
     )

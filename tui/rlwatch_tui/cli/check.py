@@ -4,8 +4,12 @@ import json
 import shutil
 import time
 from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
 
-from rlwatch_tui.cli.reading import complain, exit_code, read_once, say
+from rlwatch_tui.cli.reading import Reading, complain, exit_code, read_once, say
+from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.views.json_report import SCHEMA, run_as_json
 from rlwatch_tui.views.text_report import write_reports
 
@@ -14,13 +18,48 @@ _WIDEST = 100
 
 def run(options: Namespace) -> int:
     reading = read_once(options)
+    runs = reading.snapshots
+    if options.html and runs:
+        reading.errors.extend(_save_page(runs, options.html))
     if options.json:
-        errors = [{"path": str(error.path), "message": error.cause} for error in reading.errors]
-        runs = [run_as_json(snapshot) for snapshot in reading.snapshots]
-        print(json.dumps({"schema": SCHEMA, "errors": errors, "runs": runs}, indent=2))
-    elif reading.runs:
+        print(json.dumps(_as_json(reading), indent=2))
+    elif runs and options.markdown:
+        from rlwatch_tui.views.report.markdown import write_markdown
+
+        say(write_markdown(runs), options)
+    elif runs:
         width = min(shutil.get_terminal_size().columns, _WIDEST)
-        say(write_reports(reading.snapshots, time.time(), width, told=reading.errors), options)
+        say(write_reports(runs, time.time(), width, told=reading.errors), options)
+        if len(runs) > 1:
+            from rlwatch_tui.views.comparison_table import write_comparison
+
+            say(write_comparison(runs, width), options)
     for error in reading.errors:
         complain(error)
-    return exit_code(reading.snapshots, reading.errors, options.fail_on)
+    return exit_code(runs, reading.errors, options.fail_on)
+
+
+def _as_json(reading: Reading) -> dict[str, object]:
+    runs, comparison = reading.snapshots, None
+    if len(runs) > 1:
+        from rlwatch_tui.views.comparison_table import comparison_as_json
+
+        comparison = comparison_as_json(runs)
+    return {
+        "schema": SCHEMA,
+        "errors": [{"path": str(error.path), "message": error.cause} for error in reading.errors],
+        "runs": [run_as_json(snapshot) for snapshot in runs],
+        "comparison": comparison,
+    }
+
+
+def _save_page(runs: Sequence[Snapshot], path: Path) -> list[Problem]:
+    from rlwatch_tui.views.report.page import write_page
+    from rlwatch_tui.views.report.saving import save_as
+
+    page = write_page(runs, time.time())
+    try:
+        save_as(path, page)
+    except OSError as error:
+        return [Problem.of(path, error)]
+    return []

@@ -1,47 +1,108 @@
-"""`rlwatch export`: the history, one row a step."""
+"""`rlwatch export`: the history, one row a step, or the prompts, one row each."""
 
 import csv
 import json
 import math
+import re
 import sys
 from argparse import Namespace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, read_once
-from rlwatch_tui.store.store import Store
+from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, Reading, complain, read_once
+from rlwatch_tui.runs.run import name_of
+from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text import non_finite, plain
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_Row = Mapping[str, object]
 
 
 def run(options: Namespace) -> int:
     reading = read_once(options)
-    if len(reading.runs) > 1:
-        complain(f"{options.paths[0]}: holds {len(reading.runs)} runs; export one at a time")
-        return UNREADABLE
-    for each in reading.runs:
-        (_write_csv if options.format == "csv" else _write_jsonl)(each.feed.store)
+    (_export_prompts if options.prompts else _export_history)(reading, options)
     notices = [problem for snapshot in reading.snapshots for problem in snapshot.problems]
     for problem in dict.fromkeys([*reading.errors, *notices]):
         complain(problem)
     return UNREADABLE if reading.errors else HEALTHY
 
 
-def _cell(value: float) -> float | str:
-    return value if math.isfinite(value) else non_finite(value)
+def _export_history(reading: Reading, options: Namespace) -> None:
+    keys = sorted({key for each in reading.runs for key in each.feed.store.series})
+    rows = (
+        (each.snapshot.name, {"step": step, **{key: row[key] for key in sorted(row)}})
+        for each in reading.runs
+        for step, row in each.feed.store.rows()
+    )
+    if reading.runs:
+        _write(["step", *keys], rows, len(reading.runs), options)
 
 
-def _heading(key: str) -> str:
-    return "'" * key.lstrip().startswith(_FORMULA_STARTS) + plain(key)
+def _export_prompts(reading: Reading, options: Namespace) -> None:
+    from rlwatch_tui.runs.clues import clues_of
+    from rlwatch_tui.sources.completions.prompts import PromptIndex
+    from rlwatch_tui.text.secrets import masked
+    from rlwatch_tui.views import prompts
+
+    # Completions need no log of metrics beside them.
+    read = {snapshot.path for snapshot in reading.snapshots}
+    bare = {e.path: e for e in reading.errors if e.path not in read and e.path.is_dir()}
+    runs = [*reading.snapshots, *(Snapshot(plain(name_of(path)), path) for path in bare)]
+    found, lacking = [], []
+    for each in runs:
+        index = PromptIndex(clues_of(each))
+        table = index.update(clues_of(each))
+        assert table is not None
+        for caveat in prompts.caveats(table):
+            complain(f"{each.path}: {caveat}")
+        for problem in prompts.skipped(table):
+            complain(problem)
+        if table.order:
+            found.append((each.name, index, table))
+            if each.path in bare:
+                reading.errors.remove(bare[each.path])
+        elif each.path not in bare:
+            why = table.why_none.replace("\n", " ") or "none of its completions can be read"
+            lacking.append(Problem(each.path, why))
+    # In a sweep, one run with completions is enough.
+    if found:
+        for run_without in lacking:
+            complain(run_without)
+    else:
+        reading.errors.extend(lacking)
+
+    def rows() -> Iterator[tuple[str, _Row]]:
+        for name, index, table in found:
+            for text, row in index.in_full(table):
+                figures = {field: getattr(row, field) for field in prompts.EXPORTED}
+                yield name, {"prompt": masked(text), **figures}
+
+    if found:
+        _write(["prompt", *prompts.EXPORTED], rows(), len(runs), options)
 
 
-def _write_csv(store: Store) -> None:
-    keys = sorted(store.series)
+def _write(
+    columns: Sequence[str], rows: Iterable[tuple[str, _Row]], runs: int, options: Namespace
+) -> None:
+    """`rows` come with the name of their run, which is written if several were asked for."""
+    named = max(runs, len(options.paths)) > 1
+    if options.format == "jsonl":
+        for name, row in rows:
+            whose = {"run": name} if named else {}
+            print(json.dumps({**whose, **{k: _finite(v) for k, v in row.items()}, **whose}))
+        return
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["step", *map(_heading, keys)])
-    for step, row in store.rows():
-        writer.writerow([step, *(_cell(row[key]) if key in row else "" for key in keys)])
+    writer.writerow([*["run"] * named, *(_as_text(plain(column)) for column in columns)])
+    for name, row in rows:
+        cells = [*[name] * named, *(row.get(column, "") for column in columns)]
+        writer.writerow([_as_text(c) if isinstance(c, str) and c else _finite(c) for c in cells])
 
 
-def _write_jsonl(store: Store) -> None:
-    for step, row in store.rows():
-        print(json.dumps({"step": step, **{key: _cell(row[key]) for key in sorted(row)}}))
+def _finite(value: object) -> object:
+    return non_finite(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _as_text(text: str) -> str:
+    """No formula for a spreadsheet, and no escape for a terminal. Lines and tabs stay."""
+    safe = re.sub(r"[^\n\t]+", lambda match: plain(match[0]), text)
+    return "'" * text.lstrip().startswith(_FORMULA_STARTS) + safe

@@ -157,6 +157,8 @@ class Run:
             resumes=feed.resumes,
             trainer=self.history.trainer.name,
             settings=feed.facts.settings,
+            changed_settings=feed.changed_settings,
+            logs=tuple(source.path for source in feed.plan),
             sources=tuple(each.name for each in formats),
             only_at_saves=only_at_saves,
             is_held_back=feed.proven_silence < math.inf,
@@ -208,6 +210,7 @@ class Run:
             self._pace.seconds_per_step,
             feed.resumes,
             self._liveness.suspected,
+            changed_settings=feed.changed_settings,
         )
 
 

@@ -62,6 +62,10 @@ class Snapshot(NamedTuple):
     trainer: str = ""
     # The run's hyper-parameters, flat, under the trainer's own names.
     settings: Mapping[str, object] = {}
+    # For the first step of each resumed attempt, each setting's value before and after.
+    changed_settings: Mapping[int, Mapping[str, tuple[object, object]]] = {}
+    # The files that its rows come from.
+    logs: tuple[Path, ...] = ()
     # The kinds of log in use, the most up to date first.
     sources: tuple[str, ...] = ()
     # Whether data comes only when a checkpoint is saved.

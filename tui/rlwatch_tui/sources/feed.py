@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rlwatch_tui.sources.combine.attempts import Plan
+from rlwatch_tui.sources.combine.changed_settings import ChangedSettings, Changes
 from rlwatch_tui.sources.combine.identity import Identity
 from rlwatch_tui.sources.combine.merge import Merger
 from rlwatch_tui.sources.combine.summary import (
@@ -72,6 +73,7 @@ class Feed:
         self._path_problem: Problem | None = None
         self._merger = Merger()
         self._identity = Identity()
+        self._changed_settings = ChangedSettings()
 
     @property
     def plan(self) -> Plan:
@@ -115,6 +117,10 @@ class Feed:
         steps = {int(until) for until in self.plan.values() if until < math.inf}
         steps.update(step for source in self.plan for step in source.store.restarts)
         return tuple(sorted(step for step in steps if step <= (self.facts.step or 0)))
+
+    @property
+    def changed_settings(self) -> Changes:
+        return self._changed_settings.of(self.plan)
 
     @property
     def written_at(self) -> float | None:

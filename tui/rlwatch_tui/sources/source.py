@@ -52,6 +52,8 @@ class Source(ABC):
         self.part: str | None = None
         self.store = Store()
         self.facts = Facts()
+        # For each resume within this log, its first step and the settings until then.
+        self.settings_before: dict[int, dict[str, object]] = {}
         # The machine's load as a tracker recorded it, by the second.
         self.samples = Store()
         self.problem: Problem | None = None

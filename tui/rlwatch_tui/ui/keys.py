@@ -81,8 +81,11 @@ REWARDS = Key(
 COMPLETIONS = Key("c", {"c": "open('completions')"}, "Completions at this step", ("c", "text"))
 FIND = Key("/", {"slash": "open('find')"}, "Find a metric", ("/", "find"))
 ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, FIND)
+PROMPTS = Key("p", {"p": "open('prompts')"}, "Prompts: which give no gradient", ("p", "prompts"))
+SETTINGS = Key("s", {"s": "open('settings')"}, "Settings: the hyper-parameters", ("s", "settings"))
 
 PALETTE = Key("Ctrl-P", {"ctrl+p": "app.palette"}, "Command palette")
 HELP = Key("?", {"question_mark,f1": "app.help"}, "Help", ("?", "help"))
 QUIT = Key("q", {"q": "app.quit"}, "Quit; so does Ctrl-C", ("q", "quit"))
-EVERYWHERE = (PALETTE, HELP, QUIT)
+REPORT = Key("e", {"e": "open('report')"}, "Export a report to send, as one HTML page")
+EVERYWHERE = (REPORT, PALETTE, HELP, QUIT)

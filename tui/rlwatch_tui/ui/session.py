@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text import guess, plain
 from rlwatch_tui.trainers.keys import TRAINERS_KEYS
 from rlwatch_tui.trainers.roles import Role
+
+if TYPE_CHECKING:
+    from rlwatch_tui.sources.completions.prompts import PromptIndex
 
 _ROLE_NAMES = {role.value for role in Role}
 
@@ -22,6 +25,8 @@ class Place(NamedTuple):
     step: int | None = None
     # Runs to lay over this one.
     others: tuple[Path, ...] = ()
+    # The key of the one prompt whose completions are wanted.
+    prompt: int | None = None
 
 
 @dataclass
@@ -34,6 +39,8 @@ class Session:
     pinned: list[str] = field(default_factory=list)
     acknowledged: set[tuple[Path, str, Severity]] = field(default_factory=set)
     notices: tuple[str, ...] = ()
+    # Kept while their screen is closed, since making one reads every file.
+    prompt_indexes: "dict[Path, PromptIndex]" = field(default_factory=dict)
 
     def run(self, path: Path) -> Snapshot:
         found = next((run for run in self.runs if run.path == path), None)

@@ -32,6 +32,13 @@ def progress(run: Snapshot) -> str:
     return f"step {run.step:,}" + (f" / {run.max_steps:,}" if run.max_steps else "")
 
 
+def outline(run: Snapshot) -> str:
+    """What stays true of a run in a report that is read later."""
+    state = "" if run.state is State.UNKNOWN else run.state.value
+    trainer = "" if run.trainer == "unknown" else run.trainer
+    return " · ".join(filter(None, (progress(run), state, trainer)))
+
+
 def share_done(run: Snapshot) -> float | None:
     return min(run.step / run.max_steps, 1.0) if run.step is not None and run.max_steps else None
 

@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.stats.windows import Window
+from rlwatch_tui.stats.shift import FAINT, level_shift
+from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.trainers.roles import Role
 
 _MOST_WINDOW_ROWS = 100
 _MOST_WINDOWS = 30
 # In standard errors. The best of many windows is lucky, so it takes more to fall below that.
-_CLEAR, _CLEAR_OF_THE_BEST = 3.0, 6.0
-# A function has settled if its later half moved by less than either of these.
-_STILL_ERRORS, _STILL_SHARE = 2.0, 0.1
+_CLEAR_OF_THE_BEST = 6.0
+_SAMPLE_ROWS = 1000
 
 
 class Part(NamedTuple):
@@ -44,25 +44,20 @@ def _describe(metric: Metric, deviations: Metric | None) -> Part:
     if metric.stopped or not end:
         return Part(metric, None, None, None, None, "silent")
     spreads = deviations.series.latest(rows) if deviations else None
-    shift = end.shift_from(start) if start and len(series) >= 2 * rows else 0
-    trend = "rising" if shift >= _CLEAR else "falling" if shift <= -_CLEAR else "level"
-    halfway = series.rows(len(series) // 2, len(series) // 2 + rows)
-    if trend != "level" and halfway and _has_settled(start, halfway, end):
-        trend = "rose" if shift > 0 else "fell"
+    values = series.rows(0, len(series), every=len(series) // _SAMPLE_ROWS + 1)
+    whole, late = trend(values), trend(values[len(values) // 2 :])
+    word = "rising" if whole.rose else "falling" if whole.fell else "level"
+    if word != "level" and (abs(late.z) < FAINT or abs(late.change) < abs(whole.change) / 10):
+        word = "rose" if whole.rose else "fell"
     # A function that rose and then fell back is where it began, yet anything but level.
     every = max(rows, len(series) // _MOST_WINDOWS)
     earlier = (series.rows(row, row + rows) for row in range(0, len(series) - rows, every))
     best = max((end, *filter(None, earlier)), key=lambda window: window.mean)
-    if end.shift_from(best) <= -_CLEAR_OF_THE_BEST:
-        trend = "falling"
+    if level_shift(best, end).z <= -_CLEAR_OF_THE_BEST:
+        word = "falling"
     if len(end) >= 3 and min(end.values) == max(end.values):
-        trend = "constant" if end.values[0] else "dead"
+        word = "constant" if end.values[0] else "dead"
     change = end.mean - start.mean if start else None
     return Part(
-        metric, end.mean, change, end.mean - best.mean, spreads.mean if spreads else None, trend
+        metric, end.mean, change, end.mean - best.mean, spreads.mean if spreads else None, word
     )
-
-
-def _has_settled(start: Window, halfway: Window, end: Window) -> bool:
-    small = abs(end.mean - halfway.mean) < _STILL_SHARE * abs(end.mean - start.mean)
-    return small or abs(end.shift_from(halfway)) < _STILL_ERRORS

@@ -84,8 +84,17 @@ class JsonLinesSource(TabularSource):
         if record.get("event") == "start" and step is not None:
             self.go_back(step + 1 if step else 0)
             self.note_start(as_number(record.get("time")))
+            self._keep_settings(step + 1)
             self.facts = Facts(step=step or None)
             if isinstance(record.get("settings"), dict):
                 self.facts.note_settings(record["settings"])
         elif record.get("event") == "end":
             self.facts.finished, self.facts.step = True, step
+
+    def _keep_settings(self, resumed_at: int) -> None:
+        earlier = self.settings_before
+        undone = (settings for step, settings in earlier.items() if step >= resumed_at)
+        until_now = next(undone, self.facts.settings)
+        self.settings_before = {step: each for step, each in earlier.items() if step < resumed_at}
+        if resumed_at > 1 and self.store:
+            self.settings_before[resumed_at] = until_now

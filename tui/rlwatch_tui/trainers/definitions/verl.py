@@ -31,6 +31,7 @@ TRAINER = Trainer(
     # It writes with orjson, which has no NaN.
     null_is_nan=("actor/grad_norm", "actor/pg_loss", "critic/score/mean"),
     key_help={"timing*": "Time taken by one part of a step. Healthy: steady."},
+    pads_to_longest=True,
     options={
         "learning_rate": f"{_ACTOR}.optim.lr",
         "temperature": f"{_ROLLOUT}.temperature",
@@ -84,6 +85,8 @@ TRAINER = Trainer(
         "kl_loss_type",
         "rollout_is",
         "experiment_name",
+        "rollout_data_dir",
+        "validation_data_dir",
     ),
     output_settings=("trainer.default_local_dir",),
     # Rotation removes `actor` and leaves the folder around it.

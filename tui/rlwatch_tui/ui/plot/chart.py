@@ -51,7 +51,8 @@ def _with_cursor(line: Line, cell: int) -> Line:
 def _title(chart: Chart, painted: Painted, width: int, border: str) -> Line:
     metric = chart.plot.traces[0].metric
     # With a cursor, or several runs, one latest value would mislead.
-    latest = f" {labels.latest(metric)}" if chart.cursor is None and chart.plot.raw else ""
+    has_one = chart.shows_latest and chart.cursor is None and chart.plot.raw
+    latest = f" {labels.latest(metric)}" if has_one else ""
     name = shorten_name(metric.label, width - len(latest) - 5)
     title: Line = [(name, "title" if chart.selected else "strong"), (latest, "")]
     notes = list(filter(None, (labels.inferred_key(metric), chart.caption)))

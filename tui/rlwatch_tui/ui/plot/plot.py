@@ -7,7 +7,8 @@ from rlwatch_tui.stats.windows import median
 from rlwatch_tui.ui.lines import Line, overwritten
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
 from rlwatch_tui.views.charts.chart import Plot
-from rlwatch_tui.views.charts.columns import Column, reduce, scale_for, smoothed
+from rlwatch_tui.views.charts.columns import Column, smoothed
+from rlwatch_tui.views.charts.fit import fit
 from rlwatch_tui.views.charts.scale import Scale
 from rlwatch_tui.views.charts.value_axis import value_axis
 
@@ -28,22 +29,18 @@ class Painted(NamedTuple):
 def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
     """`width` is for the labels and the lines together."""
     inner = width - _USUAL_LABEL_WIDTH
-    reduced = [
-        reduce(trace.metric.series, plot.steps, inner * DOTS_ACROSS) for trace in plot.traces
-    ]
-    columns = [column for each in reduced for column in each.columns]
-    scale, labels = value_axis(scale_for(plot.traces[0].metric, columns, plot.log), rows)
+    fitted = fit(plot, inner * DOTS_ACROSS)
+    scale, labels = value_axis(fitted.scale, rows)
     gutter = max(_USUAL_LABEL_WIDTH, *map(len, labels))
     if gutter > _USUAL_LABEL_WIDTH:
         inner = max(width - gutter, 1)
-        reduced = [reduce(t.metric.series, plot.steps, inner * DOTS_ACROSS) for t in plot.traces]
+        fitted = fit(plot, inner * DOTS_ACROSS)
     top = rows * DOTS_DOWN - 1
     lines = []
-    for trace, each in zip(plot.traces, reduced, strict=True):
-        smoothing = 0 if trace.metric.is_evaluation else plot.smoothing
+    for trace, each, smoothing in zip(plot.traces, fitted.reduced, fitted.smoothing, strict=True):
         positions = zip(each.columns, smoothed(each.columns, scale, smoothing), strict=True)
         lines.append(Layer(trace.style, [(column.x, round(y * top)) for column, y in positions]))
-    own = reduced[0]
+    own = fitted.reduced[0]
     raw = _raw_dots(own.columns, lines[0], scale, top) if plot.raw else []
     broken = Layer("critical", [(x, top) for x in own.broken], joined=False)
     body = paint([*lines, broken], inner, rows, backdrop=raw)
@@ -54,7 +51,7 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
             x, y = min(line.points, key=lambda point: abs(point[0] - wanted))
             row = rows - 1 - y // DOTS_DOWN
             body[row] = overwritten(body[row], x // DOTS_ACROSS, (trace.tag, trace.style))
-    peak = max((column.high for column in columns), default=None) if scale.log else None
+    peak = fitted.peak if scale.log else None
     return Painted([label.rjust(gutter) for label in labels], body, inner, peak)
 
 

@@ -9,7 +9,16 @@ from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, Key, entering, moving
+from rlwatch_tui.ui.keys import (
+    ABOUT_A_RUN,
+    BACK,
+    EVERYWHERE,
+    PROMPTS,
+    SETTINGS,
+    Key,
+    entering,
+    moving,
+)
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.alert_panel import AlertPanel, Digest
@@ -49,6 +58,7 @@ class OverviewScreen(ListScreen):
         *moving("metric"),
         entering("Inspect this metric", "inspect"),
         *ABOUT_A_RUN,
+        *(SETTINGS, PROMPTS),
         Key(
             "w",
             {"w": "swap_window"},

@@ -1,5 +1,6 @@
 """Paragraphs, wrapped to the pane, which can scroll."""
 
+import re
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -20,12 +21,19 @@ class Page(NamedTuple):
     # With a title, it gets a frame.
     title: str = ""
     note: str = ""
+    # Text to highlight, in any case.
+    sought: str = ""
 
 
 class Prose(Panel[Page]):
     def __init__(self) -> None:
         super().__init__()
         self._top = 0
+        self._seeks = False
+
+    def scroll_to_match(self) -> None:
+        """Of the page that is drawn next."""
+        self._seeks = True
 
     def scroll_by(self, lines: int) -> None:
         self._top = max(self._top + lines, 0)
@@ -35,6 +43,11 @@ class Prose(Panel[Page]):
         framed = bool(value.title) and height >= 4
         inner, room = (width - 2, height - 2) if framed else (width, height)
         lines = _flow(value.paragraphs, inner - 2)
+        if value.sought:
+            lines = [_highlighted(line, value.sought) for line in lines]
+        if self._seeks:
+            hits = (y for y, line in enumerate(lines) if any(s == "match" for _, s in line))
+            self._top, self._seeks = max(next(hits, 0) - room // 2, 0), False
         self._top = min(self._top, max(len(lines) - room, 0))
         shown = lines[self._top : self._top + room]
         if not framed:
@@ -44,6 +57,12 @@ class Prose(Panel[Page]):
         return boxed(
             shown + [[]] * (room - len(shown)), width, title, value.note, f"↓ {below}" * (below > 0)
         )
+
+
+def _highlighted(line: Line, sought: str) -> Line:
+    text, style = line[-1]
+    parts = re.split(f"({re.escape(sought)})", text, flags=re.IGNORECASE)
+    return [*line[:-1], *((part, "match" if i % 2 else style) for i, part in enumerate(parts))]
 
 
 def _flow(paragraphs: tuple[Paragraph, ...], width: int) -> list[Line]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from rlwatch_tui.runs.snapshot import Metric
+from rlwatch_tui.text import count
 from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, pad, shorten, shorten_name
 from rlwatch_tui.ui.plot.sparkline import sparkline
 from rlwatch_tui.ui.widgets.rows import Rows
@@ -23,6 +24,8 @@ class Column(NamedTuple):
     expendable: int = 0
     least: int = 0
     most: int = 200
+    # If it is left out, the frame counts it under this name.
+    noun: str = ""
 
 
 class Spark(NamedTuple):
@@ -54,6 +57,13 @@ class Listing(NamedTuple):
     selected: int
     note: str = ""
     empty: str = ""
+    # A long list gives only the entries around the selected one: so many come before and after.
+    before: int = 0
+    after: int = 0
+
+    @property
+    def length(self) -> int:
+        return self.before + len(self.entries) + self.after
 
 
 class Table(Rows[Listing]):
@@ -66,22 +76,25 @@ class Table(Rows[Listing]):
         if self._headed:
             headings = tuple((column.heading, "dim") for column in value.columns)
             lines.append(_line(value.columns, widths, Entry(headings), selected=False))
-        shown = self.visible_range(value.selected, room - len(lines), len(value.entries))
+        shown = self.visible_range(value.selected, room - len(lines), value.length)
         lines += [
-            _line(value.columns, widths, value.entries[i], i == value.selected) for i in shown
+            _line(value.columns, widths, entry, index == value.selected)
+            for index, entry in enumerate(value.entries, value.before)
+            if index in shown
         ]
         lines = lines or [[GAP, (shorten(value.empty, inner - 2), "dim")]]
         if not self._framed:
             return lines
-        below = len(value.entries) - shown.stop
+        below = value.length - shown.stop
         title: Line = [(shorten(value.title, width - 5), "strong")]
-        return boxed(
-            lines + [[]] * (room - len(lines)), width, title, value.note, f"↓ {below}" * (below > 0)
-        )
+        hidden = [c.noun for i, c in enumerate(value.columns) if c.noun and i not in widths]
+        more = [f"→ {count(len(hidden), hidden[0])}"] if hidden else []
+        footnote = " · ".join(more + [f"↓ {below}"] * (below > 0))
+        return boxed(lines + [[]] * (room - len(lines)), width, title, value.note, footnote)
 
     def index_at(self, x: int, y: int) -> int | None:
         index = self.top + y - self._framed - self._headed
-        return index if self.value and self.top <= index < len(self.value.entries) else None
+        return index if self.value and self.top <= index < self.value.length else None
 
 
 def _widths(value: Listing, room: int) -> dict[int, int]:

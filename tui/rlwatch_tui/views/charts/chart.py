@@ -42,3 +42,5 @@ class Chart(NamedTuple):
     selected: bool = False
     caption: str = ""
     cursor: int | None = None
+    # Off beside a mean of many rows, which one row would seem to contradict.
+    shows_latest: bool = True

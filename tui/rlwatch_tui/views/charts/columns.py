@@ -76,12 +76,19 @@ def scale_for(metric: Metric, columns: list[Column], log: bool | None = None) ->
     return SHARE if metric.is_share and low >= 0 and high <= 1 else Scale.linear(low, high)
 
 
+def as_line(columns: list[Column], log: bool, reach: int | None = None) -> list[Column]:
+    """The smoothed line alone, for a chart that draws no raw values and need not fit them."""
+    means = _averaged([column.mean for column in columns], log, reach)
+    return [Column(c.x, mean, mean, mean, c.rows) for c, mean in zip(columns, means, strict=True)]
+
+
 def smoothed(columns: list[Column], scale: Scale, reach: int | None = None) -> list[float]:
     """Positions on the scale, averaged over neighbours; a median on a log scale."""
-    positions = [scale.position(column.mean) for column in columns]
+    return _averaged([scale.position(column.mean) for column in columns], scale.log, reach)
+
+
+def _averaged(points: list[float], log: bool, reach: int | None) -> list[float]:
     # A few points smoothed as much as many would be a flat line.
-    reach = (
-        min(math.isqrt(len(columns)) // 3, 3) if reach is None else min(reach, len(columns) // 8)
-    )
-    near = (positions[max(i - reach, 0) : i + reach + 1] for i in range(len(positions)))
-    return [median(values) if scale.log else sum(values) / len(values) for values in near]
+    reach = min(math.isqrt(len(points)) // 3, 3) if reach is None else min(reach, len(points) // 8)
+    near = (points[max(i - reach, 0) : i + reach + 1] for i in range(len(points)))
+    return [median(values) if log else sum(values) / len(values) for values in near]

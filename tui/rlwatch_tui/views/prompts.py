@@ -1,0 +1,63 @@
+"""What the prompts screen and `export --prompts` say."""
+
+from rlwatch_tui.sources.completions.prompts import PromptRow, PromptTable
+from rlwatch_tui.text import count, listing, number, percent, plain
+
+EXPORTED = "groups tied tied_at_floor tied_at_ceiling mean_reward first_step last_step".split()
+
+
+def summary(table: PromptTable) -> str:
+    prompts = count(len(table.order), "prompt")
+    if not table.groups:
+        return f"{prompts}, each with one completion at a time, so there are no groups to tie."
+    ties = (
+        f"{table.tied:,} of {count(table.groups, 'group')} tied "
+        f"({percent(table.tied / table.groups)}) and gave no gradient: "
+        f"{table.tied_at_floor:,} at the floor ({number(table.floor)}) and "
+        f"{table.tied_at_ceiling:,} at the ceiling ({number(table.ceiling)})."
+    )
+    if table.is_of_evaluations:
+        ties = ties.replace(" and gave no gradient", "")
+    if table.groups == len(table.order) and table.row(0).seen == 1:
+        return f"{ties} No prompt was seen twice, so none is known to always tie."
+    return f"{ties} {table.always_tied:,} of {prompts} always tied."
+
+
+def caveats(table: PromptTable) -> list[str]:
+    """What was left out or assumed."""
+    found = []
+    if table.is_of_evaluations:
+        found.append("These look like evaluation batches: no training batch is on disk.")
+    if left_out := table.evaluations_left_out:
+        found.append(f"Left out {count(left_out, 'step')} whose completions are an evaluation's.")
+    if table.assumed_rewards:
+        names = listing([plain(name) for name in table.assumed_rewards])
+        found.append(f"No log names the reward functions, so the reward is the sum of {names}.")
+    return found
+
+
+def skipped(table: PromptTable) -> list[str]:
+    return [plain(f"Skipped {problem}") for problem in table.problems]
+
+
+def share(part: int, row: PromptRow) -> str:
+    """One group is too few for a share."""
+    if row.groups < 2:
+        return "once" if part else "–"
+    return percent(part / row.groups) if part else "–"
+
+
+def kind(row: PromptRow) -> str:
+    if not row.always_tied:
+        return ""
+    if row.groups in (row.tied_at_floor, row.tied_at_ceiling):
+        return "too hard" if row.tied_at_floor else "too easy"
+    return "all tied"
+
+
+def trend(row: PromptRow) -> str:
+    if row.change is None:
+        return ""
+    if not row.is_change_clear:
+        return "level"
+    return f"↗ +{number(row.change, 2)}" if row.change > 0 else f"↘ {number(row.change, 2)}"

@@ -1,0 +1,1 @@
+"""Reports to send to someone: one HTML page, or a short form in Markdown."""
