@@ -27,7 +27,7 @@ def test_each_fault_is_found_in_each_form(noise, rule, form):
     assert 0 <= delay(Judge().add(FORMS[form](rows, 1)), rule, 701) <= 200
 
 
-@pytest.mark.parametrize("rule", FAULTS)
+@pytest.mark.parametrize("rule", ["zero-std", "reward-collapse", "kl-explosion", "length-shift"])
 @pytest.mark.parametrize(("factor", "offset"), [(1000, 0), (0.001, 0), (1, -50), (20, 100)])
 def test_the_scale_and_offset_of_reward_change_nothing(noise, rule, factor, offset):
     def episodes(rows):

@@ -24,9 +24,9 @@ def test_one_incident_is_one_story(recorded):
         "entropy-collapse",
         "zero-std",
     }
-    assert (
-        "The learning rate rose 300x one step before. Likely effects: reward collapsed"
-        in verdict.summary
+    assert re.match(
+        r"Reward has fallen .* KL exploded at step 164.* rate rose 300x one step before",
+        verdict.summary,
     )
     assert verdict.last_good_checkpoint == folder / "checkpoint-150"
     assert verdict.way_back == "Go back to checkpoint-150."
@@ -34,7 +34,7 @@ def test_one_incident_is_one_story(recorded):
         r"87 steps spent since the onset: 35% of the steps run, about [\d.]+s\.", verdict.cost
     )
     assert "from 5e-5 to 0.015" in verdict.advice[0]
-    assert len(verdict.advice) == 3
+    assert verdict.advice[1:] == ("Raise beta (now 0.04) to hold the policy nearer the reference.",)
 
 
 def test_an_old_warning_is_not_blamed_for_a_new_disaster(tmp_path):
@@ -49,23 +49,24 @@ def test_a_warning_just_before_is_the_cause_and_health_is_still_the_worst(tmp_pa
     assert (verdict.cause.rule, verdict.health.word) == ("truncation", "critical")
 
 
-def test_a_solved_task_has_no_other_cause_and_no_way_back(tmp_path):
+def test_a_solved_task_has_no_other_cause_and_its_latest_checkpoint_is_usable(tmp_path):
     save_checkpoint(tmp_path, ROWS[:100], age=60)
     save_checkpoint(tmp_path, changed(dead(ROWS, 200, reward=1.0), 180, entropy=0.001))
     verdict = read(tmp_path).snapshot.verdict
-    assert (verdict.cause.rule, verdict.way_back) == ("zero-std", None)
+    assert (verdict.cause.rule, verdict.last_good_checkpoint.name) == ("zero-std", "checkpoint-300")
+    assert "unharmed, so the latest checkpoint (checkpoint-300)" in verdict.way_back
 
 
 def test_rotation_is_about_to_delete_the_way_back_and_then_has(tmp_path):
     rows = dead(ROWS, 137)
     for step in (100, 150, 200):
         save_checkpoint(tmp_path, rows[:step], age=300 - step)
-    assert read(tmp_path).snapshot.verdict.way_back == (
+    assert read(tmp_path).snapshot.verdict.way_back.startswith(
         "Go back to checkpoint-100. Copy it now: rotation deletes it after the next save."
     )
     shutil.rmtree(tmp_path / "checkpoint-100")
     verdict = read(tmp_path).snapshot.verdict
-    assert verdict.way_back == "No checkpoint from before step 137 is on disk."
+    assert verdict.way_back.startswith("No checkpoint from before step 137 is on disk. If only")
     assert verdict.last_good_checkpoint is None
 
 

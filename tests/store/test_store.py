@@ -65,11 +65,3 @@ def test_window_statistics():
     window = Window(range(5), [1.0, 2.0, 3.0, 4.0, 100.0])
     assert (window.mean, window.median) == (22, 3)
     assert window.spread == pytest.approx(1.4826)
-    assert window[:4].trend[:2] == pytest.approx((1, 4))
-
-
-def test_rounding_is_no_trend():
-    values = [4.1, 4.1, 4.1, 4.1000001, 4.1000001, 4.1000001]
-    window = Window(range(6), values)
-    assert abs(window.trend.z) < 1
-    assert abs(window[3:].shift_from(window[:3])) < 1

@@ -2,6 +2,7 @@
 
 import math
 import random
+from itertools import cycle
 from statistics import fmean, median
 
 from rlwatch_tui.trainers.definitions.trl import TRAINER as TRL
@@ -116,6 +117,44 @@ def _collapse(rows, at):
     return changed(rows, at, reward=lambda row: row["reward"] - drop)
 
 
+def _hacking(rows, at):
+    """One function is given up for another that pays twice as much."""
+    swap = 2 * median(row.get("reward_std", 0.3) for row in rows) or 0.6
+    rows = changed(rows, 1, rewards__answer=lambda row: row["reward"], rewards__format=0.1)
+    lower = {
+        "rewards__answer": lambda row: row["rewards/answer"] - swap,
+        "rewards__format": 2 * swap,
+    }
+    return changed(rows, at, reward=lambda row: row["reward"] + swap, **lower)
+
+
+def _from_steady(key, before, after):
+    return lambda rows, at: changed(changed(rows, 1, **{key: before}), at, **{key: after})
+
+
+def _dead_function(rows, at):
+    return _from_steady("rewards/format", 0.5, 0.0)(changed(rows, 1, rewards__answer=0.5), at)
+
+
+def _spikes(key, height, every):
+    def fault(rows, at):
+        peaks = {at + n * every: height for n in range(12)}
+        return changed(rows, at, **{key: lambda row: peaks.get(row["step"], row.get(key))})
+
+    return fault
+
+
+def _level_reward(rows, at):
+    """Reward keeps its noise, and stops rising."""
+    pairs = zip(rows[at - 1 :], cycle(rows[at - 101 : at - 1]))
+    return [*rows[: at - 1], *({**row, "reward": earlier["reward"]} for row, earlier in pairs)]
+
+
+def _unsettled(rows, at):
+    rows = _times("grad_norm", 3.5, 0.01)(_level_reward(rows, at), at)
+    return _times("completions/mean_length", 0.55, 1)(rows, at)
+
+
 def _times(key, factor, least):
     def fault(rows, at):
         usual = median(row.get(key, least) for row in rows[at - 50 : at])
@@ -136,6 +175,13 @@ FAULTS = {
     "entropy-collapse": ("info", _times("entropy", 0.01, 1)),
     "entropy-explosion": ("info", _times("entropy", 5, 2)),
     "length-shift": ("info", _times("completions/mean_length", 0.2, 1)),
+    "instability": ("warning", _unsettled),
+    "kl-spike": ("warning", _spikes("kl", 5000.0, 1000)),
+    "grad-spike": ("warning", lambda rows, at: _spikes("grad_norm", 500.0, 10)(rows, at + 9)),
+    "dead-reward": ("warning", _dead_function),
+    "reward-hacking": ("warning", _hacking),
+    "sampler-mismatch": ("warning", _from_steady(TRL.keys[Role.SAMPLER_GAP][0], 0.02, 0.4)),
+    "slowdown": ("warning", _from_steady("step_time", 10.0, 30.0)),
 }
 
 

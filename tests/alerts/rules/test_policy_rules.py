@@ -36,7 +36,7 @@ def coin(chance, heads, tails):
         (EntropyExplosion, {"entropy": 4.0}, Severity.WARNING),
         (GradSpike, {"grad_norm": lambda row: 1.0 if row["step"] % 5 else 80.0}, Severity.WARNING),
         (SamplerMismatch, {GAP: 0.4}, Severity.WARNING),
-        (SamplerMismatch, {RATIO: 0.5}, Severity.WARNING),
+        (SamplerMismatch, {RATIO: 0.5}, Severity.INFO),
         (Slowdown, {"step_time": 30.0}, Severity.WARNING),
     ],
 )

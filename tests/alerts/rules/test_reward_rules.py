@@ -47,12 +47,11 @@ def test_plateau_fires_and_resolves_when_reward_moves():
     assert 200 <= alert.raised[Severity.WARNING] < 400 < alert.resolved_step
 
 
-def test_plateau_ignores_learning_a_solved_task_and_a_run_too_noisy_to_tell():
+def test_plateau_ignores_learning_and_a_solved_task_and_waits_longer_in_noise():
     rng = random.Random(0)
-    noisy = changed(FLAT, 1, reward=lambda _: rng.gauss(0, 2))
-    assert [alerts_of(Plateau, rows) for rows in (ROWS, dead(ROWS, 50, reward=1.0), noisy)] == [
-        ()
-    ] * 3
+    noisy = changed(healthy(1500), 1, reward=lambda _: rng.gauss(0, 2))
+    assert alerts_of(Plateau, ROWS) == alerts_of(Plateau, dead(ROWS, 50, reward=1.0)) == ()
+    assert alerts_of(Plateau, noisy)[0].raised[Severity.WARNING] > 450
 
 
 def test_drift_fires_and_resolves_when_reward_follows():
@@ -118,5 +117,5 @@ def test_hacking_ignores_parts_that_rise_and_brevity_given_up_for_answers():
 
 
 def test_a_second_collapse_has_an_onset_of_its_own():
-    rows = changed(changed(healthy(500), 151, 263, reward=0.0), 278, 380, reward=0.0)
-    assert [alert.onset_step for alert in alerts_of(RewardCollapse, rows)] == [151, 278]
+    rows = changed(changed(healthy(500), 151, 263, reward=0.0), 340, 420, reward=0.0)
+    assert [alert.onset_step for alert in alerts_of(RewardCollapse, rows)] == [151, 340]

@@ -26,6 +26,8 @@ class Wording(NamedTuple):
     wasted: float = 1.0
     # The message says why, so no other alert is to be blamed for this one.
     explained: bool = False
+    # Learning has only stopped: nothing has happened to the weights.
+    is_harmless: bool = False
     # The reward function whose chart shows the trouble.
     part: str | None = None
 
@@ -39,8 +41,10 @@ class Traits(NamedTuple):
     clause: str
     # The rules whose alerts this trouble can bring about.
     leads_to: tuple[str, ...] = ()
-    # Whether the steps since the onset should be thrown away.
+    # Whether the steps since the onset should be thrown away, once the trouble is critical.
     go_back: bool = False
+    # Whether it can come before a collapse, so that a checkpoint is worth keeping.
+    is_sign: bool = False
 
 
 def plain_wording(traits: Traits, onset: int) -> Wording:

@@ -6,6 +6,8 @@ A rule looks at a row and says whether it sees trouble. The tracker turns those 
 - An episode's severity rises at once, but falls only after `clear_looks` milder looks in a row.
 - It ends after `clear_looks` looks in a row that see nothing wrong. A look that is unsure, and a
   row that is missing or NaN, count for neither side.
+- While an episode is on, the rule sees its own last finding, and its thresholds are eased.
+- A spike needs attention for `clear_looks` looks only, even if its episode goes on.
 - Each time that a rule's alert comes back, it needs twice as many calm looks to end, so a metric
   that hovers at a threshold gives few alerts and not many.
 """
@@ -23,6 +25,9 @@ from rlwatch_tui.text.debug_log import failure
 
 # Each return of an alert doubles the calm that it takes to resolve, up to this many times.
 _MOST_DOUBLINGS = 4
+_EASE = 0.6
+# Rules about slow changes look this many times in the length of the run so far.
+_LOOKS_A_RUN = 50
 
 
 @dataclass
@@ -56,8 +61,8 @@ class Tracker:
         series = followed[1]
         steps, values, stop = series.steps, series.values, series.count_through(through_step)
         if stop and not self._next_row:
-            rule.prepare(history.trainer)
-        past, judge, row = Past(history), rule.judge, self._next_row
+            rule.prepare(Past(history, steps[0]))
+        past, judge, row, stride = Past(history), rule.judge, self._next_row, rule.longest_stride
         takes_any = rule.sees_non_finite or series.all_finite
         while row < stop:
             past.value = values[row]
@@ -72,7 +77,9 @@ class Tracker:
                     self._calm(self._episode, history, past.step)
             elif isinstance(look, Finding):
                 self._trouble(look, past.step)
-            row += rule.stride
+            # Trouble that is pending is looked at again sooner.
+            most = stride // 5 + 1 if self._pending_looks and not self._episode else stride
+            row += min(row // _LOOKS_A_RUN + 1, most) if most > 1 else 1
         self._next_row = row
 
     def alerts(self, history: History) -> tuple[Alert, ...]:
@@ -105,20 +112,23 @@ class Tracker:
             episode.latest = seen
         if _tells_more(finding, episode.worst[0]):
             episode.worst = seen
-        self.rule.firing = episode.current
+        self.rule.held, self.rule.ease = episode.latest[0], _EASE
 
     def _calm(self, episode: _Episode, history: History, step: int) -> None:
         episode.calm_looks += 1
         if episode.calm_looks >= self._looks_to_clear():
             self._resolved += (self._alert(episode, history, resolved_step=step),)
-            self._episode = self.rule.firing = None
+            self._episode, self.rule.held, self.rule.ease = None, None, 1.0
+        elif episode.calm_looks >= self.rule.clear_looks and episode.latest[0].ended is not None:
+            episode.current = Severity.INFO
 
     def _looks_to_clear(self) -> int:
         return self.rule.clear_looks << min(len(self._resolved), _MOST_DOUBLINGS)
 
     def _alert(self, episode: _Episode, history: History, resolved_step: int | None) -> Alert:
         firing = resolved_step is None
-        finding, step = episode.latest if firing else episode.worst
+        is_over = episode.latest[0].ended is not None and episode.current is Severity.INFO
+        finding, step = episode.latest if firing and not is_over else episode.worst
         last, last_step = episode.latest
         try:
             wording = self.rule.explain(finding, Past(history, step))

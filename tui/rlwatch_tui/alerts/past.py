@@ -1,5 +1,8 @@
 """A rule's view of a run: everything up to the row being judged, and nothing after it."""
 
+import math
+from collections.abc import Mapping
+
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import EMPTY, SeriesView
@@ -7,6 +10,7 @@ from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import Trainer
 
 _SAMPLE_ROWS = 1000
+_USUAL_TOKENS = 50
 
 
 class Past:
@@ -29,6 +33,26 @@ class Past:
     @property
     def trainer(self) -> Trainer:
         return self._history.trainer
+
+    @property
+    def settings(self) -> Mapping[str, object]:
+        return self._history.settings
+
+    @property
+    def silent_parts(self) -> list[str]:
+        """The reward functions that have only ever been logged as None."""
+        return self._history.silent_parts
+
+    def tokens(self, role: Role) -> float:
+        """How many tokens a metric is summed over. Thresholds are for one."""
+        if role not in self.trainer.summed:
+            return 1
+        lengths = self.first(Role.LENGTH, 10)
+        return max(lengths.median, 1) if lengths else _USUAL_TOKENS
+
+    def longest_completion(self) -> float:
+        series = self._history.store.series.get(self.trainer.longest_key, EMPTY)
+        return max(series.between(self.step - 20, self.step).values, default=0)
 
     @property
     def parts(self) -> list[str]:
@@ -54,6 +78,15 @@ class Past:
         series = self._series(metric)
         stop = series.count_through(self.step) - skip
         return series.rows(stop - rows, stop)
+
+    def rows_in(self, metric: Role | str, steps: int, least: int = 3) -> int:
+        """How many rows hold so many steps. A row that averages ten is worth more than one."""
+        return max(math.ceil(steps / self.raw(metric, 5).steps_a_row), least)
+
+    def lately(self, metric: Role | str, steps: int, least: int = 3) -> Window:
+        """The last steps' values; empty until the run is that long."""
+        rows = self.rows_in(metric, steps, least)
+        return self.recent(metric, rows if self.count(metric) >= rows else 0)
 
     def first(self, metric: Role | str, rows: int, since: float = 0) -> Window:
         series = self._series(metric)
@@ -81,11 +114,6 @@ class Past:
         stop = series.count_through(self.step)
         part = slice(max(stop - rows, 0), stop)
         return Window(series.steps[part], series.values[part])
-
-    def reward_change(self, onset: int) -> float:
-        """How far reward has moved since a step, in standard errors."""
-        before, since = self.before(Role.REWARD, onset, 20), self.since(Role.REWARD, onset, 20)
-        return since.shift_from(before) if len(before) > 2 and len(since) > 1 else 0.0
 
     def _series(self, metric: Role | str) -> SeriesView:
         if isinstance(metric, Role):

@@ -11,7 +11,6 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
 
 Evidence = TypeVar("Evidence")
 
@@ -47,14 +46,18 @@ class Rule(ABC, Generic[Evidence]):
     follows: ClassVar[tuple[Role, ...]]
     needs: ClassVar[tuple[Role, ...]] = ()
     sees_non_finite: ClassVar[bool] = False
+    fits_any_training: ClassVar[bool] = False
     # Looks in a row that must find trouble before the alert fires, and none before it resolves.
     confirm_looks: ClassVar[int] = 1
     clear_looks: ClassVar[int] = 10
 
-    # Rows from this look to the next. Rules about slow changes raise it as the run grows.
-    stride = 1
-    # Set by the lifecycle, so that a rule can hold on more easily than it fires.
-    firing: Severity | None = None
+    # The most rows between two looks. Rules about slow changes look less often as a run grows.
+    longest_stride: ClassVar[int] = 1
+
+    # Set by the lifecycle: the latest finding while the alert is on, and the part of a threshold
+    # that it takes to fire (1) or to hold on (less), so that no alert flaps at its threshold.
+    held: Finding[Evidence] | None = None
+    ease = 1.0
 
     def __init__(self, **thresholds: float) -> None:
         vars(self).update(thresholds)
@@ -66,7 +69,7 @@ class Rule(ABC, Generic[Evidence]):
     def explain(self, finding: Finding[Evidence], past: Past) -> Wording:
         """Put a finding into words. `past` ends at the row that gave it."""
 
-    def prepare(self, trainer: Trainer) -> None:
+    def prepare(self, past: Past) -> None:
         """Called once before the first look: set up what is remembered from look to look."""
 
     def followed(self, history: History) -> tuple[str, SeriesView] | None:
@@ -74,14 +77,11 @@ class Rule(ABC, Generic[Evidence]):
         role = next((role for role in self.follows if role in history.roles), None)
         if role is None or not all(needed in history.roles for needed in self.needs):
             return None
+        if history.is_supervised and not self.fits_any_training:
+            return None
         return history.key_of(role), history.roles[role]
 
     def lacks(self, history: History) -> str:
         """What the run would have to log for this check to run."""
         missing = [role for role in self.needs if role not in history.roles]
         return how_to_log(missing[0] if missing else self.follows[0], history.trainer)
-
-
-def slow_stride(past: Past, most: int = 1000) -> int:
-    """A stride for slow changes: a fortieth of the run so far, so a long run costs little."""
-    return min(max(past.rows // 40, 2), most)

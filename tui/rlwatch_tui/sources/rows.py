@@ -34,6 +34,11 @@ def numbers_in(record: Mapping[str, object]) -> dict[str, float]:
     }
 
 
+def nulls_in(record: Mapping[str, object]) -> tuple[str, ...]:
+    """TRL logs None for a reward function that scored nothing."""
+    return tuple(key for key, value in record.items() if value is None or value == "None")
+
+
 def add_records(store: Store, records: Iterable[object]) -> int:
     """Add the records that have a `step`. Returns how many had none."""
     skipped = 0
@@ -48,6 +53,7 @@ def add_records(store: Store, records: Iterable[object]) -> int:
                     skipped += 1
                 else:
                     store.add(step, numbers_in(record))
+                    store.nulls.update(nulls_in(record))
     return skipped
 
 

@@ -3,29 +3,16 @@
 import math
 from collections.abc import Sequence
 from itertools import repeat
-from operator import mul, sub
-from typing import NamedTuple
+from operator import sub
 
 _MAD_TO_SIGMA = 1.4826
+_NOISE_LAG = 4
 
 
 def median(values: Sequence[float]) -> float:
     ordered = sorted(values)
     middle = len(ordered) // 2
     return ordered[middle] if len(ordered) % 2 else ordered[middle - 1] / 2 + ordered[middle] / 2
-
-
-class Trend(NamedTuple):
-    """A least-squares line through a window: its two ends, and its rise in standard errors."""
-
-    start: float
-    end: float
-    z: float
-    error: float = math.inf
-
-    @property
-    def rise(self) -> float:
-        return self.end - self.start
 
 
 class Window:
@@ -71,40 +58,18 @@ class Window:
 
     @property
     def noise(self) -> float:
-        """The scatter from one row to the next, which a trend or a step barely affects."""
+        """The scatter between rows a few apart, which a trend or a step barely affects.
+
+        Neighbours would understate it where one batch serves several steps.
+        """
+        lag = min(len(self) // 8 + 1, _NOISE_LAG)
         if len(self) < 2:
             return 0.0
-        return math.dist(self.values[1:], self.values[:-1]) / math.sqrt(2 * (len(self) - 1))
-
-    @property
-    def trend(self) -> Trend:
-        size, mean = len(self), self.mean
-        if size < 3:
-            return Trend(mean, mean, 0.0)
-        leverage = size * (size * size - 1) / 12
-        slope = sum(map(mul, range(size), map(sub, self.values, repeat(mean)))) / leverage
-        deviation = self.deviation
-        residual = max(size * deviation * deviation - slope * slope * leverage, 0.0) / (size - 2)
-        rise, error = slope * (size - 1), math.sqrt(residual / leverage) * (size - 1)
-        return Trend(mean - rise / 2, mean + rise / 2, _in_errors(rise, error, mean), error)
+        return math.dist(self.values[lag:], self.values[:-lag]) / math.sqrt(2 * (len(self) - lag))
 
     def quantile(self, share: float) -> float:
         return sorted(self.values)[int(share * (len(self) - 1))]
 
-    def shift_from(self, earlier: "Window") -> float:
-        """How far this mean lies above an earlier window's, in standard errors."""
-        # Few rows can be calm by chance, so neither is taken as calmer than both together.
-        squares = sum(len(each) * each.deviation * each.deviation for each in (self, earlier))
-        floor = math.sqrt(squares / max(len(self) + len(earlier) - 2, 1))
-        error = math.hypot(
-            max(self.deviation, floor) / math.sqrt(len(self)),
-            max(earlier.deviation, floor) / math.sqrt(len(earlier)),
-        )
-        return _in_errors(self.mean - earlier.mean, error, self.mean)
-
-
-def _in_errors(change: float, error: float, level: float) -> float:
-    # Logs hold float32 values, whose rounding must not pass for a change.
-    error = max(error, abs(level) * 1e-6)
-    z = change / error if error else 0.0
-    return z if math.isfinite(z) else 0.0
+    def logarithms(self) -> "Window":
+        """Of the positive values, for metrics that change by ratios."""
+        return Window((), [math.log(value) for value in self.values if value > 0])

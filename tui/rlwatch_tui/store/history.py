@@ -32,6 +32,8 @@ class History:
         self.inferred: frozenset[Role] = frozenset()
         self.roles: dict[Role, Series] = {}
         self.parts: dict[str, Series] = {}
+        self.silent_parts: list[str] = []
+        self.is_supervised = False
         self.all_finite = True
         self._own_keys = own_keys or {}
         self._clock: SeriesView = EMPTY
@@ -42,13 +44,6 @@ class History:
     @property
     def trainer(self) -> Trainer:
         return self.choice.trainer
-
-    @property
-    def is_supervised(self) -> bool:
-        if Role.REWARD in self.roles:
-            return False
-        losses = self.roles.get(Role.LOSS, EMPTY).rows(0, _OPENING_ROWS).values
-        return is_supervised(self.store.series, losses)
 
     def key_of(self, role: Role) -> str:
         return self.keys.get(role) or _DERIVED_KEYS[role]
@@ -65,7 +60,7 @@ class History:
             self.store, self._clock, self.settings, changed_from = store, clock, settings, -math.inf
         if changed_from == math.inf:
             return changed_from
-        had, logged = self.roles.keys(), store.series
+        had, logged = (set(self.roles), self.is_supervised, self.silent_parts), store.series
         if self._assign_roles():
             changed_from, self._computed = -math.inf, {}
         self.roles = {role: logged[key] for role, key in self.keys.items() if key in logged}
@@ -81,7 +76,12 @@ class History:
         self._derived[Role.STEP_TIME].revise(changed_from, *_step_times(clock, changed_from))
         self.roles.update({role: series for role, series in self._derived.items() if series})
         self.all_finite = all(series.all_finite for series in self.roles.values())
-        return changed_from if self.roles.keys() == had else -math.inf
+        losses = self.roles.get(Role.LOSS, EMPTY).rows(0, _OPENING_ROWS).values
+        self.is_supervised = Role.REWARD not in self.roles and is_supervised(logged, losses)
+        silent = sorted(store.nulls - logged.keys())
+        self.silent_parts = list(choose(silent).part_keys) if silent else []
+        has = (set(self.roles), self.is_supervised, self.silent_parts)
+        return changed_from if has == had else -math.inf
 
     def _assign_roles(self) -> bool:
         """Work out which key plays which role. Returns whether that changed."""

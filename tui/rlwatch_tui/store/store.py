@@ -15,6 +15,8 @@ class Store:
     def __init__(self) -> None:
         self.series: dict[str, Series] = {}
         self.last_step: int | None = None
+        # The keys that have been logged as None.
+        self.nulls: set[str] = set()
         # The steps from which the rows were replaced while earlier ones stayed.
         self.restarts: list[int] = []
         self._disorder = 0.0
@@ -87,7 +89,7 @@ class Store:
 
     def replace(self, other: "Store") -> None:
         """Take over another store's content."""
-        before = self.last_step
+        before, self.nulls = self.last_step, other.nulls
         self.revise(-math.inf, {key: (s.steps, s.values) for key, s in other.series.items()})
         if self and before is not None and self._changed_from <= before:
             self._note_restart(self._changed_from)

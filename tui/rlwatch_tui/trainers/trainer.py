@@ -70,6 +70,10 @@ class Trainer(NamedTuple):
     key_help: Mapping[str, str] = {}
     # Roles that it sums over a completion. Most trainers log the mean for one token.
     summed: tuple[Role, ...] = ()
+    # The key of a step's longest completion.
+    longest_key: str = ""
+    # Whether it counts as truncated all completions that are as long as the step's longest.
+    pads_to_longest: bool = False
     # Whether it logs a NaN loss as 0.
     hides_nan_loss: bool = False
     # Its own name for each option that advice can mention. Advice that needs another is left out.
@@ -88,8 +92,3 @@ class Trainer(NamedTuple):
     checkpoints: tuple[CheckpointLayout, ...] = ()
     # Of trainers that explain a log equally well, the one with the lowest rank is chosen.
     rank: int = 1
-
-    @property
-    def kl_tokens(self) -> int:
-        """Roughly how many tokens its KL is summed over."""
-        return 50 if Role.KL in self.summed else 1

@@ -21,6 +21,12 @@ CRASH_TRAITS = Traits(
     "the trainer crashed",
     go_back=True,
 )
+_RESUME_BEFORE = "Delete the checkpoint that was being written, and resume from the one before."
+_AFTER_NAN = (
+    "The weights are likely NaN: resume from an earlier checkpoint.",
+    "Prefer {bf16} to fp16.",
+    "Lower {learning_rate}.",
+)
 
 
 def stall_wording(step: int, silent_for: float, usual_gap: float | None, past: Past) -> Wording:
@@ -50,10 +56,12 @@ def crash_wording(step: int, error: Error, past: Past) -> Wording:
             "Lower {micro_batch} or {length_cap}.",
             "Leave more room: lower {sampler_memory}.",
         )
+    elif error.while_saving and not error.is_full_disk:
+        advice = ("It died while saving: check the disk and its quota.", _RESUME_BEFORE)
     elif error.is_full_disk:
         advice = (
             "The disk is full: free some space, or save somewhere else.",
-            "Delete the checkpoint that was being written, and resume from the one before.",
+            _RESUME_BEFORE,
             "Keep fewer checkpoints with {checkpoints_kept}.",
         )
     elif "collective operation timeout" in text:
@@ -62,16 +70,13 @@ def crash_wording(step: int, error: Error, past: Past) -> Wording:
             "Find the rank that stopped first; often it waits for vLLM or a reward function.",
         )
     elif "probability tensor" in text:
-        advice = (
-            "The weights are likely NaN: resume from an earlier checkpoint.",
-            "Prefer {bf16} to fp16, and lower {learning_rate}.",
-        )
+        advice = _AFTER_NAN
     when = f"after step {step:,}" if step else "before its first step"
     rank = "" if error.rank is None else f"rank {error.rank}"
     where = ", ".join(filter(None, (rank, plain(error.place))))
     message = f"The trainer crashed {when}: {text}{f' ({where})' if where else ''}."
     gradient = past.at(step).raw(Role.GRAD_NORM, 1)
     if gradient and not math.isfinite(gradient.values[0]):
-        word = non_finite(gradient.values[0])
+        word, advice = non_finite(gradient.values[0]), _AFTER_NAN
         message += f" The gradient norm was {word} at step {gradient.steps[0]:,}."
     return Wording(message, text, advise(past, *advice), wasted=0)

@@ -7,6 +7,7 @@ from rlwatch_tui.alerts.rules.dead_reward import DeadReward
 from rlwatch_tui.alerts.rules.entropy_collapse import EntropyCollapse
 from rlwatch_tui.alerts.rules.entropy_explosion import EntropyExplosion
 from rlwatch_tui.alerts.rules.grad_spike import GradSpike
+from rlwatch_tui.alerts.rules.instability import Instability
 from rlwatch_tui.alerts.rules.kl_drift import KlDrift
 from rlwatch_tui.alerts.rules.kl_explosion import KlExplosion
 from rlwatch_tui.alerts.rules.kl_spike import KlSpike
@@ -21,23 +22,24 @@ from rlwatch_tui.alerts.rules.slowdown import Slowdown
 from rlwatch_tui.alerts.rules.truncation import Truncation
 from rlwatch_tui.alerts.rules.zero_std import ZeroStd
 
-# Causes come before their effects: of two alerts that begin together, the first is blamed.
+# The gravest first. Of alerts that are equally severe, the first leads the verdict.
 RULES: tuple[type[Rule[Any]], ...] = (
     NonFinite,
     KlExplosion,
+    RewardCollapse,
+    ZeroStd,
+    NoGradient,
     SamplerMismatch,
     RewardHacking,
     EntropyExplosion,
+    KlSpike,
     Truncation,
-    ZeroStd,
-    NoGradient,
-    DeadReward,
-    RewardCollapse,
+    GradSpike,
+    Instability,
     EntropyCollapse,
     LengthShift,
-    KlSpike,
-    GradSpike,
     KlDrift,
+    DeadReward,
     Plateau,
     Slowdown,
 )

@@ -44,14 +44,14 @@ class Custom(Rule[float]):
         if self.below <= past.value <= self.above:
             self._last_fine = past.step
             return FINE
-        if self._onset is None or (self._onset < self._last_fine and not self.firing):
+        if self._onset is None or (self._onset < self._last_fine and not self.held):
             self._onset = past.step
         onset = self._onset
         # A row stands for all the steps since the one before it.
         lasted = past.step - (self._last_fine if self._last_fine >= 0 else onset - 1)
         return (
             Finding(self.severity, onset, past.value)
-            if self.firing or lasted >= self.steps
+            if self.held or lasted >= self.steps
             else UNSURE
         )
 

@@ -1,19 +1,19 @@
 """Entropy falls near 0."""
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import advise, value_of
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule, slow_stride
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
 from rlwatch_tui.stats.onset import onset_of
-from rlwatch_tui.stats.windows import median
+from rlwatch_tui.stats.trend import trend
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import number
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
-
-_RECENT_ROWS = 9
 
 
 class EntropyCollapse(Rule[float]):
+    """The evidence is the highest level that entropy held."""
+
     name = "entropy-collapse"
     traits = Traits(
         "Entropy is how varied the samples are. Near 0 the policy always writes the same thing, "
@@ -23,39 +23,35 @@ class EntropyCollapse(Rule[float]):
     )
     settings = ("low_entropy",)
     follows = (Role.ENTROPY,)
-    needs = (Role.REWARD,)
     clear_looks = 5
+    longest_stride = 20
 
-    # In nats a token. Some models start low, so it must also be a small part of the run's peak.
+    # Some models start low, so it must also be under a tenth of the run's peak.
     low_entropy: float = 0.05
-    part_of_peak: float = 0.1
 
-    def prepare(self, trainer: Trainer) -> None:
-        self._peak = 0.0
-        self._onset, self._before = 0, 0.0
+    def prepare(self, past: Past) -> None:
+        self._peak, self._low = 0.0, self.low_entropy * past.tokens(Role.ENTROPY)
 
     def judge(self, past: Past) -> Finding[float] | Clear:
-        self.stride = slow_stride(past, most=20)
         # A batch that is wholly masked logs exactly 0.
-        values = [value for value in past.recent(Role.ENTROPY, _RECENT_ROWS).values if value]
-        if len(values) < 3:
+        rows = past.recent(Role.ENTROPY, past.rows_in(Role.ENTROPY, 20))
+        window = Window((), [value for value in rows.values if value])
+        if len(window) < min(len(rows), 5) or past.rows < 3:
             return UNSURE
-        level = median(values)
-        self._peak = max(self._peak, level)
-        bar = min(self.low_entropy, self._peak * self.part_of_peak)
-        if level > bar * (2 if self.firing else 1):
+        # With one group a row most values are low, so a peak must be usual and a low level whole.
+        self._peak = max(self._peak, window.median)
+        bar = min(self._low, self._peak / 10) / self.ease
+        if window.mean > bar:
             return FINE
-        if not self.firing:
-            self._onset = onset_of(past.sample(Role.ENTROPY), lambda v: 1 if v < 2 * bar else -1)
-            self._before = self._peak
+        onset = self.held.onset if self.held else None
+        onset = onset or onset_of(past.sample(Role.ENTROPY), lambda v: 1 if v < 2 * bar else -1)
         # The usual slow decline ends here too, and is no fault while reward still rises.
         rewards = past.sample(Role.REWARD)
-        late = rewards[len(rewards) // 2 :]
-        learning = len(late) > 2 and late.trend.z > 2 and late[-_RECENT_ROWS:].mean > rewards.mean
-        return Finding(Severity.INFO if learning else Severity.WARNING, self._onset, self._before)
+        is_stuck = len(rewards) > 1 and trend(rewards[len(rewards) // 2 :]).shows_no_rise
+        return Finding(Severity.WARNING if is_stuck else Severity.INFO, onset, self._peak)
 
     def explain(self, finding: Finding[float], past: Past) -> Wording:
-        now = past.recent(Role.ENTROPY, _RECENT_ROWS).median
+        now = past.since(Role.ENTROPY, finding.onset, 10).median
         change = f"{number(now, 2)}, down from {number(finding.evidence, 2)}"
         return Wording(
             f"Entropy has been near 0 since step {finding.onset:,} ({change}): the samples are "
@@ -63,9 +59,9 @@ class EntropyCollapse(Rule[float]):
             f"entropy {change}",
             advise(
                 past,
-                "Add a small {entropy_bonus}.",
+                "Raise {entropy_bonus} a little.",
                 "Raise {temperature}.",
-                "If rollouts are reused, raise {upper_clip}.",
+                "If rollouts are reused, raise {upper_clip}." * (value_of(past, "reuse") != 1),
             ),
             wasted=0,
         )

@@ -1,111 +1,90 @@
 """Completions collapse in length, or run away."""
 
 import math
-from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import (
+    READ_COMPLETIONS,
+    advise,
+    value_of,
+)
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
+from rlwatch_tui.alerts.learning import learning
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
-from rlwatch_tui.stats.onset import onset_beyond
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
+from rlwatch_tui.stats.shift import Shift, level_shift
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import number
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
-
-_RECENT_ROWS = 10
-_USUAL_ROWS = 100
 
 
-class Shift(NamedTuple):
-    onset: int
-    usual: float
+class LengthShift(Rule[float]):
+    """The evidence is the usual length."""
 
-
-class LengthShift(Rule[Shift]):
     name = "length-shift"
     traits = Traits(
         "Completions have become several times shorter or longer. That is fine if reward rose "
         "with it, and otherwise a sign of giving up, rambling or a length bias in the loss.",
         "length shifted",
         leads_to=("truncation", "slowdown"),
+        is_sign=True,
     )
     settings = ("ratio",)
     follows = (Role.LENGTH,)
-    needs = (Role.REWARD,)
     confirm_looks = 2
     clear_looks = 5
+    longest_stride = 20
 
     # Against the last hundred rows; against the start of the run, one and a half times this.
     ratio: float = 2.0
-    # Standard errors, on a log scale: with one group a row, lengths vary widely.
     errors: float = 5.0
 
-    def prepare(self, trainer: Trainer) -> None:
-        self._shift: Shift | None = None
-        self._opening: Window | None = None
-
-    def judge(self, past: Past) -> Finding[Shift] | Clear:
-        self.stride = slow_stride(past, most=20)
-        recent = past.recent(Role.LENGTH, _RECENT_ROWS)
-        if not self.firing:
-            self._shift = self._find(recent, past)
-        shift = self._shift
-        if shift is None or _factor(recent.median, shift.usual) < math.sqrt(self.ratio):
+    def judge(self, past: Past) -> Finding[float] | Clear:
+        recent = past.lately(Role.LENGTH, 10)
+        if not recent:
+            return UNSURE
+        found = (self.held.onset, self.held.evidence) if self.held else self._find(recent, past)
+        if found is None or _factor(Shift(found[1], recent.median)) < self.ratio**self.ease:
             return FINE
-        change = past.reward_change(shift.onset)
-        earned = change >= -3 and (change > 2 or past.sample(Role.REWARD).trend.z > 4)
-        return Finding(Severity.INFO if earned else Severity.WARNING, shift.onset, shift)
+        gain = learning(past, found[0] * 2 / 3)
+        # In its first steps, a model settles into the format that is asked of it.
+        is_settling = found[0] <= 20 and _factor(Shift(found[1], recent.median)) < self.ratio**3
+        is_unearned = past.count(Role.REWARD) and (gain.is_lost if is_settling else gain.is_absent)
+        return Finding(Severity.WARNING if is_unearned else Severity.INFO, *found)
 
-    def _find(self, recent: Window, past: Past) -> Shift | None:
-        earlier = past.recent(Role.LENGTH, _USUAL_ROWS, skip=_RECENT_ROWS)
-        if len(earlier) < _RECENT_ROWS:
-            return None
-        self._opening = self._opening or earlier
-        now = recent.median
+    def _find(self, recent: Window, past: Past) -> tuple[int, float] | None:
+        earlier = past.recent(Role.LENGTH, 100, skip=len(recent))
+        opening = past.first(Role.LENGTH, len(recent))
         # Coming back to where the run began is a recovery.
-        if _factor(now, self._opening.median) < self.ratio**0.25:
+        if len(earlier) < len(recent) or _factor(Shift(opening.median, recent.median)) < 1.2:
             return None
-        for usual, ratio in ((earlier, self.ratio), (self._opening, 1.5 * self.ratio)):
-            if _factor(now, usual.median) >= ratio and usual.median > 0:
-                change = _logarithms(recent).shift_from(_logarithms(usual))
-                if abs(change) >= self.errors:
-                    since = past.sample(Role.LENGTH, usual.steps[0])
-                    return Shift(onset_beyond(since, usual.median, now), usual.median)
+        for usual, ratio in ((earlier, self.ratio), (opening, 1.5 * self.ratio)):
+            if usual.median > 0 and _factor(Shift(usual.median, recent.median)) >= ratio:
+                shift = level_shift(usual, recent, by_ratio=True)
+                if abs(shift.z) >= self.errors:
+                    return shift.onset_in(past.sample(Role.LENGTH, usual.steps[0])), shift.before
         return None
 
-    def explain(self, finding: Finding[Shift], past: Past) -> Wording:
-        usual, now = finding.evidence.usual, past.recent(Role.LENGTH, _RECENT_ROWS).median
-        change = (
-            f"{'grown' if now > usual else 'shrunk'} from {number(usual)} to {number(now)} tokens"
-        )
+    def explain(self, finding: Finding[float], past: Past) -> Wording:
+        usual, now = finding.evidence, past.lately(Role.LENGTH, 10).median
+        amounts = f"{number(usual)} to {number(now)} tokens"
+        change = f"{'grown' if now > usual else 'shrunk'} from {amounts}"
         opening = f"Completions have {change} since step {finding.onset:,}"
         if finding.severity is Severity.INFO:
-            return Wording(
-                f"{opening}, while reward rose.", f"{number(usual)} to {number(now)} tokens"
-            )
-        remedy = (
-            "Penalise overlong completions in the reward."
-            if now > usual
-            else "If long answers are being cut off and punished, raise {length_cap}."
-        )
+            aside = ", while reward rose" * learning(past, finding.onset * 2 / 3).reward.rose
+            return Wording(f"{opening}{aside}.", amounts)
+        remedy = "Penalise overlong completions in the reward."
+        if now < usual:
+            remedy = "Check whether the reward favours short answers, or punishes cut-off ones."
+        by_token = "Average the loss over tokens, not sequences: {token_loss}."
         return Wording(
-            f"{opening}, with no gain in reward.",
+            f"{opening}, with little or no gain in reward.",
             change,
             advise(
-                past,
-                "Read some completions ({show_completions}).",
-                "Average the loss over tokens, not sequences: {token_loss}.",
-                remedy,
+                past, f"{READ_COMPLETIONS}.", remedy, by_token * bool(value_of(past, "token_loss"))
             ),
             wasted=0,
         )
 
 
-def _factor(first: float, second: float) -> float:
-    low, high = sorted((first, second))
-    return high / low if low > 0 else math.inf if high > 0 else 1
-
-
-def _logarithms(window: Window) -> Window:
-    return Window(window.steps, [math.log1p(max(value, 0)) for value in window.values])
+def _factor(shift: Shift) -> float:
+    return max(shift.ratio, 1 / shift.ratio if shift.ratio > 0 else math.inf)

@@ -1,14 +1,12 @@
-"""Rewards vary, yet the gradient is 0."""
+"""The gradient is 0, and tied groups do not explain it."""
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
+from rlwatch_tui.stats.trend import trend
+from rlwatch_tui.text import number
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
-
-_ZERO = 1e-12
-_DEAD_ROWS, _DEAD_STRIDE = 200, 8
 
 
 class NoGradient(Rule[None]):
@@ -21,66 +19,66 @@ class NoGradient(Rule[None]):
     )
     settings = ("rows",)
     follows = (Role.GRAD_NORM,)
-    needs = (Role.TIED,)
     clear_looks = 3
 
     rows: int = 5
     # A row's gradient is its last step's alone, whose groups may all have tied. So a streak
-    # counts once it is this unlikely, each row being given at least `least_chance`.
+    # counts once it is this unlikely.
     odds: float = 1e-5
-    least_chance: float = 0.3
-    # The chance where a row spans many steps and its tied share is not logged.
-    blind_chance: float = 0.9
 
-    def prepare(self, trainer: Trainer) -> None:
-        self._zero_rows = 0
+    def prepare(self, past: Past) -> None:
+        self._zero_rows, self._moves = 0, False
         self._streak, self._chance, self._onset = 0, 1.0, 0
-        self._finding: Finding[None] | None = None
 
     def judge(self, past: Past) -> Finding[None] | Clear:
-        if past.value > _ZERO:
+        if past.value > 1e-12:
             self._zero_rows += self._streak
-            self._streak, self._chance, self.stride = 0, 1.0, 1
+            self._streak, self._chance = 0, 1.0
             return FINE
         self._streak += 1
-        if self._streak == 1:
-            self._onset, self._finding = past.step, None
+        self._onset = past.step if self._streak == 1 else self._onset
         tied = past.latest(Role.TIED)
-        all_tied = tied is None or tied > self.blind_chance
-        # A run that has long been dead of ties need not be asked about every row.
-        self.stride = _DEAD_STRIDE if all_tied and self._streak > _DEAD_ROWS else 1
-        if tied is None or all_tied:
+        if (tied or 0) > 0.9 or not past.since(Role.REWARD, self._onset, 1):
             return UNSURE
-        blind = not past.is_logged(Role.TIED) and past.raw(Role.GRAD_NORM, 2).steps_a_row > 1
-        usual = self._zero_rows / max(past.rows - self._streak, 1)
-        self._chance *= max(tied, usual, self.blind_chance if blind else self.least_chance)
-        if self._streak < self.rows or self._chance > self.odds:
+        if tied is None:
+            # With no word on ties, a reward that does not move may be a streak of hard prompts.
+            least = 0.7 if len(set(past.recent(Role.REWARD, 3).values)) == 1 else 0.3
+        else:
+            is_blind = past.rows_in(Role.GRAD_NORM, 2, 1) == 1 and not past.is_logged(Role.TIED)
+            least = 0.9 if is_blind else max(tied, 0.3)
+        self._chance *= max(least, self._zero_rows / max(past.rows - self._streak, 1))
+        is_dead_start = self._streak == past.rows >= 10 and self._chance < 0.05
+        if self._streak < self.rows or (self._chance > self.odds and not is_dead_start):
             return UNSURE
-        if self._finding is None or past.rows % 16 == 0:
-            severity = Severity.INFO if self._policy_moves(past) else Severity.CRITICAL
-            self._finding = Finding(severity, self._onset, None)
-        return self._finding
-
-    def _policy_moves(self, past: Past) -> bool:
-        """Some distributed set-ups log a norm of 0 and train all the same."""
-        rewards, kls = (past.since(role, self._onset, 400) for role in (Role.REWARD, Role.KL))
-        return any(len(each) >= 8 and each.trend.z > 5 for each in (rewards, kls))
+        # Some distributed set-ups log a norm of 0 and train all the same.
+        if not self.held or past.rows % 16 == 0:
+            since = (past.since(role, self._onset, 400) for role in (Role.REWARD, Role.KL))
+            self._moves = any(len(each) >= 8 and trend(each).z > 5 for each in since)
+        if self._moves:
+            return Finding(Severity.INFO, self._onset, None)
+        severity = Severity.WARNING if self._chance > self.odds else Severity.CRITICAL
+        return Finding(severity, self._onset, None)
 
     def explain(self, finding: Finding[None], past: Past) -> Wording:
         opening = f"The gradient has been 0 since step {finding.onset:,}"
         if finding.severity is Severity.INFO:
             message = f"{opening}, yet the policy moves: likely the norm is not being logged."
             return Wording(message, "logged as 0, yet the policy moves")
-        truncated = past.recent(Role.TRUNCATED, 10)
-        masked = truncated and truncated.mean > 0.9
+        rewards = set(past.sample(Role.REWARD, finding.onset).values)
+        if len(rewards) == 1 and not past.count(Role.TIED):
+            return Wording(
+                f"{opening}, and reward has been {number(rewards.pop())}: likely every group ties.",
+                "gradient 0, reward constant",
+                advise(past, f"{READ_COMPLETIONS} and test the reward functions on them."),
+                is_harmless=True,
+            )
+        is_masked = min(past.recent(Role.TRUNCATED, 10).values, default=0) > 0.9
         return Wording(
             f"{opening} although rewards vary: likely nothing is being trained.",
             "gradient 0 although rewards vary",
             advise(
                 past,
-                "Truncated completions may all be masked out: raise {length_cap}."
-                if masked
-                else "",
+                "Truncated completions may all be masked out: raise {length_cap}." * is_masked,
                 "Check that some parameters are trainable (requires_grad, LoRA adapters).",
                 "See if two checkpoints differ; if not, upgrade DeepSpeed or try one GPU.",
             ),

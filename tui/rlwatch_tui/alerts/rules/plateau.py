@@ -1,28 +1,24 @@
 """No reward trend over a stretch long enough to show one."""
 
-from typing import NamedTuple
-
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
+from rlwatch_tui.alerts.learning import learning
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
-from rlwatch_tui.stats.windows import Trend
-from rlwatch_tui.text import number
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
+from rlwatch_tui.stats.shift import FAINT
+from rlwatch_tui.stats.trend import trend
+from rlwatch_tui.text import distinct, number
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
 
-_LEAST_ROWS = 20
-
-
-class Flat(NamedTuple):
-    level: float
-    from_the_start: bool
+_LEAST_ROWS = 10
 
 
-class Plateau(Rule[Flat]):
+class Plateau(Rule[bool]):
+    """The evidence is whether reward has never risen."""
+
     name = "plateau"
     traits = Traits(
-        "Reward has shown no trend for most of the run, over enough rows that a useful one "
+        "Reward has shown no rise for most of the run, over enough steps that a useful one "
         "would have shown.",
         "reward levelled off",
     )
@@ -30,67 +26,51 @@ class Plateau(Rule[Flat]):
     follows = (Role.REWARD,)
     confirm_looks = 3
     clear_looks = 3
+    longest_stride = 1000
 
-    # For a run that has never gained. One that has, gets half as long again.
+    # For a run that has never gained; over twice this if it is too noisy to rule a gain out. One that
+    # has gained must be level for two thirds of its length, and half as long again as this.
     least_steps: int = 200
-    # The flat stretch must be this much of the run.
-    share_of_run: float = 2 / 3
-    # Flat: the trend is under `flat_errors` standard errors, and even at its upper bound it is
-    # under this part of the run's gain, or of the spread of its rewards.
-    flat_errors: float = 1.5
-    useful_gain: float = 0.25
-    rising_errors: float = 3.0
-    # With this many groups tied, the ties are the story.
-    tied_share: float = 0.8
 
-    def prepare(self, trainer: Trainer) -> None:
-        self._finding: Finding[Flat] | None = None
-
-    def judge(self, past: Past) -> Finding[Flat] | Clear:
-        self.stride = slow_stride(past)
-        ties = past.recent(Role.TIED, 50)
-        if ties and ties.mean >= self.tied_share:
+    def judge(self, past: Past) -> Finding[bool] | Clear:
+        ties, whole = past.recent(Role.TIED, 50), past.sample(Role.REWARD)
+        # With most groups tied, the ties are the story.
+        if (ties and ties.mean >= 0.8) or len(whole) < _LEAST_ROWS or whole.span < self.least_steps:
             return FINE
-        if self.firing and self._finding:
-            since = past.sample(Role.REWARD, self._finding.onset)
-            moving = max(abs(part.trend.z) for part in (since, since[len(since) // 2 :]))
-            return FINE if moving > self.rising_errors else self._finding
-        whole = past.sample(Role.REWARD)
-        late = whole[int(len(whole) * (1 - self.share_of_run)) :]
-        if len(late) < _LEAST_ROWS or whole.span < self.least_steps:
-            return FINE
-        spreads = past.recent(Role.REWARD_STD, 200)
-        gain = late.mean - whole[: max(len(whole) // 20, 3)].mean
-        scale = max(gain, spreads.mean if spreads else 2 * late.noise)
-        if gain < scale * self.useful_gain and self._is_flat(whole.trend, scale):
-            self._finding = Finding(Severity.WARNING, whole.steps[0], Flat(whole.mean, True))
-        elif late.span >= 1.5 * self.least_steps and self._is_flat(late.trend, scale):
-            self._finding = Finding(Severity.WARNING, late.steps[0], Flat(late.mean, False))
-        else:
-            return FINE
-        return self._finding
+        if self.held:
+            starts = (self.held.onset, (self.held.onset + past.step) / 2)
+            return FINE if any(learning(past, at).reward.rose for at in starts) else self.held
+        gain, late = learning(past), whole[len(whole) // 3 :]
+        if gain.reward.shows_no_rise:
+            # The noisier it is, the longer it must be; and the less long, the less it may lean up.
+            lean = FAINT * min(whole.span / self.least_steps - 2.5, 4) / 4
+            is_long = whole.span >= 2.25 * self.least_steps and gain.reward.z < lean
+            is_sure = gain.is_surely_small or is_long
+            # A run that fell far, or came back, is no plateau.
+            is_sure &= whole.deviation <= 1.2 * whole.noise
+            return Finding(Severity.WARNING, whole.steps[0], True) if is_sure else FINE
+        if late.span >= 1.5 * self.least_steps:
+            lately = trend(late)
+            if lately.shows_no_rise and not lately.fell and lately.most <= gain.scale / 10:
+                return Finding(Severity.WARNING, late.steps[0], False)
+        return FINE
 
-    def _is_flat(self, trend: Trend, scale: float) -> bool:
-        upper_bound = trend.rise + 2 * trend.error
-        still = -self.rising_errors < trend.z < self.flat_errors
-        return still and upper_bound <= scale * self.useful_gain
-
-    def explain(self, finding: Finding[Flat], past: Past) -> Wording:
-        level = number(past.sample(Role.REWARD, finding.onset).mean)
-        never = finding.evidence.from_the_start
+    def explain(self, finding: Finding[bool], past: Past) -> Wording:
+        rewards, never = past.sample(Role.REWARD, finding.onset), finding.evidence
         since = "the start" if never else f"step {finding.onset:,}"
-        first = (
-            "Raise {learning_rate}; LoRA wants a higher one than full fine-tuning."
-            if never
-            else "If this is good enough, stop here; otherwise add harder or more varied prompts."
-        )
+        story = f"stayed near {number(rewards.mean)}"
+        if (change := trend(rewards)).fell:
+            story = "slipped from {} to {}".format(*distinct(change.before, change.after))
         return Wording(
-            f"Reward has stayed near {level} since {since}, with no trend.",
-            f"reward level near {level}",
+            f"Reward has {story} since {since}, with no sign of learning.",
+            f"reward {story}",
             advise(
                 past,
-                first,
+                "Raise {learning_rate}; LoRA wants a higher one than full fine-tuning."
+                * (never and not change.fell),
+                "If this is good enough, stop here; otherwise add harder or more varied prompts."
+                * (not never),
                 "Raise {group_size} for a clearer signal.",
-                "If vLLM samples for you, check that it is given the new weights." if never else "",
+                f"{READ_COMPLETIONS}: do the better ones get more reward?" * never,
             ),
         )

@@ -3,26 +3,26 @@
 import math
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import (
+    READ_COMPLETIONS,
+    advise,
+)
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.stats.onset import onset_beyond
+from rlwatch_tui.stats.shift import Shift, level_shift
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import distinct
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
 
-_BEST_ROWS, _LEAST_BEST_ROWS = 50, 8
 _MEMORY = 1000
 
 
 class Best(NamedTuple):
-    level: float
-    step: int
-    rows: int
-    deviation: float
-    # What a large change is in this run, whatever the reward's own scale and offset.
+    rows: Window
+    # More rows up to those. They are lower, but can be surer evidence in a noisy run.
+    longer: Window
+    noise: float
     scale: float
 
 
@@ -32,12 +32,16 @@ class RewardCollapse(Rule[Best]):
         "Reward has fallen well below the best level that the run held, by more than its noise "
         "explains: the policy got worse, or the rewards or the data changed.",
         "reward collapsed",
-        leads_to=("zero-std", "dead-reward", "plateau", "kl-drift", "length-shift"),
+        leads_to=(
+            *("zero-std", "dead-reward", "plateau", "kl-drift", "length-shift", "truncation"),
+            *("no-gradient", "entropy-collapse", "entropy-explosion", "instability", "slowdown"),
+        ),
         go_back=True,
     )
     settings = ("warning_drop", "critical_drop")
     follows = (Role.REWARD,)
     confirm_looks = 2
+    longest_stride = 4
 
     # The drop, as a part of the larger of the run's gain and the spread of its rewards.
     warning_drop: float = 0.4
@@ -45,74 +49,79 @@ class RewardCollapse(Rule[Best]):
     # In standard errors. High, since the best of many windows is lucky, and prompts come in runs.
     warning_errors: float = 6.0
     critical_errors: float = 8.0
-    # A short window catches a cliff; a long one, a slide under much noise.
-    windows: tuple[int, ...] = (5, 20, 80)
 
-    def prepare(self, trainer: Trainer) -> None:
+    def prepare(self, past: Past) -> None:
         self._best: Best | None = None
-        self._lowest = math.inf
-        self._onset = 0
-        self._recovered_at = 0
+        self._level, self._lowest, self._recovered_at = -math.inf, math.inf, 0
 
     def judge(self, past: Past) -> Finding[Best] | Clear:
-        self.stride = min(past.rows // 300 + 1, 16)
-        recent = past.recent(Role.REWARD, self.windows[-1])
-        self._note_best(recent[-_BEST_ROWS:] if past.rows > 30 else recent[-10:], past)
+        recent, held = past.recent(Role.REWARD, 80), self.held
+        self._note_best(
+            recent[-min(max(past.rows // 2, 5), past.rows_in(Role.REWARD, 50, 8)) :], past
+        )
         best = self._best
         if best is None:
             return FINE
-        severities = (self._severity(best, recent[-rows:]) for rows in self.windows)
-        severity = max(filter(None, severities), default=None)
-        if self.firing:
-            drop = best.level - past.since(Role.REWARD, self._onset, self.windows[1]).mean
-            if drop < best.scale * self.warning_drop * 0.6:
+        # A short window catches a cliff; a long one, a slide under much noise.
+        windows = [recent[-rows:] for rows in (past.rows_in(Role.REWARD, 5), 10, 20, 80)]
+        severity = max(filter(None, (self._severity(best, each) for each in windows)), default=None)
+        if held:
+            drop = self._level - past.since(Role.REWARD, held.onset, 20).mean
+            if drop < best.scale * self.warning_drop * self.ease:
                 self._recovered_at = self._recovered_at or past.step
                 return FINE
             self._recovered_at = 0
-            deep = drop >= best.scale * self.critical_drop * 0.8
-            severity = max(severity or Severity.WARNING, self.firing if deep else Severity.WARNING)
-        elif severity:
-            # A second fall begins after the recovery from the first.
-            best_from = past.before(Role.REWARD, best.step + 1, best.rows).steps[0]
-            since_best = past.since(Role.REWARD, max(best_from, self._recovered_at), _MEMORY)
-            low = min(recent[-rows:].mean for rows in self.windows)
-            self._onset = onset_beyond(since_best, best.level, low)
-        return Finding(severity, self._onset, best) if severity else FINE
+            is_deep = drop >= best.scale * self.critical_drop * self.ease**0.5
+            kept = held.severity if is_deep else Severity.WARNING
+            return Finding(max(severity or kept, kept), held.onset, best)
+        if not severity:
+            return FINE
+        # A second fall begins after the recovery from the first.
+        since = past.since(Role.REWARD, max(best.rows.steps[0], self._recovered_at), _MEMORY)
+        fall = Shift(self._level, min(window.mean for window in windows))
+        return Finding(severity, fall.onset_in(since), best)
 
     def _note_best(self, window: Window, past: Past) -> None:
-        if len(window) < _LEAST_BEST_ROWS:
+        best, level = self._best, window.mean
+        if len(window) < 2 or window.span < 5:
             return
-        level, best = window.mean, self._best
         # An early best rests on few rows, so a fuller one that is about as good replaces it.
-        fuller = best and len(window) > best.rows and level >= best.level - best.deviation / 2
-        if best is None or level > best.level or fuller:
-            self._lowest = min(self._lowest, level)
+        is_fuller = best and len(window) > len(best.rows) and level >= self._level - best.noise / 2
+        if level > self._level or is_fuller:
+            self._level, self._lowest = level, min(self._lowest, level)
+            noise = max(window.noise, past.recent(Role.REWARD, 200).noise)
             spreads = past.recent(Role.REWARD_STD, len(window))
-            noise = window.noise
             scale = max(level - self._lowest, spreads.mean if spreads else 0, 2 * noise)
-            self._best = Best(level, past.step, len(window), noise, scale)
+            self._best = Best(window, past.recent(Role.REWARD, 80), noise, scale)
 
     def _severity(self, best: Best, window: Window) -> Severity | None:
-        drop = best.level - window.mean
-        if drop <= max(best.scale * self.warning_drop, abs(best.level) * 1e-5):
+        drop = self._level - window.mean
+        if drop <= max(best.scale * self.warning_drop, abs(self._level) * 1e-5):
             return None
-        # One wild row drags the mean down, but widens the deviation as much.
-        deviation = max(best.deviation, window.deviation)
-        error = deviation * math.sqrt(1 / len(window) + 1 / best.rows)
-        if drop >= best.scale * self.critical_drop and drop >= self.critical_errors * error:
+        # Among few steps, the lowest can all come last by chance.
+        spans = (min(round(best.rows.span), 50), min(round(window.span), 50))
+        if math.comb(sum(spans), spans[0]) < 20_000:
+            return None
+        # An early best is the best of few windows, so it owes less to luck.
+        luck = min(0.6 + 0.1 * math.log(max(best.rows.steps[-1] / best.rows.steps_a_row, 1)), 1)
+        shifts = (level_shift(each, window, noise=best.noise) for each in (best.rows, best.longer))
+        errors = -min(shift.z for shift in shifts) / luck
+        # A short dip may be a streak of hard prompts, so it must be twice as clear.
+        is_sure = errors >= self.critical_errors * (2 if window.span < 20 else 1)
+        if drop >= best.scale * self.critical_drop and is_sure:
             return Severity.CRITICAL
-        return Severity.WARNING if drop >= self.warning_errors * error else None
+        return Severity.WARNING if errors >= self.warning_errors else None
 
     def explain(self, finding: Finding[Best], past: Past) -> Wording:
-        now = past.since(Role.REWARD, finding.onset, self.windows[1]).mean
-        change = "from {} to {}".format(*distinct(finding.evidence.level, now))
+        now = past.since(Role.REWARD, finding.onset, 20).mean
+        change = "from {} to {}".format(*distinct(finding.evidence.rows.mean, now))
         return Wording(
             f"Reward has fallen {change} since step {finding.onset:,}.",
             f"reward fell {change}",
             advise(
                 past,
-                "Read some completions ({show_completions}): gibberish means a damaged policy.",
+                f"{READ_COMPLETIONS}: gibberish means a damaged policy.",
+                "If it is damaged, lower {learning_rate}.",
                 "If they look sound, check what changed in the rewards or the data.",
-                "Otherwise lower {learning_rate}.",
             ),
         )

@@ -4,29 +4,27 @@ import math
 import re
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import advise, how_to_log
+from rlwatch_tui.alerts.advice import (
+    advise,
+    how_to_log,
+)
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
-from rlwatch_tui.stats.onset import onset_beyond
-from rlwatch_tui.stats.windows import Window
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
+from rlwatch_tui.stats.shift import Shift
+from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text import distinct, plain
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
 
-_LEAST_ROWS = 12
-_LEAST_EVALUATIONS = 5
 # Trading a little brevity or style for the right answer is the point of having both.
 _SIDE_GOAL = re.compile(r"penal|length|brevity|concis|overlong|repetit|cosine", re.IGNORECASE)
 
 
 class Divergence(NamedTuple):
     metric: Role | str
-    onset: int
-    before: float
-    after: float
+    fall: Shift
     total_before: float
 
 
@@ -43,17 +41,12 @@ class RewardHacking(Rule[Divergence]):
     follows = (Role.REWARD,)
     confirm_looks = 2
     clear_looks = 3
+    longest_stride = 1000
 
     # The fall, as a part of the total's rise.
     least_fall: float = 0.15
-    # Trends in standard errors. Many stretches and parts are tried, so these are strict.
-    rising_errors: float = 3.5
+    # Many stretches and parts are tried, so the fall must be more than clear.
     falling_errors: float = 4.5
-    # The stretches tried, as parts of the run so far.
-    stretches: tuple[float, ...] = (1, 1 / 2, 1 / 4)
-
-    def prepare(self, trainer: Trainer) -> None:
-        self._found: Divergence | None = None
 
     def followed(self, history: History) -> tuple[str, SeriesView] | None:
         comparable = len(history.parts) > 1 or Role.EVAL_REWARD in history.roles
@@ -63,65 +56,52 @@ class RewardHacking(Rule[Divergence]):
         return f"two reward functions or {how_to_log(Role.EVAL_REWARD, history.trainer)}"
 
     def judge(self, past: Past) -> Finding[Divergence] | Clear:
-        self.stride = slow_stride(past)
-        if not self.firing:
-            candidates = _candidates(past)
-            found = (self._search(past, candidates, stretch) for stretch in self.stretches)
-            self._found = next(filter(None, found), None)
-        elif self._found:
-            now = _latest(self._found.metric, past)
-            total = past.recent(Role.REWARD, 30).mean
-            if (
-                now > (self._found.before + self._found.after) / 2
-                or total < self._found.total_before
-            ):
-                return FINE
-        return Finding(Severity.WARNING, self._found.onset, self._found) if self._found else FINE
+        if self.held:
+            metric, fall, total_before = self.held.evidence
+            is_back = _latest(metric, past) > fall.before + fall.change / 2
+            return FINE if is_back or _latest(Role.REWARD, past) < total_before else self.held
+        parts = past.parts
+        goals = [part for part in parts if len(parts) > 1 and not _SIDE_GOAL.search(part)]
+        found = (
+            self._diverges(metric, past.step * start, past)
+            for start in (0, 1 / 2, 3 / 4)
+            for metric in (Role.EVAL_REWARD, *goals)
+        )
+        return next(filter(None, found), FINE)
 
-    def _search(
-        self, past: Past, candidates: list[Role | str], stretch: float
-    ) -> Divergence | None:
-        since = past.step * (1 - stretch)
-        for metric in candidates:
-            window = past.sample(metric, since)
-            if len(window) < (_LEAST_EVALUATIONS if metric is Role.EVAL_REWARD else _LEAST_ROWS):
-                continue
-            third = max(len(window) // 3, 2)
-            before, after = window[:third].mean, window[-third:].mean
-            # Most of the time nothing falls, and means are much cheaper than trends.
-            if after >= before or _latest(metric, past) > (before + after) / 2:
-                continue
-            rewards = past.sample(Role.REWARD, since)
-            if len(rewards) >= _LEAST_ROWS and self._diverge(window, rewards):
-                onset = onset_beyond(window, before, after)
-                return Divergence(metric, onset, before, after, rewards[: len(rewards) // 3].mean)
+    def _diverges(self, metric: Role | str, since: float, past: Past) -> Finding[Divergence] | None:
+        window = past.sample(metric, since)
+        if len(window) < 6 or window.span < 12:
+            return None
+        # Most of the time nothing falls, and means are much cheaper than trends.
+        before = max(window[:3].mean, window[: len(window) // 6].mean)
+        if _latest(metric, past) > before - window.noise / 2:
+            return None
+        fall = trend(window)
+        # With few points, a line fits well by chance.
+        if fall.z > -self.falling_errors * (1 + 2 / len(window)):
+            return None
+        total = trend(past.sample(Role.REWARD, since))
+        is_still_down = _latest(metric, past) < fall.before + fall.change / 2
+        if total.rose and -fall.change >= total.change * self.least_fall and is_still_down:
+            found = Divergence(metric, fall, total.before)
+            return Finding(Severity.WARNING, fall.onset_in(window), found)
         return None
 
-    def _diverge(self, falling: Window, rewards: Window) -> bool:
-        trend = falling.trend
-        # With few points, a line fits well by chance.
-        if not trend.z < -self.falling_errors * (1 + 2 / (len(falling) - 2)):
-            return False
-        total = rewards.trend
-        least = max(total.rise * self.least_fall, falling.noise / 2)
-        return total.z >= self.rising_errors and -trend.rise >= least
-
     def explain(self, finding: Finding[Divergence], past: Past) -> Wording:
-        metric, onset, before, _, total_before = finding.evidence
+        metric, change, total_before = finding.evidence
         part = None if isinstance(metric, Role) else metric
         name = plain(part) if part else "evaluation reward"
-        fall = "from {} to {}".format(*distinct(before, _latest(metric, past)))
-        rise = "from {} to {}".format(*distinct(total_before, past.recent(Role.REWARD, 30).mean))
+        fall = "from {} to {}".format(*distinct(change.before, _latest(metric, past)))
+        rise = "from {} to {}".format(*distinct(total_before, _latest(Role.REWARD, past)))
         return Wording(
-            f"Since about step {onset:,}, {name} has fallen {fall} while total reward rose {rise}: "
-            f"likely {'reward hacking' if part else 'overfitting or reward hacking'}.",
+            f"Since about step {finding.onset:,}, {name} has fallen {fall} while total reward rose "
+            f"{rise}: likely {'reward hacking' if part else 'overfitting or reward hacking'}.",
             f"{name} fell as the total rose",
             advise(
                 past,
-                "Read the best-paid completions ({show_completions}).",
-                "Give {name} more of {reward_weights}, or pay the rest only with it."
-                if part
-                else "",
+                "Read the best-paid completions{show_completions:how}.",
+                "Give {name} more of {reward_weights}, or pay the rest only with it." * bool(part),
                 "Raise {kl_weight}.",
                 name=name,
             ),
@@ -129,12 +109,7 @@ class RewardHacking(Rule[Divergence]):
         )
 
 
-def _candidates(past: Past) -> list[Role | str]:
-    parts = past.parts
-    goals = [part for part in parts if len(parts) > 1 and not _SIDE_GOAL.search(part)]
-    return [Role.EVAL_REWARD, *goals] if past.count(Role.EVAL_REWARD) else [*goals]
-
-
 def _latest(metric: Role | str, past: Past) -> float:
-    window = past.recent(metric, 2 if isinstance(metric, Role) else 30)
+    rows = 2 if metric is Role.EVAL_REWARD else min(past.count(metric) // 3 + 1, 30)
+    window = past.recent(metric, rows)
     return window.mean if window else math.nan

@@ -1,18 +1,17 @@
 """The sampler's and the trainer's probabilities diverge."""
 
 import math
-from functools import partial
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import (
+    advise,
+)
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.text import number
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
 
-_ROWS = 7
 _NAMES = {
     Role.SAMPLER_GAP: "log-probabilities differ by",
     Role.SAMPLER_PROBABILITY_GAP: "probabilities differ by",
@@ -27,10 +26,12 @@ class SamplerMismatch(Rule[Role]):
         "probability. When they do not, the gradient is for a policy that was not sampled.",
         "the sampler diverged",
         leads_to=("reward-collapse", "grad-spike", "no-gradient", "plateau", "entropy-explosion"),
+        is_sign=True,
     )
     settings = ("log_gap", "probability_gap", "ratio")
     follows = tuple(_NAMES)
     clear_looks = 5
+    longest_stride = 25
 
     # Rounding alone gives a few hundredths in log-probability. verl calls a gap in probability
     # under 0.005 normal, and one over 0.01 a fault.
@@ -39,22 +40,20 @@ class SamplerMismatch(Rule[Role]):
     # The mean importance ratio should be 1; this many times more or less is a fault.
     ratio: float = 1.3
 
-    def prepare(self, trainer: Trainer) -> None:
-        self._finding: Finding[Role] | None = None
-
     def judge(self, past: Past) -> Finding[Role] | Clear:
-        self.stride = slow_stride(past, most=25)
-        if self.firing and self._finding:
-            role = self._finding.evidence
-            window = past.recent(role, _ROWS)
-            return FINE if window and self._excess(role, window.median) < 0.75 else self._finding
-        for role in _NAMES:
-            window = past.recent(role, _ROWS)
-            if len(window) >= _ROWS - 2 and self._excess(role, window.median) >= 1:
-                onset = onset_of(past.sample(role), partial(self._score, role))
-                self._finding = Finding(Severity.WARNING, onset, role)
-                return self._finding
-        return FINE
+        levels = {role: each.median for role in _NAMES if (each := past.lately(role, 5))}
+        bar = self.ease**0.5
+        role = next(
+            (role for role, level in levels.items() if self._excess(role, level) >= bar), None
+        )
+        if role is None:
+            return FINE
+        if self.held and self.held.evidence is role:
+            return self.held
+        onset = onset_of(past.sample(role), lambda v: 1 if self._excess(role, v) >= 0.75 else -1)
+        # If a gap is logged, it is small: the tokens agree, and the ratio is a whole sequence's.
+        tokens_agree = role is Role.SAMPLER_RATIO and len(levels) > 1
+        return Finding(Severity.INFO if tokens_agree else Severity.WARNING, onset, role)
 
     def _excess(self, role: Role, value: float) -> float:
         """1 at the threshold."""
@@ -63,20 +62,20 @@ class SamplerMismatch(Rule[Role]):
             return abs(math.log(value)) / limit if value > 0 else math.inf
         return value / (self.log_gap if role is Role.SAMPLER_GAP else self.probability_gap)
 
-    def _score(self, role: Role, value: float) -> float:
-        return 1 if self._excess(role, value) >= 0.75 else -1
-
     def explain(self, finding: Finding[Role], past: Past) -> Wording:
-        role = finding.evidence
-        window = past.recent(role, _ROWS)
-        evidence = f"{_NAMES[role]} {number(window.median if window else math.nan, 2)}"
+        role, since = finding.evidence, f"since step {finding.onset:,}"
+        evidence = f"{_NAMES[role]} {number(past.sample(role, finding.onset).median, 2)}"
+        per_token = "Correct for it per token: {correct_sampler}."
+        if finding.severity is Severity.INFO:
+            message = f"Tokens agree, but {since} {evidence}: small gaps add up over a sequence."
+            return Wording(message, evidence, advise(past, per_token))
         return Wording(
-            f"The sampler and the trainer have disagreed since step {finding.onset:,}: {evidence}.",
+            f"The sampler and the trainer have disagreed {since}: {evidence}.",
             evidence,
             advise(
                 past,
-                "Sample with {top_p} at 1.0 and no top-k.",
-                "Correct for it per token: {correct_sampler}.",
+                "Sample with {top_p:1} at 1.0 and no top-k.",
+                per_token,
                 "Check that both use the same weights, precision and attention kernel.",
             ),
             wasted=0,

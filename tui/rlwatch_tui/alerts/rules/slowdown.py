@@ -1,21 +1,20 @@
 """Steps take much longer than they did."""
 
-import math
-
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule, slow_stride
-from rlwatch_tui.stats.onset import onset_beyond
+from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
+from rlwatch_tui.stats.shift import Shift
 from rlwatch_tui.text import seconds, times
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
 
 _HALF_ROWS = 8
 _USUAL_ROWS = 200
 
 
 class Slowdown(Rule[float]):
+    """The evidence is the usual time of a step."""
+
     name = "slowdown"
     traits = Traits(
         "Steps take much longer than they did, usually because completions grew or something "
@@ -24,36 +23,33 @@ class Slowdown(Rule[float]):
     )
     settings = ("ratio", "least_seconds")
     follows = (Role.STEP_TIME,)
+    fits_any_training = True
     clear_looks = 5
+    longest_stride = 50
 
     ratio: float = 2.0
     # Very short steps jitter, so they must lose this much too, or else the ratio squared.
     least_seconds: float = 1.0
 
-    def prepare(self, trainer: Trainer) -> None:
-        self._finding: Finding[float] | None = None
-
     def judge(self, past: Past) -> Finding[float] | Clear:
-        self.stride = slow_stride(past, most=50)
-        recent = past.recent(Role.STEP_TIME, 2 * _HALF_ROWS)
-        if len(recent) < 2 * _HALF_ROWS:
+        recent = past.lately(Role.STEP_TIME, 2 * _HALF_ROWS, 6)
+        earlier = past.recent(Role.STEP_TIME, _USUAL_ROWS, skip=len(recent))
+        if len(recent) < 2 or len(earlier) < _HALF_ROWS:
             return FINE
         # Means, since a generation may serve several steps; both halves, to rule out one pause.
-        now = min(recent[:_HALF_ROWS].mean, recent[_HALF_ROWS:].mean)
-        if self.firing and self._finding:
-            return self._finding if now >= self._finding.evidence * math.sqrt(self.ratio) else FINE
-        earlier = past.recent(Role.STEP_TIME, _USUAL_ROWS, skip=2 * _HALF_ROWS)
-        usual = earlier.mean if len(earlier) >= _HALF_ROWS else 0
+        now = min(recent[: len(recent) // 2].mean, recent[len(recent) // 2 :].mean)
+        if self.held:
+            return self.held if now >= self.held.evidence * self.ratio**self.ease else FINE
+        usual = earlier.mean
         bar = min(max(usual * self.ratio, usual + self.least_seconds), usual * self.ratio**2)
         if usual <= 0 or now < bar:
             return FINE
-        onset = onset_beyond(past.recent(Role.STEP_TIME, _USUAL_ROWS), usual, now)
+        onset = Shift(usual, now).onset_in(past.recent(Role.STEP_TIME, _USUAL_ROWS))
         before = past.before(Role.STEP_TIME, onset, _USUAL_ROWS)
-        self._finding = Finding(Severity.WARNING, onset, before.mean if before else usual)
-        return self._finding
+        return Finding(Severity.WARNING, onset, before.mean if before else usual)
 
     def explain(self, finding: Finding[float], past: Past) -> Wording:
-        now = past.recent(Role.STEP_TIME, 2 * _HALF_ROWS).mean
+        now = past.since(Role.STEP_TIME, finding.onset, 2 * _HALF_ROWS).mean
         change = f"{seconds(now)}, up from {seconds(finding.evidence)}"
         before, since = past.before(Role.LENGTH, finding.onset, 50), past.recent(Role.LENGTH, 16)
         longer = bool(before and since and since.mean > 1.4 * before.mean > 0)

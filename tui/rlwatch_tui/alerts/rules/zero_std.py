@@ -1,35 +1,37 @@
 """Groups whose rewards all tie give no gradient."""
 
 import math
-from collections.abc import Callable
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import (
+    READ_COMPLETIONS,
+    advise,
+)
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.alerts.tie_case import Case, CaseFinder
 from rlwatch_tui.stats.onset import onset_of
+from rlwatch_tui.stats.share import least_share, streak_chance
+from rlwatch_tui.stats.shift import CLEAR, level_shift
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text import number, percent
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Trainer
 
-# Rows looked back over for an onset, a usual rate or an average.
 _MEMORY = 400
-_EVIDENCE_ROWS = 5000
 _WHOLLY = 0.99
-_MOST_GROUPS = 32
 # A dead run is looked at afresh only this often.
 _REVIEW_ROWS = 16
+# Within this part of the range from one end, a reward is at that end.
+_NEAR = 0.15
+_CEILING, _FLOOR, _BETWEEN = "ceiling", "floor", "between"
 
 
-class ZeroStd(Rule[Case]):
+class ZeroStd(Rule[str]):
     name = "zero-std"
     traits = Traits(
         "GRPO learns from the differences between rewards within a group. A group whose rewards "
         "are all equal teaches nothing.",
         "groups tied",
-        leads_to=("reward-collapse", "dead-reward", "entropy-collapse", "plateau", "kl-drift"),
+        leads_to=("dead-reward", "entropy-collapse", "plateau", "kl-drift"),
         go_back=True,
     )
     settings = ("warning_share", "critical_share")
@@ -37,174 +39,153 @@ class ZeroStd(Rule[Case]):
 
     warning_share: float = 0.8
     critical_share: float = 0.95
-    # A short window serves rows of many groups; a long one, rows of a single group.
-    windows: tuple[int, ...] = (20, 80)
-    # A row may hold one group, so a share counts only if even its lower bound, this many
-    # standard errors down, is within `doubt` of the threshold (half of it for critical).
-    confidence: float = 3.5
+    # A share counts if even its lower bound is this near the threshold; half as near for critical.
     doubt: float = 0.15
-    # A streak of wholly tied rows is critical once the run's past makes it this unlikely.
-    streak_odds: float = 1e-8
-    streak_rows: int = 5
-    # A run that has never had a signal has no past to judge by. This many steps are critical,
-    # and two thirds of them a warning: a hard task at one group a step can start like that.
+    errors: float = 3.5
+    # A hard task at one group a step can start with ties, but not with this many steps of them.
     dead_start_steps: int = 30
 
-    def prepare(self, trainer: Trainer) -> None:
+    def prepare(self, past: Past) -> None:
         self._streak = 0
-        self._finding: Finding[Case] | None = None
-        self._case = CaseFinder()
 
-    def judge(self, past: Past) -> Finding[Case] | Clear:
-        self._streak = self._streak + 1 if past.value >= _WHOLLY else 0
-        if not self.firing:
-            self._finding = None
-            if past.value < self.warning_share:
-                return FINE
-        held = self._finding
-        if (
-            held
-            and held.severity is Severity.CRITICAL
-            and self._streak > 1
-            and past.rows % _REVIEW_ROWS
-        ):
+    def judge(self, past: Past) -> Finding[str] | Clear:
+        self._streak, held = self._streak + 1 if past.value >= _WHOLLY else 0, self.held
+        if not held and past.value < self.warning_share:
+            return FINE
+        is_dead = held and held.severity is Severity.CRITICAL and self._streak > 1
+        if held and is_dead and past.rows % _REVIEW_ROWS:
             return held
-        severity = self._dead_start(past) or (
-            Severity.CRITICAL if self._dead_streak(past) else self._level(past)
-        )
-        if held:
-            severity = max(filter(None, (severity, self._lingering(held, past))), default=None)
+        lingering = self._lingering(held, past) if held else None
+        found = (self._by_streak(past), self._by_share(past), lingering)
+        severity = max(filter(None, found), default=None)
         if severity is None:
             return FINE
-        if held is None:
-            onset = onset_of(past.recent(Role.TIED, _MEMORY), self._tie_score(severity))
-            case, onset = self._case.begin(past, onset)
-        else:
-            case, onset = self._case.review(past, held.evidence, held.onset)
-        self._finding = Finding(severity, onset, case)
-        return self._finding
+        if held and past.rows % _REVIEW_ROWS:
+            return Finding(severity, held.onset, held.evidence)
+        bar = self.warning_share - self.doubt * (severity is Severity.WARNING)
+        onset = held.onset if held else onset_of(past.recent(Role.TIED, _MEMORY), lambda v: v - bar)
+        whole = past.sample(Role.REWARD).values or [0]
+        ends = (min(whole), max(whole))
+        place = _place(_tied_reward(past, onset), *ends)
+        if held and place != held.evidence and (rewards := past.since(Role.REWARD, onset, _MEMORY)):
+            onset = onset_of(rewards, lambda reward: 1 if _place(reward, *ends) == place else -2)
+        return Finding(severity, onset, place)
 
-    def _tie_score(self, severity: Severity) -> Callable[[float], float]:
-        bar = self.warning_share - (0 if severity is Severity.CRITICAL else self.doubt)
-        return lambda share: share - bar
-
-    def _dead_start(self, past: Past) -> Severity | None:
-        if self._streak < max(past.rows, 3):
-            return None
-        done = past.rows * past.raw(Role.TIED, 2).steps_a_row / self.dead_start_steps
-        return Severity.CRITICAL if done >= 1 else Severity.WARNING if done >= 2 / 3 else None
-
-    def _dead_streak(self, past: Past) -> bool:
-        if not self.streak_rows <= self._streak < past.rows:
-            return False
-        # Ties may have been building up, so the streak must surprise the recent past too.
-        return all(
-            _streak_chance(past.recent(Role.TIED, rows, skip=self._streak), self._streak)
-            < self.streak_odds
-            for rows in (self.windows[-1], _MEMORY)
-        )
-
-    def _level(self, past: Past) -> Severity | None:
-        severity = None
-        for rows in self.windows:
-            window = past.recent(Role.TIED, rows)
-            share = window.mean
-            if share < self.warning_share or len(window) < self.windows[0] // 2:
-                continue
-            least = self._lower_bound(window)
-            sure = len(window) >= self.windows[0] and least >= self.critical_share - self.doubt / 2
-            if share >= self.critical_share and sure:
+    def _by_streak(self, past: Past) -> Severity | None:
+        if self._streak == past.rows:
+            done = past.rows / past.rows_in(Role.TIED, self.dead_start_steps)
+            # A gradient of full size shows that some signal gets through all the same.
+            done *= min(past.recent(Role.GRAD_NORM, 10).values, default=0) < 0.1
+            is_cut_off = min(past.recent(Role.TRUNCATED, 10).values, default=0) >= _WHOLLY
+            if done >= 1 or (past.rows >= 10 and is_cut_off):
                 return Severity.CRITICAL
-            if least >= self.warning_share - self.doubt:
-                severity = Severity.WARNING
+            return Severity.WARNING if past.rows >= 10 else None
+        if self._streak < past.rows_in(Role.TIED, 5):
+            return None
+        # Ties may have been building up, so the streak must surprise the recent past too.
+        pasts = (past.recent(Role.TIED, rows, skip=self._streak) for rows in (80, _MEMORY))
+        streak = past.recent(Role.REWARD, self._streak)
+        earlier = past.recent(Role.REWARD, _MEMORY, skip=self._streak)
+        chance = max(streak_chance(each, self._streak) for each in pasts)
+        if earlier and (top := max(streak.values)) < earlier.mean:
+            # However common ties were, ties at so low a reward may be new.
+            lows = Window(earlier.steps, [float(reward <= top) for reward in earlier.values])
+            chance = min(chance, streak_chance(lows, len(streak)))
+        # A longer run has had more chances to show a rare streak.
+        return Severity.CRITICAL if chance < 1e-3 / min(past.rows, 2000) ** 2 else None
+
+    def _by_share(self, past: Past) -> Severity | None:
+        # Where only whole batches are seen to tie, each is surely several groups.
+        groups = 1 if past.is_logged(Role.TIED) or past.count(Role.REWARD_STD) else 2
+        severity = None
+        # A short window serves rows of many groups; a long one, rows of a single group.
+        for rows in (past.rows_in(Role.TIED, 20, 5), 20, 100):
+            window = past.recent(Role.TIED, rows)
+            if window.span >= 10 and len(window) >= 5 and window.mean >= self.warning_share:
+                least = least_share(window, self.errors, groups)
+                if window.mean >= self.critical_share <= least + self.doubt / 2:
+                    return Severity.CRITICAL
+                severity = (
+                    Severity.WARNING if least + self.doubt >= self.warning_share else severity
+                )
         return severity
 
-    def _lower_bound(self, window: Window) -> float:
-        """Wilson's lower bound on the share."""
-        share = window.mean
-        weight = self.confidence**2 / (_groups_a_row(window) * len(window))
-        margin = math.sqrt(weight * max(share * (1 - share), 0) + weight * weight / 4)
-        return (share + weight / 2 - margin) / (1 + weight)
-
-    def _lingering(self, held: Finding[Case], past: Past) -> Severity | None:
-        """The severity that a firing alert keeps, on less evidence than it took to fire."""
-        window = past.since(Role.TIED, held.onset, self.windows[-1] // 2)
-        if window[-self.windows[0] // 2 :].mean < self.warning_share / 2:
+    def _lingering(self, held: Finding[str], past: Past) -> Severity | None:
+        window = past.since(Role.TIED, held.onset, 40)
+        if window[-10:].mean < self.warning_share * self.ease**2:
             return None
-        if (
-            held.severity is Severity.CRITICAL
-            and window.mean >= self.critical_share - self.doubt / 2
-        ):
-            return Severity.CRITICAL
+        if window.mean >= self.critical_share - self.doubt / 2:
+            return held.severity
         return Severity.WARNING if window.mean >= self.warning_share - self.doubt else None
 
-    def explain(self, finding: Finding[Case], past: Past) -> Wording:
-        case, dead = finding.evidence, finding.severity is Severity.CRITICAL
-        ties = past.since(Role.TIED, finding.onset, _EVIDENCE_ROWS)
-        wasted = ties.mean
-        opening = f"Little learning signal since step {finding.onset:,}"
-        if dead and ties.mean >= self.critical_share:
-            opening = f"No learning signal since step {finding.onset:,}"
-        elif dead:
-            opening, ties = f"{opening}, and now almost none", ties[-self.windows[0] :]
-        share = percent(ties.mean)
-        where, why, advice = self._reason(case, finding.onset, past)
+    def explain(self, finding: Finding[str], past: Past) -> Wording:
+        ties = past.sample(Role.TIED, finding.onset)
+        is_dead = finding.severity is Severity.CRITICAL
+        opening = f"learning signal since step {finding.onset:,}"
+        share = f"{percent(ties.mean)} of groups"
+        if is_dead and ties.mean < self.critical_share:
+            opening += ", and now almost none"
+            share = f"{percent(past.lately(Role.TIED, 5).mean)} of groups now"
+        amount = "No" if is_dead and ties.mean >= self.critical_share else "Little"
+        why, advice, has_fallen = _reason(finding, past)
         return Wording(
-            f"{opening}: {share} of groups tie{where}.{why}",
-            f"{share} of groups give no gradient",
+            f"{amount} {opening}: {share} tie{why}",
+            f"{share} give no gradient",
             advise(past, *advice),
-            wasted=wasted,
-            explained=case is Case.CEILING,
+            wasted=ties.mean,
+            explained=finding.evidence == _CEILING,
+            is_harmless=not has_fallen,
         )
 
-    def _reason(self, case: Case, onset: int, past: Past) -> tuple[str, str, tuple[str, ...]]:
-        variety = "Raise {temperature} or {group_size} for more varied groups."
-        skip_tied = "Resample tied groups with {drop_tied}."
-        if case is Case.UNKNOWN:
-            return "", "", (variety, skip_tied)
-        level = number(CaseFinder.tied_reward(past, onset))
-        if case is Case.CEILING:
-            harder = "Stop here, or train on harder prompts."
-            where = f" at reward {level}, its ceiling"
-            return where, " The task is solved or too easy.", (harder, skip_tied, variety)
-        inspect = (
-            "Read some completions ({show_completions}) and test the reward functions on them."
-        )
-        if case is Case.STUCK:
-            if len(set(past.since(Role.REWARD, onset, 20).values)) == 1:
-                why = " Likely the reward functions cannot tell the completions apart."
-                return f" at reward {level}", why, (inspect, variety)
-            why = " Likely the samples are alike, or each prompt is too easy or too hard."
-            return f" at about reward {level}", why, (variety, inspect, skip_tied)
-        where = f" at reward {level}, its floor"
-        before, since = past.before(Role.REWARD, onset, 10), past.first(Role.REWARD, 10, onset)
-        if len(before) >= 5 and since and since.shift_from(before) < -4:
-            why = f" It was {number(before.mean, 2)} just before: likely a reward function broke."
-            return (
-                where,
-                why,
-                (f"Check what the reward functions return from step {onset:,}.", inspect),
-            )
+
+def _tied_reward(past: Past, onset: int) -> float:
+    """The mean reward of the recent rows in which the most groups tie."""
+    ties = past.since(Role.TIED, onset, 40)
+    most = max(ties.values)
+    steps = (step for step, share in zip(ties.steps, ties.values, strict=True) if share == most)
+    rewards = [r for step in steps if (r := past.at(step).latest(Role.REWARD)) is not None]
+    return Window((), rewards).median if rewards else math.nan
+
+
+def _place(reward: float, lowest: float, highest: float) -> str:
+    span = highest - lowest
+    if span <= abs(reward) * 1e-6:
+        # Only one reward was ever seen. If it is not positive, nothing was earned.
+        return _FLOOR if reward <= 0 else _BETWEEN
+    if reward >= highest - _NEAR * span:
+        return _CEILING
+    return _FLOOR if reward <= lowest + _NEAR * span else _BETWEEN
+
+
+def _reason(finding: Finding[str], past: Past) -> tuple[str, tuple[str, ...], bool]:
+    """The end of the message, the advice, and whether reward had been higher."""
+    onset, reward = finding.onset, _tied_reward(past, finding.onset)
+    variety = "Raise {temperature} or {group_size} for more varied groups."
+    drop = "Drop the prompts that always tie (see the prompts screen, or export --prompts)."
+    inspect = f"{READ_COMPLETIONS} and test the reward functions on them."
+    if not math.isfinite(reward):
+        return ".", (variety, "Resample tied groups with {drop_tied}."), False
+    where = f" at reward {number(reward)}"
+    if finding.evidence == _CEILING and reward <= 0:
+        why = "Unless that is full marks, the policy has settled for a safe answer."
+        return f"{where}, the best so far. {why}", (inspect, variety), False
+    if finding.evidence == _CEILING:
+        advice = ("Stop here, or train on harder prompts.", drop, "Resample ties with {drop_tied}.")
+        return f"{where}, its ceiling. The task is solved or too easy.", (*advice, variety), False
+    where += ", its floor" * (finding.evidence == _FLOOR)
+    earlier, since = past.at(onset - 1).sample(Role.REWARD), past.sample(Role.REWARD, onset)
+    size = max(len(earlier) // 4, 2)
+    parts = (earlier[start : start + size] for start in range(0, len(earlier) - size + 1, size))
+    best = max(parts, key=lambda part: part.mean, default=None)
+    if best and since and (fall := level_shift(best, since)).z < -2 * CLEAR:
+        why = f"It had reached {number(fall.before, 2)}: the policy or a reward function broke."
+        return f"{where}. {why}", (f"Check what is rewarded from step {onset:,}.", inspect), True
+    if finding.evidence == _FLOOR:
         easier = "Add easier prompts or partial credit, or warm up with supervised data."
-        why = " Likely the task is too hard, or a reward function is broken."
-        return where, why, (inspect, easier, variety)
-
-
-def _groups_a_row(window: Window) -> float:
-    """How many independent groups a row is worth, from how much the rows vary."""
-    share, variance = window.mean, window.deviation**2
-    groups = share * (1 - share) / variance if variance > 1e-12 else window.steps_a_row
-    return min(max(groups, 1), _MOST_GROUPS)
-
-
-def _streak_chance(earlier: Window, rows: int) -> float:
-    """The beta-binomial chance of so many wholly tied rows, given the rows before them."""
-    groups = _groups_a_row(earlier)
-    seen, streak = groups * len(earlier) + 1, groups * rows
-    tied = groups * sum(earlier.values) + 0.5
-    return math.exp(
-        math.lgamma(tied + streak)
-        - math.lgamma(tied)
-        - math.lgamma(seen + streak)
-        + math.lgamma(seen)
-    )
+        why = "Likely the task is too hard, or a reward function is broken."
+        return f"{where}. {why}", (inspect, easier, drop), False
+    if len(set(since.values)) == 1:
+        why = "Likely the reward functions cannot tell the completions apart."
+        return f"{where}. {why}", (inspect, variety), False
+    why = "Likely the samples are alike, or each prompt is too easy or too hard."
+    return f". {why}", (variety, drop, inspect), False

@@ -4,15 +4,18 @@ import math
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import MOST_SUGGESTIONS, Fallback
-from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness import CRASH, STALL
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.verdict.cause import explain_alerts
+from rlwatch_tui.alerts.rules.zero_std import ZeroStd
+from rlwatch_tui.alerts.verdict.cause import Explanation, explain_alerts
 from rlwatch_tui.alerts.verdict.progress import ask_for_reward, describe_progress
-from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints, cost, way_back
+from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints, cost, keep, unharmed, way_back
+from rlwatch_tui.alerts.verdict.trigger import ChangedSettings, find_trigger
 from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.history import History
 from rlwatch_tui.text import plain
@@ -51,6 +54,7 @@ class VerdictContext(NamedTuple):
     resumes: Collection[int] = ()
     # An error that looks fatal, while we wait to see whether the trainer goes on.
     suspected: Error | None = None
+    changed_settings: ChangedSettings = MappingProxyType({})
 
 
 NO_DATA = Verdict(Health.UNKNOWN, "No metrics have been logged yet.")
@@ -79,27 +83,51 @@ def reach_verdict(
             return NO_DATA
         if not (Role.REWARD in history.roles or history.is_supervised):
             return Verdict(Health.UNKNOWN, ask_for_reward(history))
-        return Verdict(Health.OK if checks_ran else Health.UNKNOWN, describe_progress(history))
+        summary, has_fallen = describe_progress(history)
+        return Verdict(Health.OK if checks_ran and not has_fallen else Health.UNKNOWN, summary)
     past = Past(history, context.step)
-    explanation = explain_alerts(firing, past, context.resumes)
-    cause, trigger, saved = explanation.cause, explanation.trigger, context.saved
-    bad_from = trigger.step if trigger else cause.onset_step
+    story = explain_alerts(alerts, past)
+    cause, trigger = story.cause, None
+    if cause.rule != STALL and not cause.wording.explained:
+        resumes = context.resumes if cause.traits.go_back else ()
+        trigger = find_trigger(cause.onset_step, past, resumes, context.changed_settings)
+    bad_from = min(each.onset_step for each in (cause, story.headline))
+    bad_from = min(bad_from, trigger.step) if trigger else bad_from
     if cause.rule in (STALL, CRASH) and math.isfinite(past.latest(Role.GRAD_NORM) or 0):
         # The last step itself was sound, unless something else had gone wrong before.
-        bad_from = min(
-            [bad_from + 1, *(a.onset_step for a in firing if a is not cause and a.traits.go_back)]
-        )
+        harmful = (a for a in firing if a.traits.go_back and not a.wording.is_harmless)
+        bad_from = min([bad_from + 1, *(a.onset_step for a in harmful if a is not cause)])
     advice = cause.wording.advice
     if trigger:
         advice = (trigger.advice, *(each for each in advice if not isinstance(each, Fallback)))
-    good = saved.last_before(bad_from)
+    health = Health(max(alert.current or 0 for alert in firing))
+    good, restart = _restart(story, firing, context.saved, bad_from)
     return Verdict(
-        Health(max(alert.current or 0 for alert in firing)),
-        explanation.summary,
+        health,
+        story.summary(trigger.sentence if trigger else None),
         cause,
-        effects=tuple(alert.id for alert in (*explanation.effects, explanation.end) if alert),
+        effects=tuple(alert.id for alert in (*story.effects, story.end) if alert),
         advice=advice[:MOST_SUGGESTIONS],
-        last_good_checkpoint=None if good is None else saved.checkpoints[good],
-        way_back=way_back(saved, bad_from) if cause.calls_for_going_back else None,
+        last_good_checkpoint=None if good is None else context.saved.checkpoints[good],
+        way_back=restart,
         cost=cost(cause, context.step, context.seconds_per_step),
     )
+
+
+def _restart(
+    story: Explanation, firing: Sequence[Alert], saved: SavedCheckpoints, bad_from: int
+) -> tuple[int | None, str | None]:
+    """The last good checkpoint's step, and what to say about it."""
+    cause, good = story.cause, saved.last_before(bad_from)
+    others = (alert for alert in firing if alert is not cause)
+    if cause.wording.is_harmless and not any(alert.traits.go_back for alert in others):
+        return max(saved.checkpoints, default=None), unharmed(saved)
+    if cause.rule == ZeroStd.name and not cause.wording.explained:
+        back = way_back(saved, bad_from)
+        usable = (
+            "If only a reward function broke, the weights are unharmed, and the latest is usable."
+        )
+        return good, f"{back} {usable}" if back else None
+    if cause.traits.is_sign and cause.current is Severity.WARNING and story.headline is cause:
+        return good, keep(saved, bad_from)
+    return good, way_back(saved, bad_from) if story.headline.calls_for_going_back else None

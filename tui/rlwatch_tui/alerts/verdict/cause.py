@@ -1,135 +1,170 @@
-"""Which of the firing alerts is the cause, which are its effects, and what set it off."""
+"""Which of the firing alerts is the cause, which are its effects, and what came just before.
 
-from collections.abc import Collection, Sequence
-from itertools import pairwise
+The gravest alert leads. From there, the verdict goes back to any alert that can bring it about and
+began shortly before it. One that had been on for long explains nothing sudden.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness import CRASH, STALL
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules import RULES
-from rlwatch_tui.text import number, times
+from rlwatch_tui.alerts.rules.dead_reward import DeadReward
+from rlwatch_tui.alerts.rules.kl_drift import KlDrift
+from rlwatch_tui.alerts.rules.plateau import Plateau
+from rlwatch_tui.alerts.rules.reward_collapse import RewardCollapse
+from rlwatch_tui.alerts.rules.truncation import Truncation
+from rlwatch_tui.alerts.rules.zero_std import ZeroStd
 from rlwatch_tui.trainers.roles import Role
 
 # Onsets are estimates: those within this many rows count as simultaneous.
 _SAME_TIME_ROWS = 3
-# A milder alert is blamed for a worse one only if it began at most this many rows sooner.
-_CAUSE_REACH_ROWS = 150
-_TRIGGER_REACH_ROWS = 5
-_RATE_JUMP = 3
-# The first rows of a warm-up are large multiples of one another.
-_WARM_UP_ROWS = 5
+# Signs of a collapse have come up to this many steps ahead of it.
+_REACH_STEPS, _LEAST_REACH_ROWS = 110, 10
+_OPENING_ROWS = 5
 _MOST_CLAUSES = 4
 _ENDS = (STALL, CRASH)
-_ORDER = {rule.name: index for index, rule in enumerate(RULES)}
-
-
-class Trigger(NamedTuple):
-    step: int
-    sentence: str
-    advice: str
+# Their onset is the start of a long stretch, and not a moment at which anything happened.
+_GRADUAL = (Plateau.name, KlDrift.name)
+_GRAVITY = {rule.name: index for index, rule in enumerate(RULES)}
 
 
 class Explanation(NamedTuple):
     cause: Alert
+    # A collapse of reward is told first, whatever its cause.
+    headline: Alert
+    # Warnings that began shortly before the headline, and may be over.
+    signs: tuple[Alert, ...]
     effects: tuple[Alert, ...]
     unrelated: tuple[Alert, ...]
-    trigger: Trigger | None
     # The crash or the stall that came after the cause.
     end: Alert | None
 
-    @property
-    def summary(self) -> str:
-        sentences = [self.cause.wording.message]
-        if self.trigger:
-            sentences.append(self.trigger.sentence)
-        if self.end:
-            sentences.append(self.end.wording.message)
-        effects = f"Likely effect{'s' * (len(self.effects) > 1)}:"
-        for opening, alerts in ((effects, self.effects), ("Also,", self.unrelated)):
+    def summary(self, trigger: str | None) -> str:
+        sentences = [self.headline.wording.message]
+        if self.cause is not self.headline:
+            sentences.append(self.cause.wording.message)
+        sentences += filter(None, (trigger, self.end and self.end.wording.message))
+        effects = [
+            each for each in self.effects if each is not self.headline and each not in self.signs
+        ]
+        are_sooner = all(sign.onset_step < self.headline.onset_step for sign in self.signs)
+        graver = [each for each in self.unrelated if _rank(each) < _rank(self.cause)][:1]
+        sentences += [alert.wording.message for alert in graver]
+        for opening, alerts in (
+            ("Just before," if are_sooner else "Around then,", self.signs),
+            (f"Likely effect{'s' * (len(effects) > 1)}:", effects),
+            ("Also,", [each for each in self.unrelated if each not in graver]),
+        ):
             if alerts:
                 sentences.append(f"{opening} {_clauses(alerts)}.")
         return " ".join(sentences)
 
 
-def explain_alerts(firing: Sequence[Alert], past: Past, resumes: Collection[int]) -> Explanation:
-    row = max(past.raw(role, 20).steps_a_row for role in (Role.REWARD, Role.LOSS))
-    slack = _SAME_TIME_ROWS * row
-    cause = _root(firing, slack, reach=_CAUSE_REACH_ROWS * row)
-    end = next((alert for alert in firing if alert.rule in _ENDS and alert is not cause), None)
+class _Timing(NamedTuple):
+    slack: float
+    reach: float
+    opening: float
+
+    def is_shortly_before(self, cause: Alert, effect: Alert) -> bool:
+        if cause.onset_step <= self.opening < effect.onset_step - 3 * self.slack:
+            return False
+        seen_last = cause.last_step if cause.momentary else cause.onset_step
+        return effect.onset_step - self.reach <= seen_last
+
+
+def explain_alerts(alerts: Sequence[Alert], past: Past) -> Explanation:
+    """At least one of the alerts must need attention."""
+    firing = [alert for alert in alerts if alert.needs_attention]
+    rows = max((past.first(role, 20) for role in (Role.REWARD, Role.LOSS)), key=len)
+    row, first = rows.steps_a_row, rows.steps[0] if rows else 0
+    reach = max(_REACH_STEPS, _LEAST_REACH_ROWS * row)
+    timing = _Timing(_SAME_TIME_ROWS * row, reach, first + _OPENING_ROWS * row)
+    lead = _lead(firing)
+    end = next((alert for alert in firing if alert.rule in _ENDS and alert is not lead), None)
     firing = [alert for alert in firing if alert is not end]
-    blamed = [cause]
+    cause = _root(lead, firing, timing)
+    blamed = list({alert.id: alert for alert in (cause, lead)}.values())
     for source in blamed:
-        blamed += [a for a in firing if a not in blamed and _may_cause(source, a, slack)]
-    unrelated = tuple(alert for alert in firing if alert not in blamed)
-    trigger = _trigger(cause, past, resumes, reach=_TRIGGER_REACH_ROWS * row)
-    return Explanation(cause, tuple(blamed[1:]), unrelated, trigger, end)
+        blamed += [a for a in firing if a not in blamed and _explains(source, a, timing)]
+    collapse = next((alert for alert in firing if alert.rule == RewardCollapse.name), None)
+    if collapse and cause is collapse and (broken := _broken_reward(collapse, alerts, timing)):
+        cause = broken
+        blamed = [cause, *(alert for alert in blamed if alert is not cause)]
+        collapse = None
+    headline = collapse if collapse and collapse in blamed else cause
+    signs = tuple(
+        alert
+        for alert in alerts
+        if headline is collapse and alert is not cause and _is_policy_sign(alert)
+        if alert.onset_step < headline.onset_step + timing.slack * alert.traits.is_sign
+        if timing.is_shortly_before(alert, headline)
+    )
+    effects = (*blamed[1:], *(alert for alert in signs if alert in firing and alert not in blamed))
+    unrelated = tuple(alert for alert in firing if alert is not cause and alert not in effects)
+    return Explanation(cause, headline, signs, effects, unrelated, end)
 
 
-def _root(firing: Sequence[Alert], slack: float, reach: float) -> Alert:
+def _rank(alert: Alert) -> int:
+    return _GRAVITY.get(alert.rule, len(RULES))
+
+
+def _lead(firing: Sequence[Alert]) -> Alert:
     # A trainer that has stopped is the news, unless the run had failed before it did.
-    failed = [a for a in firing if a.current is Severity.CRITICAL and a.rule not in _ENDS]
-    if failed:
-        firing = [alert for alert in firing if alert.rule not in _ENDS]
-    elif stall := next((alert for alert in firing if alert.rule == STALL), None):
-        return stall
-    worst = max(alert.current or 0 for alert in firing)
-    gravest = [alert for alert in firing if alert.current == worst]
-    crashes = [alert for alert in gravest if alert.rule == CRASH]
-    # An alert that leads to nothing, like a plateau, is a symptom, and says least.
-    cause = _earliest(crashes or [a for a in gravest if a.traits.leads_to] or gravest, slack)
-    for _ in firing:
-        sooner = [
+    has_failed = any(a.current is Severity.CRITICAL and a.rule not in _ENDS for a in firing)
+    end_rank = len(RULES) + 1 if has_failed else -1
+
+    def gravity(alert: Alert) -> tuple[int, int]:
+        rank = end_rank if alert.rule in _ENDS else _rank(alert)
+        return -(alert.current or 0), rank
+
+    return min(firing, key=gravity)
+
+
+def _root(lead: Alert, firing: Sequence[Alert], timing: _Timing) -> Alert:
+    chain = [lead]
+    for effect in chain:
+        causes = (
             alert
             for alert in firing
-            if alert is not cause
-            and _may_cause(alert, cause, slack)
-            and alert.onset_step >= cause.onset_step - reach
-            and _earliest([alert, cause], slack) is alert
-        ]
-        cause = _earliest(sooner, slack) if sooner else cause
-    return cause
+            if alert not in chain and _explains(alert, effect, timing)
+            if timing.is_shortly_before(alert, effect)
+            # Of two that can bring each other about, a sign is the cause, and else the graver.
+            if not _explains(effect, alert, timing)
+            or (alert.traits.is_sign and not effect.traits.is_sign)
+        )
+        chain += sorted(causes, key=_rank)[:1]
+    return chain[-1]
 
 
-def _earliest(alerts: Sequence[Alert], slack: float) -> Alert:
-    first = min(alert.onset_step for alert in alerts)
-    together = (alert for alert in alerts if alert.onset_step <= first + slack)
-    return min(together, key=lambda alert: _ORDER.get(alert.rule, len(_ORDER)))
-
-
-def _may_cause(cause: Alert, effect: Alert, slack: float) -> bool:
+def _explains(cause: Alert, effect: Alert, timing: _Timing) -> bool:
     plausible = effect.rule in cause.traits.leads_to and not effect.wording.explained
-    return plausible and cause.onset_step <= effect.onset_step + slack
+    # A fall is dated from a third of the way down, so what comes with it can seem to be earlier.
+    lead = 2 * timing.slack * (cause.rule == RewardCollapse.name)
+    began = min(effect.raised.values()) if effect.rule in _GRADUAL else effect.onset_step
+    return plausible and cause.onset_step <= began + timing.slack + lead
+
+
+def _is_policy_sign(alert: Alert) -> bool:
+    return (
+        alert.traits.is_sign or alert.rule == Truncation.name
+    ) and alert.severity > Severity.INFO
+
+
+def _broken_reward(collapse: Alert, alerts: Sequence[Alert], timing: _Timing) -> Alert | None:
+    """The ties or the dead function that reward fell into at once, while the policy was steady."""
+    gaps = [(alert, abs(alert.onset_step - collapse.onset_step)) for alert in alerts]
+    if any(_is_policy_sign(alert) and gap <= 10 * timing.slack for alert, gap in gaps):
+        return None
+    at_once = {a.rule: a for a, gap in gaps if a.needs_attention and gap <= timing.slack}
+    return at_once.get(ZeroStd.name) or at_once.get(DeadReward.name)
 
 
 def _clauses(alerts: Sequence[Alert]) -> str:
-    ranked = sorted(alerts, key=lambda alert: (-(alert.current or 0), _ORDER.get(alert.rule, -1)))
-    shown = sorted(ranked[:_MOST_CLAUSES], key=lambda alert: alert.onset_step)
-    more = len(ranked) - len(shown)
+    ranked = sorted(alerts, key=lambda a: (-(a.current or 0), _rank(a)))
+    distinct = list({alert.rule: alert for alert in ranked}.values())
+    shown = sorted(distinct[:_MOST_CLAUSES], key=lambda alert: alert.onset_step)
+    more = len(distinct) - len(shown)
     return ", ".join(alert.traits.clause for alert in shown) + f" and {more} more" * (more > 0)
-
-
-def _trigger(cause: Alert, past: Past, resumes: Collection[int], reach: float) -> Trigger | None:
-    onset = cause.onset_step
-    if not cause.calls_for_going_back or cause.rule == STALL:
-        return None
-
-    def when(step: int) -> str:
-        return {0: "at that step", 1: "one step before"}.get(
-            onset - step, f"{onset - step:,} steps before"
-        )
-
-    rates = past.at(onset).recent(Role.LEARNING_RATE, _TRIGGER_REACH_ROWS + 1)
-    if past.at(onset).count(Role.LEARNING_RATE) > _TRIGGER_REACH_ROWS + _WARM_UP_ROWS:
-        for step, (before, after) in zip(rates.steps[1:], pairwise(rates.values), strict=True):
-            if before > 0 and after >= _RATE_JUMP * before:
-                return Trigger(
-                    step,
-                    f"The learning rate rose {times(after / before)} {when(step)}.",
-                    f"Find what took the learning rate from {number(before)} to {number(after)}, "
-                    "and undo it.",
-                )
-    if resumed := max((step for step in resumes if onset - reach <= step <= onset), default=None):
-        advice = "Compare the code, settings and optimizer state before and after the resume."
-        return Trigger(resumed, f"The run was resumed {when(resumed)}.", advice)
-    return None

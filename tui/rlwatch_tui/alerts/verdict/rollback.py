@@ -31,13 +31,26 @@ class SavedCheckpoints(NamedTuple):
         return max(kept - sum(each > step for each in self.checkpoints), 1)
 
 
-def way_back(saved: SavedCheckpoints, bad_from: int) -> str | None:
+def unharmed(saved: SavedCheckpoints) -> str:
+    latest = saved.checkpoints.get(max(saved.checkpoints, default=0))
+    name = f" ({plain(latest.name)})" if latest else ""
+    return f"The weights are unharmed, so the latest checkpoint{name} is usable."
+
+
+def keep(saved: SavedCheckpoints, from_step: int) -> str | None:
+    """For a warning sign, which need not end badly."""
+    if not saved.checkpoints and from_step > 1:
+        return f"Keep a checkpoint from before step {from_step:,}, in case it gets worse."
+    return way_back(saved, from_step, "Keep {}, in case it gets worse.")
+
+
+def way_back(saved: SavedCheckpoints, bad_from: int, what: str = "Go back to {}.") -> str | None:
     step = saved.last_before(bad_from)
     if step is None:
         if not saved.checkpoints or bad_from <= 1:
             return None
         return f"No checkpoint from before step {bad_from:,} is on disk."
-    sentence = f"Go back to {plain(saved.checkpoints[step].name)}."
+    sentence = what.format(plain(saved.checkpoints[step].name))
     saves = saved.saves_until_deleted(step)
     if saves is not None and saves <= _URGENT_SAVES:
         when = "the next save" if saves == 1 else f"{saves} more saves"

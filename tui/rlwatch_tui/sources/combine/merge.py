@@ -22,6 +22,7 @@ class Merger:
             return
         if _is_single(before):
             self.store, before = Store(), {}
+        self.store.nulls = set().union(*(source.store.nulls for source in plan))
         from_step = min((source.store.take_change() for source in plan), default=math.inf)
         for source in before.keys() | plan.keys():
             limits = (before.get(source, -math.inf), plan.get(source, -math.inf))

@@ -115,7 +115,7 @@ class CsvSource(TabularSource):
         record = interpret({name: self._value(name, cell) for name, cell in pairs if name})
         if record.step is None:
             self.skip("has no whole number for its step")
-        self.take(record)
+        self.take(record._replace(nulls=()))
 
     def _take_header(self, line: str) -> None:
         delimiter = _header_delimiter(line)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from rlwatch_tui.sources.rows import as_number, as_step, numbers_in
+from rlwatch_tui.sources.rows import as_number, as_step, nulls_in, numbers_in
 from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.counters import CALLS_KEY, OTHER_COUNTERS, counter_rank, is_named_counter
 from rlwatch_tui.trainers.spelling import state_name
@@ -38,6 +38,7 @@ class Record(NamedTuple):
     counter: str = ""
     calls: int | None = None
     clock_has_zone: bool = True
+    nulls: tuple[str, ...] = ()
 
 
 def interpret(raw: Mapping[str, object]) -> Record:
@@ -55,8 +56,9 @@ def interpret(raw: Mapping[str, object]) -> Record:
         if key in raw and name in fields:
             fields[new_name] = fields.pop(name)
     row = numbers_in(fields)
+    nulls = nulls_in(fields) if len(row) < len(fields) else ()
     has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
-    return Record(step, row, max_steps, clock, elapsed, has_text, counter, calls, has_zone)
+    return Record(step, row, max_steps, clock, elapsed, has_text, counter, calls, has_zone, nulls)
 
 
 def interpret_numbers(row: dict[str, float]) -> Record:

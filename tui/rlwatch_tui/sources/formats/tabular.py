@@ -175,6 +175,7 @@ class TabularSource(GrowingSource):
 
     def _store(self, record: Record) -> None:
         self.facts.max_steps = record.max_steps or self.facts.max_steps
+        self.store.nulls.update(record.nulls)
         if record.clock is not None:
             self.has_clock, self.clock_has_zone = True, record.clock_has_zone
         self.add(record.step or 0, record.row, record.clock if self.has_clock else record.elapsed)

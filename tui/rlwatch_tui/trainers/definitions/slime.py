@@ -23,14 +23,14 @@ TRAINER = Trainer(
         Role.STEP_TIME: ("perf/step_time",),
         Role.SAMPLER_GAP: ("train/train_rollout_logprob_abs_diff",),
     },
-    # It logs no spread of rewards, and counts tied groups without a total. The mean advantage is
-    # near 0 in any step, so only a gradient of 0 beside it shows that every group tied.
+    # It logs no spread of rewards, and counts tied groups without a total. But a mean of 0 or 1
+    # with no gradient shows that every completion failed, or that every one passed.
     formulas={
         Role.TIED: (
             Formula(
-                "{} = {} = 0",
-                ("rollout/advantages", "train/grad_norm"),
-                lambda advantage, gradient: float(advantage == gradient == 0),
+                "{} at 0 or 1, {} = 0",
+                ("rollout/raw_reward", "train/grad_norm"),
+                lambda reward, gradient: float(reward in (0, 1) and gradient == 0),
             ),
         )
     },

@@ -63,6 +63,7 @@ TRAINER = Trainer(
         "epoch*": "Passes over the prompts so far.",
         "num_tokens*": "Tokens seen so far.",
     },
+    longest_key="completions/max_length",
     hides_nan_loss=True,
     options={
         **GRPO_OPTIONS,

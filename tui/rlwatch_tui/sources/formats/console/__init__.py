@@ -271,6 +271,7 @@ class ConsoleSource(GrowingSource):
         for record in records:
             self.facts.max_steps = record.max_steps or self.facts.max_steps
             self.add(record.step or 0, record.row, record.elapsed)
+            self.store.nulls.update(record.nulls)
         if voice.step > self._furthest_step:
             self._last_bar, self._settings = None, PrintedSettings()
             # Buffered rows for steps that the bar has passed may be flushed by a dying process.
