@@ -1,10 +1,12 @@
 """Makes `screenshots/` from the real program in a real tmux: `python -m tests.screenshots`."""
 
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support.browser import CHROMIUM, chromium
 from tests.support.picture import DARK, LIGHT, to_png
 from tests.support.recorded import NAMES, unpack
 from tests.support.tmux import RLWATCH, Pane
@@ -35,7 +37,11 @@ SHOTS = (
     Shot("alerts", "kl-blowup", keys="a"),
     Shot("rewards", "reward-hacking", keys="r"),
     Shot("completions", "reward-dies", keys="c"),
-    Shot("runs", ".", ready="4 ok"),
+    Shot("search", "reward-dies", keys="c / b Space c Enter"),
+    Shot("prompts", "../planted-prompts", keys="p"),
+    Shot("settings", "healthy", keys="s"),
+    Shot("differences", "healthy saturated truncation with-eval", keys="s", ready="with-eval 2"),
+    Shot("runs", "healthy kl-blowup saturated with-eval", ready="2 ok"),
     Shot(
         "compare",
         "healthy kl-blowup entropy-explosion",
@@ -63,6 +69,7 @@ def main():
         runs = Path(scratch, "sweep")
         for name in NAMES:
             unpack(name, runs)
+        unpack("completions/planted-prompts", Path(scratch))
         Path(scratch, "light.toml").write_text('[screen]\ntheme = "light"')
         for shot in SHOTS:
             with Pane([RLWATCH, *shot.arguments.split()], shot.size, cwd=runs) as pane:
@@ -72,6 +79,11 @@ def main():
                     time.sleep(0.4)
                 png = to_png(settled(pane), shot.size, shot.theme)
             (FOLDER / f"{shot.name}.png").write_bytes(png)
+        if CHROMIUM:
+            page = Path(scratch, "report.html")
+            subprocess.run([RLWATCH, "check", runs / "reward-dies", "--html", page], check=False)
+            size, picture = "--window-size=1100,820", FOLDER / "report.png"
+            chromium(f"--screenshot={picture}", size, "--hide-scrollbars", page.as_uri())
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import rlwatch_tui
-from tests.benchmarks import peers
+from tests.benchmarks import peers, prompts
 from tests.benchmarks.data import SHORT_ROWS, save, source_rows, stretched
 from tests.benchmarks.terminal import BRAILLE, Terminal
 from tests.support.logs import as_events, as_json_lines
@@ -219,7 +219,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", help="the run to stretch (default: one of ours)")
     parser.add_argument("--peers", type=Path, help="an environment with wandb and terminalboard")
-    parser.add_argument("--only", default="launch reading events keys save live sweep status peers")
+    every = "launch reading events keys save live sweep status prompts peers"
+    parser.add_argument("--only", default=every)
     options = parser.parse_args()
     # As an installed copy would be.
     compileall.compile_dir(rlwatch_tui.__path__[0], quiet=1)
@@ -240,6 +241,7 @@ def main():
             "save": lambda: new_save(long.parents[1], rows),
             "live": lambda: live(scratch / "live"),
             "sweep": lambda: sweep(scratch / "sweep", rows),
+            "prompts": lambda: prompts.measure(scratch / "prompts", report),
             "status": lambda: status(short),
         }
         for part, measure in parts.items():

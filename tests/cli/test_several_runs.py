@@ -22,7 +22,16 @@ def test_check_and_status_cover_a_sweep(rlwatch, tmp_path):
     assert (result.returncode, names_in(result)) == (1, ["a", "c", "swift/v0-20260101"])
     assert rlwatch("check", tmp_path).stdout.startswith("CRITICAL  swift/v0-20260101")
     assert rlwatch("status", tmp_path).stdout == "1 critical, 2 ok (swift/v0-20260101: zero-std)\n"
-    assert "holds 3 runs" in rlwatch("export", tmp_path).stderr
+
+
+def test_export_names_each_run_and_joins_their_columns(rlwatch, tmp_path):
+    write_state(tmp_path / "=a/trainer_state.json", [{"step": 1, "reward": 0.5}])
+    write_state(tmp_path / "b/trainer_state.json", [{"step": 2, "reward": 1, "kl": 3}])
+    lines = ["run,step,kl,reward", "'=a,1,,0.5", "b,2,3.0,1.0"]
+    assert rlwatch("export", tmp_path).stdout.splitlines() == lines
+    result = rlwatch("export", tmp_path / "b", tmp_path / "gone", "--format", "jsonl")
+    assert json.loads(result.stdout) == {"run": "b", "step": 2, "kl": 3, "reward": 1}
+    assert result.returncode == 2
 
 
 def test_a_link_back_up_does_not_double_a_run(rlwatch, tmp_path):

@@ -55,8 +55,12 @@ SCENARIOS = {
     "truncation": {"beta": 0.0, "learning_rate": 3e-4},
     "hang": {},
     "noisy-then-crash": {},
+    "planted-prompts": {"eval_strategy": "steps", "eval_steps": 10},
 }
 NEEDS_ONSET = SCENARIOS.keys() - {"healthy", "saturated", "with-eval", "num-iterations"}
+NEEDS_ONSET -= {"planted-prompts"}
+# For planted-prompts: the reward that these prompts get, whatever the model writes.
+PLANTED = {"next c": 0.0, "next h": 0.0, "next m": 0.0, "next e": 1.0, "next k": 1.0}
 
 
 def build_tokenizer(letters):
@@ -113,6 +117,12 @@ def build_dataset(letters, size, rng):
     )
 
 
+def planted(prompts, completions, answer, log_extra, **_):
+    log_extra("letters", [len(text) for text in completions])
+    rows = zip(prompts, completions, answer, strict=True)
+    return [PLANTED.get(prompt, float(text.split()[:1] == [want])) for prompt, text, want in rows]
+
+
 def build_rewards(scenario, onset, dead_value):
     def faulty(name, state):
         # global_step counts finished steps, so the step being run is one higher.
@@ -156,6 +166,8 @@ def build_rewards(scenario, onset, dead_value):
         print(f"step:{trainer_state.global_step + 1} - actor/grad_norm:nan - critic/score/mean:0")
         return [0.0] * len(completions)
 
+    if scenario == "planted-prompts":
+        return [planted]
     extra = {"reward-hacking": [style], "truncation": [detail], "noisy-then-crash": [sandbox]}
     return [correctness, brevity, *extra.get(scenario, [])]
 

@@ -9,7 +9,7 @@ from tests.support.runs import changed, dead, healthy, write_state
 from tests.support.screen import watching
 
 KEYS = [
-    *"jkhlgGHLJKarcowfysSpPnN19",
+    *"jkhlgGHLJKarcowfysSpPnN19i=",
     *("space", "tab", "slash", "colon", "comma", "full_stop", "plus", "minus", "question_mark"),
     *("pageup", "pagedown", "backspace", "ctrl+p", *["enter", "escape"] * 4),
 ]
@@ -24,7 +24,9 @@ STEPS = int(os.environ.get("WALK_STEPS", "70"))
 
 
 @pytest.mark.parametrize("kind", [*RUNS, "live", "sweep"])
-async def test_no_keys_or_sizes_make_it_raise(kind, tmp_path):
+async def test_no_keys_or_sizes_make_it_raise(kind, tmp_path, monkeypatch):
+    # The palette can write a report.
+    monkeypatch.chdir(tmp_path)
     rng = random.Random(kind + os.environ.get("WALK_SEED", ""))
     for name, rows in RUNS.items():
         write_state(tmp_path / name / "trainer_state.json", rows)

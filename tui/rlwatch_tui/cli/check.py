@@ -48,7 +48,7 @@ def _as_json(reading: Reading) -> dict[str, object]:
     return {
         "schema": SCHEMA,
         "errors": [{"path": str(error.path), "message": error.cause} for error in reading.errors],
-        "runs": [run_as_json(snapshot) for snapshot in runs],
+        "runs": [run_as_json(snapshot) for snapshot in sorted(runs, key=lambda run: run.rank)],
         "comparison": comparison,
     }
 

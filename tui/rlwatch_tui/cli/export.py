@@ -15,6 +15,7 @@ from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text import non_finite, plain
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _Row = Mapping[str, object]
 
 
@@ -75,7 +76,7 @@ def _export_prompts(reading: Reading, options: Namespace) -> None:
         for name, index, table in found:
             for text, row in index.in_full(table):
                 figures = {field: getattr(row, field) for field in prompts.EXPORTED}
-                yield name, {"prompt": masked(text), **figures}
+                yield name, {"prompt": masked(text, is_prose=True), **figures}
 
     if found:
         _write(["prompt", *prompts.EXPORTED], rows(), len(runs), options)
@@ -104,5 +105,5 @@ def _finite(value: object) -> object:
 
 def _as_text(text: str) -> str:
     """No formula for a spreadsheet, and no escape for a terminal. Lines and tabs stay."""
-    safe = re.sub(r"[^\n\t]+", lambda match: plain(match[0]), text)
+    safe = _CONTROLS.sub(lambda match: plain(match[0]), text)
     return "'" * text.lstrip().startswith(_FORMULA_STARTS) + safe

@@ -22,12 +22,13 @@ def prompt_excerpt(prompt: str) -> str:
     head, tail = asked[:_PROMPT_ENDS].split(), asked[-_PROMPT_ENDS:].split()
     if len(head) > 1 and len(tail) > 2:
         return " ".join((*head[:-1], "…", *tail[2:]))
-    return f"{' '.join(masked(asked[: _PROMPT_ENDS + _MARGIN]).split())[:_PROMPT_ENDS]}…"
+    return f"{one_line(asked, _PROMPT_ENDS)}…"
 
 
 def safe_lines(text: str) -> list[str]:
+    lines = masked(text, is_prose=True).splitlines()
     # Terminals disagree on the width of a character with a variation selector.
-    return [plain(line.expandtabs(4).replace("\ufe0f", "")) for line in masked(text).splitlines()]
+    return [plain(line.expandtabs(4).replace("\ufe0f", "")) for line in lines]
 
 
 def one_line(text: str, most: int = 300) -> str:

@@ -1,6 +1,7 @@
 """Hides what looks like a token in text that may be shown or sent."""
 
 import re
+from functools import partial
 
 MASK = "[masked]"
 
@@ -17,7 +18,7 @@ _KNOWN_SHAPES = "|".join(
         r"(?:AKIA|ASIA)[A-Z0-9]{16}",
         r"AIza[\w-]{30,}",
         r"xox[abprs]-[\w-]{10,}",
-        r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,}\.[\w-]*",
+        r"(?<!-)eyJ[\w-]{8,2000}\.eyJ[\w-]{8,}\.[\w-]*",
     )
 )
 # A name that ends in one of these holds a secret.
@@ -41,20 +42,25 @@ _HARMLESS_NAME = re.compile(
     r"|first|special)[_-]?token|(?:input|output|prompt|label|answer|reward|response|image|sort"
     r"|text|metric|data|cache|primary)[_-]?key|(?:mon|don|tur|hoc|whis)key)$"
 )
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~-]{8,}|[A-Za-z0-9+/=]{20,}")
 _HARMLESS_VALUES = frozenset(("none", "null", "true", "false", "lambda", "[masked", MASK))
 
 
-def masked(text: str) -> str:
-    """The text with each token replaced. Mask before shortening: half a token has no shape."""
+def masked(text: str, is_prose: bool = False) -> str:
+    """The text with each token replaced. Mask before shortening: half a token has no shape.
+
+    In prose and code, `key = 5` and `The key: add` are common, so there a value must look random.
+    """
     for pattern in _COMPILED:
-        text = pattern.sub(_hide, text)
+        text = pattern.sub(partial(_hide, is_prose), text)
     return text
 
 
-def _hide(match: re.Match[str]) -> str:
+def _hide(is_prose: bool, match: re.Match[str]) -> str:
     name, value = match.groupdict().get("name"), match["value"].strip("\"'")
     is_placeholder = value.startswith("<") and value.endswith(">")
-    if name and (_HARMLESS_NAME.search(name) or is_placeholder):
+    is_word = is_prose and "pass" not in (name or "").lower() and not _RANDOM.fullmatch(value)
+    if name and (_HARMLESS_NAME.search(name) or is_placeholder or is_word):
         return match[0]
     if value.lower() in _HARMLESS_VALUES:
         return match[0]

@@ -94,11 +94,11 @@ def compare(runs: Sequence[Snapshot], by_seed: bool = False) -> Comparison:
     standings.sort(key=lambda each: (-each.reward.mean if each.reward else math.inf, each.name))
     scored = [each for each in standings if each.reward]
     kinds = _by_reward_functions(scored)
-    # A run that logs no functions may have any, so it stays in the running.
-    others = {each.name for kind in kinds.values() if scored[0] not in kind for each in kind}
-    is_known = bool(scored) and any(scored[0] in kind for kind in kinds.values())
-    rivals = [each for each in scored if not (is_known and each.name in others)]
-    leaders = _leaders(rivals)
+    # The lead is among the most that compare. A run that logs no functions may have theirs.
+    usual = max(kinds.values(), key=len, default=[])
+    others = {each.name for kind in kinds.values() if kind is not usual for each in kind}
+    rivals = [each for each in scored if each.name not in others]
+    leaders = _leaders(rivals) if len(rivals) > 1 else []
     notes = (
         *_on_functions(kinds, prefix),
         *_on_the_lead(leaders, rivals, prefix, len(rivals) < len(scored)),
@@ -165,14 +165,15 @@ def _by_seed(standings: list[Standing], settings: list[Setting]) -> list[Standin
             continue
         runs = tuple(each.runs[0] for each in group)
         columns = (tuple(dict.fromkeys(c)) for c in zip(*(e.values for e in group), strict=True))
+        step = min((each.step for each in group if each.step), default=None)
         kls = [each.kl for each in group if each.kl is not None]
         bests = (each.best_evaluation for each in group if each.best_evaluation)
         grouped.append(
             Standing(
                 f"{min(each.name for each in group)} +{len(group) - 1}",
                 runs,
-                min((each.step for each in group if each.step is not None), default=None),
-                _reward(runs),
+                step,
+                _reward(runs, step or math.inf),
                 max(bests, key=lambda best: best.reward, default=None),
                 sum(kls) / len(kls) if kls else None,
                 tuple(column[0] if len(column) == 1 else column for column in columns),

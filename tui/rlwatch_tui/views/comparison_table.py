@@ -8,7 +8,7 @@ from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.store.differences import UNKNOWN
 from rlwatch_tui.text import number
 from rlwatch_tui.views.comparison import Comparison, Standing, compare
-from rlwatch_tui.views.settings import NONE_LOGGED, short_headings, written
+from rlwatch_tui.views.settings import NONE_LOGGED, Setting, short_headings, written
 
 KEY_TO_COLUMNS = "Reward is the recent mean ± its standard error, and KL the recent median."
 
@@ -22,7 +22,7 @@ class Field(NamedTuple):
     # What it sorts by; None for a run that has no value.
     value: Callable[[Standing], Any]
     highest_first: bool = True
-    is_setting: bool = False
+    setting: Setting | None = None
 
 
 def fields(comparison: Comparison) -> list[Field]:
@@ -36,7 +36,7 @@ def fields(comparison: Comparison) -> list[Field]:
     ]
     headings = short_headings(comparison.settings)
     return [each for each in own if any(map(each.text, comparison.standings))] + [
-        _setting_field(setting.label, headings[index], index)
+        _setting_field(setting, headings[index], index)
         for index, setting in enumerate(comparison.settings)
     ]
 
@@ -67,20 +67,21 @@ def _evaluation_text(standing: Standing) -> str:
     return f"{number(best.reward)} {'ckpt' if best.checkpoint else 'step'} {best.step:,}"
 
 
-def _setting_field(name: str, heading: str, index: int) -> Field:
+def _setting_field(setting: Setting, heading: str, index: int) -> Field:
     def value(standing: Standing) -> tuple[int, float, str] | None:
         each = standing.values[index]
         if each is UNKNOWN or each is None:
             return None
         return (0, each, "") if isinstance(each, (int, float)) else (1, 0, written(each))
 
-    return Field(f"setting {name}", heading, lambda s: written(s.values[index]), value, False, True)
+    name = f"setting {setting.label}"
+    return Field(name, heading, lambda s: written(s.values[index]), value, False, setting)
 
 
 def table(comparison: Comparison, full_names: bool = False) -> list[list[str]]:
     """The headings, then a row for each run, the highest reward first."""
     columns = fields(comparison)
-    headings = [f.name.removeprefix("setting ") if full_names else f.heading for f in columns]
+    headings = [f.setting.label if f.setting and full_names else f.heading for f in columns]
     return [headings, *([f.text(each) for f in columns] for each in comparison.standings)]
 
 

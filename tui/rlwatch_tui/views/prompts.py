@@ -1,9 +1,13 @@
 """What the prompts screen and `export --prompts` say."""
 
+from itertools import takewhile
+
 from rlwatch_tui.sources.completions.prompts import PromptRow, PromptTable
 from rlwatch_tui.text import count, listing, number, percent, plain
+from rlwatch_tui.text.excerpts import one_line
 
 EXPORTED = "groups tied tied_at_floor tied_at_ceiling mean_reward first_step last_step".split()
+_LEADING, _LEAST_SHARED = 100, 3
 
 
 def summary(table: PromptTable) -> str:
@@ -38,6 +42,24 @@ def caveats(table: PromptTable) -> list[str]:
 
 def skipped(table: PromptTable) -> list[str]:
     return [plain(f"Skipped {problem}") for problem in table.problems]
+
+
+def shared_ends(table: PromptTable) -> tuple[str, str]:
+    """The words that the leading prompts all begin and end with, which tell none apart."""
+    leading = [table.excerpts[number].split() for number in table.order[:_LEADING]]
+
+    def shared(texts: list[list[str]]) -> list[str]:
+        alike = takewhile(lambda words: len(set(words)) == 1, zip(*texts, strict=False))
+        words = [each[0] for each in alike]
+        return words if _LEAST_SHARED <= len(words) < min(map(len, texts), default=0) else []
+
+    return " ".join(shared(leading)), " ".join(shared([each[::-1] for each in leading])[::-1])
+
+
+def telling_part(row: PromptRow, ends: tuple[str, str]) -> str:
+    text, (head, tail) = row.excerpt, ends
+    text = f"…{text[len(head) :]}" if head and text.startswith(head) else text
+    return one_line(f"{text[: -len(tail)]}…" if tail and text.endswith(tail) else text)
 
 
 def share(part: int, row: PromptRow) -> str:

@@ -22,7 +22,8 @@ _LINE_STEP = re.compile(rb'"(?:gen_)?step":\s*\[?\s*"?([0-9]{1,15})')
 _FIRST_CELL = re.compile(rb'"columns":\s*\[\s*"step".*?"data":\s*\[\s*\[\s*"?([0-9]{1,15})', re.S)
 _HEAD_BYTES = 16 * 1024
 _MOST_BYTES = 512 * 1024 * 1024
-DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, NotImplementedError)
+# What reading a damaged table raises, in json, pyarrow or here.
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError)
 
 
 class Stored(NamedTuple):
@@ -144,8 +145,10 @@ def _check_size(size: int) -> None:
 
 
 def _read_parquet(stored: Stored) -> Any:
-    from pyarrow import parquet
+    from pyarrow import parquet, set_memory_pool, system_memory_pool
 
+    # Its own pool keeps tens of megabytes for each thread that has read a file.
+    set_memory_pool(system_memory_pool())
     with stored.path.open("rb") as file:
         table = parquet.ParquetFile(file)
         parts = map(table.metadata.row_group, range(table.num_row_groups))

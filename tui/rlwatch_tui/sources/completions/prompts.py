@@ -21,7 +21,7 @@ _LONE, _MIXED, _TIED = range(3)
 _FIELDS = 14
 (_SEEN, _GROUPS, _TIES, _LOW, _AT_LOW, _HIGH, _AT_HIGH, _FIRST, _LAST) = range(9)
 (_X, _XX, _Y, _XY, _YY) = range(9, _FIELDS)
-_UNSEEN = array("d", [0, 0, 0, math.inf, 0, -math.inf, 0, *[0] * 7])
+_UNSEEN = array("d", [0, 0, 0, math.inf, 0, -math.inf, 0, *[0] * 7]).tobytes()
 
 
 class PromptRow(NamedTuple):
@@ -45,33 +45,48 @@ class PromptRow(NamedTuple):
         return self.tied == self.groups >= _ALWAYS_FROM
 
 
+class Excerpts:
+    """Texts by number, packed: as separate strings they would take three times the memory."""
+
+    def __init__(self) -> None:
+        self._bytes, self._ends = bytearray(), array("q", [0])
+
+    def append(self, text: str) -> None:
+        self._bytes += text.encode(errors="backslashreplace")
+        self._ends.append(len(self._bytes))
+
+    def __getitem__(self, number: int) -> str:
+        return self._bytes[self._ends[number] : self._ends[number + 1]].decode()
+
+
 class PromptTable(NamedTuple):
     """The index at one moment. A row is made when it is asked for."""
 
     # The prompts' numbers, the most wasteful first.
-    order: Sequence[int] = ()
-    keys: Sequence[int] = ()
-    excerpts: Sequence[str] = ()
-    sums: Sequence[float] = ()
-    floor: float = 0.0
-    ceiling: float = 0.0
-    groups: int = 0
-    tied: int = 0
-    tied_at_floor: int = 0
-    tied_at_ceiling: int = 0
-    always_tied: int = 0
-    steps: int = 0
-    evaluations_left_out: int = 0
+    order: Sequence[int]
+    keys: Sequence[int]
+    excerpts: Excerpts
+    # Each prompt's sums, which are replaced and never changed, so that tables can share them.
+    sums: Sequence[bytes]
+    floor: float
+    ceiling: float
+    groups: int
+    tied: int
+    tied_at_floor: int
+    tied_at_ceiling: int
+    always_tied: int
+    steps: int
+    evaluations_left_out: int
     # There are no training batches, so the evaluations are what was counted.
-    is_of_evaluations: bool = False
+    is_of_evaluations: bool
     # The columns that were added up although the log does not name them as reward functions.
-    assumed_rewards: tuple[str, ...] = ()
-    problems: tuple[str, ...] = ()
-    why_none: str = ""
+    assumed_rewards: tuple[str, ...]
+    problems: tuple[str, ...]
+    why_none: str
 
     def row(self, rank: int) -> PromptRow:
         number = self.order[rank]
-        sums = self.sums[number * _FIELDS : (number + 1) * _FIELDS]
+        sums = array("d", self.sums[number])
         at_floor = sums[_AT_LOW] * (sums[_LOW] <= self.floor + TIE)
         at_ceiling = sums[_AT_HIGH] * (sums[_HIGH] >= self.ceiling - TIE > self.floor)
         seen, groups, tied = map(int, sums[:_LOW])
@@ -104,14 +119,14 @@ class PromptIndex:
         self._reader, self._lock = Completions(clues), threading.Lock()
         self._steps: dict[int, _Step] = {}
         self._numbers: dict[int, int] = {}
-        self._keys, self._excerpts = array("q"), list[str]()
+        self._keys, self._excerpts = array("q"), Excerpts()
         self._names: tuple[str, ...] = ()
         self._start_counting()
         self.table: PromptTable | None = None
 
     def _start_counting(self) -> None:
         self._counted: list[tuple[int, _Step]] = []
-        self._sums, self._waste = array("d"), array("d")
+        self._sums, self._waste = list[bytes](), array("d")
         self._ties_at = Counter[float]()
         self._groups = self._always_tied = 0
 
@@ -199,7 +214,7 @@ class PromptIndex:
         if wanted[: len(self._counted)] != self._counted:
             self._start_counting()
         missing = len(self._keys) - len(self._waste)
-        self._sums.extend(_UNSEEN * missing)
+        self._sums.extend([_UNSEEN] * missing)
         self._waste.extend([-1.0] * missing)
         for step, kept in wanted[len(self._counted) :]:
             for group in zip(kept.prompts, kept.means, kept.kinds, strict=True):
@@ -226,8 +241,7 @@ class PromptIndex:
         )
 
     def _add(self, step: int, number: int, mean: float, kind: int) -> None:
-        part = slice(number * _FIELDS, (number + 1) * _FIELDS)
-        sums = self._sums[part]
+        sums = array("d", self._sums[number])
         sums[_FIRST], sums[_LAST] = sums[_FIRST] if sums[_SEEN] else step, step
         x = step - sums[_FIRST]
         for field, amount in enumerate((x, x * x, mean, x * mean, mean * mean), _X):
@@ -242,7 +256,7 @@ class PromptIndex:
                 if (mean - sums[level]) * beyond > TIE:
                     sums[level], sums[times] = mean, 0
                 sums[times] += abs(mean - sums[level]) <= TIE
-        self._sums[part] = sums
+        self._sums[number] = sums.tobytes()
         is_always = sums[_TIES] == sums[_GROUPS] >= _ALWAYS_FROM
         self._always_tied += is_always - (self._waste[number] >= 1)
         # The share tied, pulled down where it rests on few groups.

@@ -9,6 +9,7 @@ from rlwatch_tui.sources.find.logs import find_logs, is_attempt_folder, is_log_f
 from rlwatch_tui.sources.find.trackers import is_wandb_run, output_folder_of, wandb_attempts
 from rlwatch_tui.sources.formats.registry import (
     holds_a_whole_run,
+    is_rollout_dump,
     is_trainer_file,
     may_be_log,
     runs_in,
@@ -52,12 +53,17 @@ def find_runs(path: Path) -> list[Path]:
         # A folder that cannot be listed may hold a dead run, so it is shown with its error.
         if is_run or not (owned or names or folders or _can_list(folder)):
             runs.append(folder)
-        elif not owned and any(map(may_be_log, names)):
+        elif not owned and _may_hold_logs(folder, names):
             runs += _histories(folder, names) or [folder]
         if not is_run:
             runs += _collected(folder, names)
             queue += [(folder / name, depth + 1) for name in folders if depth < _MOST_DEPTH]
     return list(dict.fromkeys((*runs, *(_shown_as(attempts, path) for attempts in tracked))))
+
+
+def _may_hold_logs(folder: Path, names: list[str]) -> bool:
+    logs = list(filter(may_be_log, names))
+    return any(not is_rollout_dump(folder / name) for name in {*logs[:1], *logs[-1:]})
 
 
 def _shown_as(attempts: list[Path], root: Path) -> Path:

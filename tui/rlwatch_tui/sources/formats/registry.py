@@ -35,6 +35,7 @@ _TRAINER_FILE = re.compile("|".join(filter(None, (each.trainer_file_names for ea
 _LOG_FILE = re.compile("|".join(filter(None, (each.file_names for each in _FORMATS))), re.I)
 _HISTORY_FILE = re.compile("|".join(each.file_names for each in _FORMATS if each.only_at_saves))
 _COLLECTION = re.compile("|".join(filter(None, (each.collection_names for each in _FORMATS))), re.I)
+_DUMP_NAME, _DUMP_START = re.compile(r"\d+\.jsonl"), re.compile(rb'\s*\{\s*"input"\s*:')
 # Hidden files, and those of a model or a data set, which have the names of logs and can be large.
 _NEVER_LOGS = re.compile(
     r"\..*|completions\.jsonl|merges\.txt"
@@ -52,6 +53,13 @@ def may_be_log(name: str) -> bool:
     return not _NEVER_LOGS.fullmatch(name) and bool(
         _LOG_FILE.fullmatch(name) or is_trainer_file(name)
     )
+
+
+def is_rollout_dump(path: Path) -> bool:
+    """verl's `STEP.jsonl` has a step and a score in each line, but its lines are samples."""
+    with suppress(OSError, BadInputError):
+        return bool(_DUMP_NAME.fullmatch(path.name) and _DUMP_START.match(_head(path)))
+    return False
 
 
 def reader_for(path: Path) -> type[Source] | None:

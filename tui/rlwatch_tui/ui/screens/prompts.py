@@ -28,7 +28,6 @@ _COLUMNS = (
     Column("ceiling", expendable=2),
     Column("reward", expendable=3),
     Column("trend", "word", expendable=4),
-    Column("", "word", expendable=5),
 )
 _PROGRESS_SECONDS = 0.2
 # Completions can arrive with no new row, as in a run whose rows come with its checkpoints.
@@ -133,12 +132,13 @@ class PromptsScreen(BaseScreen):
         said += [(each, "dim") for each in prompts.caveats(table)]
         self._summary.show(Sentences(tuple(said), height // 4))
         selected, length = self._selected, len(table.order)
+        ends = prompts.shared_ends(table)
         near = range(max(selected - height, 0), min(selected + height, length))
         self._table.show(
             Listing(
                 f"prompts of {count(table.steps, 'step')}",
                 _COLUMNS,
-                tuple(_entry(table.row(rank)) for rank in near),
+                tuple(_entry(table.row(rank), ends) for rank in near),
                 selected,
                 "the most often tied first",
                 before=near.start,
@@ -151,16 +151,15 @@ class PromptsScreen(BaseScreen):
         self._details.show(Sentences(((details, "dim"),), height // 12))
 
 
-def _entry(row: PromptRow) -> Entry:
+def _entry(row: PromptRow, ends: tuple[str, str]) -> Entry:
     mood = "dim" if not row.is_change_clear else "ok" if (row.change or 0) > 0 else "warning"
     ties = (row.tied, row.tied_at_floor, row.tied_at_ceiling)
     return Entry(
         (
-            (one_line(row.excerpt), ""),
+            (prompts.telling_part(row, ends), ""),
             (f"{row.seen:,}", ""),
             *((prompts.share(part, row), "" if part else "dim") for part in ties),
             (number(row.mean_reward), ""),
-            (prompts.trend(row), mood),
-            (prompts.kind(row), "warning"),
+            (prompts.kind(row), "warning") if row.always_tied else (prompts.trend(row), mood),
         )
     )

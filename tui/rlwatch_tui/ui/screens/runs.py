@@ -31,7 +31,7 @@ from rlwatch_tui.views.settings import written
 # How readily each column is left out of a narrow pane. Settings go from the right.
 _EXPENDABLE = {"health": 0, "run": 0, "reward": 1, "step": 2, "best eval": 3, "KL": 4}
 _EXPENDABLE |= {"worst alert": 6, "age": 7, "state": 8}
-_SETTING, _PICTURE = 5, 9
+_SETTING, _MINOR_SETTING, _PICTURE = 5, 9, 10
 _WORDS = ("health", "worst alert", "state")
 _LONGEST_HEADING, _LONGEST_VALUE = 14, 24
 _VERDICT_FROM, _NOTES_FROM, _LEAST_CHART = 14, 12, 5
@@ -210,7 +210,7 @@ class RunsScreen(ListScreen):
         if sorting is every[0]:
             notes.append("worst last" if self._reverse else "worst first")
         else:
-            notes.append(f"by {sorting.name.removeprefix('setting ')}")
+            notes.append(f"by {sorting.setting.label if sorting.setting else sorting.name}")
         title = f"runs {comparison.prefix}*" if comparison.prefix else "runs"
         return Listing(title, tuple(columns), entries, selected, " · ".join(notes))
 
@@ -233,10 +233,11 @@ def _state(standing: Standing) -> str:
 
 def _column(field: Field, arrow: str) -> Column:
     heading = shorten_name(field.heading, _LONGEST_HEADING) + arrow
-    expendable = 0 if arrow else _EXPENDABLE.get(field.name, _SETTING)
+    usual = _SETTING if field.setting and field.setting.is_important else _MINOR_SETTING
+    expendable = 0 if arrow else _EXPENDABLE.get(field.name, usual)
     if field.name == "run":
         return Column(heading, "name", least=14, most=48)
-    if field.is_setting:
+    if field.setting:
         return Column(heading, "word", expendable, most=_LONGEST_VALUE, noun="more setting")
     return Column(heading, "word" if field.name in _WORDS else "number", expendable)
 
@@ -247,7 +248,7 @@ def _cell(field: Field, standing: Standing, leads: bool) -> Cell:
         return text, health.word if health else "dim"
     if field.name == "reward":
         return text, "title" if leads else ""
-    if field.is_setting:
+    if field.setting:
         return shorten_name(text, _LONGEST_VALUE), ""
     return text, "dim" if field.name in ("age", "state") else ""
 

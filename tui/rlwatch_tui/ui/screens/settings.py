@@ -17,7 +17,7 @@ from rlwatch_tui.views.comparison import shared_prefix
 from rlwatch_tui.views.settings import NONE_LOGGED, Setting, differing, settings_of
 
 _LONGEST_HEADING, _LONGEST_VALUE = 16, 24
-_MOST_NAMED = 3
+_LONGEST_NAME, _MOST_NAMED = 44, 3
 _NEXT_RUNS = Key(
     "Tab",
     {"tab": "turn"},
@@ -74,12 +74,14 @@ class SettingsScreen(Picker):
         runs, matches, selected = self._runs(), self._matches(), self.selected
         several, prefix = len(runs) > 1, shared_prefix([run.name for run in runs])
         names = [run.name.removeprefix(prefix) for run in runs] if several else [""]
-        columns = [Column("setting" * several, "name", least=22, most=60)]
+        columns = [
+            Column("setting" * several, "name", least=22, most=60 if several else _LONGEST_NAME)
+        ]
         if several:
             headings = (shorten_name(name, _LONGEST_HEADING) for name in names)
             columns += [Column(heading, "word", 1, noun="more run") for heading in headings]
         else:
-            columns += [Column("", "word"), Column("", "prose", least=10)]
+            columns += [Column("", "word"), Column("", "prose", expendable=1, least=24)]
         entries = tuple(_entry(each, several) for each in matches)
         every = self._settings()
         bare = [name for name, run in zip(names, runs, strict=True) if not run.settings]

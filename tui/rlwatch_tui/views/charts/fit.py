@@ -30,5 +30,6 @@ def fit(plot: Plot, width: int) -> Fitted:
         ]
         smoothing = [0] * len(reduced)
         drawn = [column for each in reduced for column in each.columns]
-        scale = scale_for(metric, drawn, plot.log if scale.log else False)
+        tight = scale_for(metric, drawn, scale.log)
+        scale = Scale.logarithmic(max(tight.low, scale.low), tight.high) if tight.log else tight
     return Fitted(reduced, smoothing, scale, peak)

@@ -29,6 +29,7 @@ _HEAD = (
 _MOST_CHARTS, _MOST_ALERTS, _MOST_SETTINGS, _MOST_RUNS_IN_FULL = 12, 20, 400, 8
 _LONGEST_SAMPLE, _LONGEST_SAMPLE_IN_A_SWEEP = 1600, 500
 _OVERLAID = (Role.REWARD, Role.EVAL_REWARD, Role.KL, Role.ENTROPY, Role.LENGTH, Role.TIED)
+_OVERLAY_SMOOTHING = 14
 _KEY_TO_CHARTS = (
     "The line is smoothed, and the pale band holds every raw value. A dashed line is an alert's "
     "onset or a resume, and a tick on the axis is a checkpoint."
@@ -75,7 +76,8 @@ def _sweep(runs: Sequence[Snapshot]) -> Iterator[Html]:
     whole = whole_run(metric for run in best for metric in run.metrics)
     logged = (next(filter(None, (run.metric(role) for run in best)), None) for role in _OVERLAID)
     lines = (tuple(trace for _, trace in overlaid(best, each)) for each in logged if each)
-    charts = (figure(Chart(Plot(traces, whole, raw=False), caption="smoothed")) for traces in lines)
+    plots = (Plot(traces, whole, smoothing=_OVERLAY_SMOOTHING, raw=False) for traces in lines)
+    charts = (figure(Chart(plot, caption="smoothed")) for plot in plots)
     yield tag("div", *charts, class_="columns")
     yield tag("h2", "Each run, the worst first")
     yield tag("p", tag("small", _KEY_TO_CHARTS))

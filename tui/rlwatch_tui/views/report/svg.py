@@ -39,7 +39,7 @@ def figure(chart: Chart) -> Html:
         role="img",
         **{"aria-label": f"{metric.label} by step"},
     )
-    notes = [f"now {labels.latest(metric)}"] if plot.raw else []
+    notes = [f"last row {labels.latest(metric)}"] if plot.raw else []
     if scale.log and fitted.peak is not None:
         notes += [f"peak {labels.value(metric, fitted.peak)}"] * plot.raw + ["log scale"]
     caption = tag("small", " · ".join(filter(None, (*notes, chart.caption))))
