@@ -225,6 +225,7 @@ def parse_args():
     parser.add_argument("--log-completions", action="store_true")
     parser.add_argument("--report-to", default="tensorboard")
     parser.add_argument("--live-log", action="store_true", help="add rlwatch's callback")
+    parser.add_argument("--stoppable", action="store_true", help="add it, and let it stop the run")
     parser.add_argument("--gate", type=Path, help="a file that holds the last step to run")
     parser.add_argument("--eval-seconds", type=float, default=0, help="how long evaluation takes")
     options = parser.parse_args()
@@ -241,7 +242,8 @@ def main():
     tokenizer = build_tokenizer(letters)
     model = build_model(tokenizer)
     warm_up(model, tokenizer, letters, options.warm_up, rng)
-    start = os.path.join(options.out, "initial-model")  # TRL loads its reference from a path
+    # TRL loads its reference from a path.
+    start = os.path.join(options.out, "initial-model" + os.environ.get("RANK", ""))
     model.save_pretrained(start)
 
     # Newer transformers releases renamed this switch.
@@ -280,10 +282,10 @@ def main():
         callbacks=[fault],
     )
     fault.trainer = trainer
-    if options.live_log:
+    if options.live_log or options.stoppable:
         from rlwatch_tui.callback import LiveLog
 
-        trainer.add_callback(LiveLog())
+        trainer.add_callback(LiveLog(stoppable=True) if options.stoppable else LiveLog())
     trainer.train(resume_from_checkpoint=options.resume)
 
 

@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import time
+import uuid
 from contextlib import suppress
 from enum import Enum
 from typing import Any
@@ -18,6 +19,7 @@ __all__ = ["LiveLog"]
 
 _FORMAT = 1
 _FILE_NAME = "rlwatch.jsonl"
+_REQUEST_NAME = "rlwatch.stop"
 # A token is text, so text is written only under these names.
 _TEXT_SETTINGS = frozenset(
     "output_dir run_name model model_name model_name_or_path _name_or_path dataset_name optim "
@@ -33,16 +35,40 @@ class LiveLog(TrainerCallback):  # type: ignore[misc]
 
     Only the main process writes. No error reaches the trainer: the first one is logged, and
     writing is tried again with each row.
+
+    With `stoppable`, rlwatch can ask the job to save and exit. Every rank must then have the
+    callback, since they agree on that at each step.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, stoppable: bool = False) -> None:
+        self._stoppable = stoppable
+        # A request must carry this, so that an old one never stops a later attempt.
+        self._attempt = ""
         self._file: int | None = None
         self._torn = False
         self._warned = False
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._close()
+        self._attempt = uuid.uuid4().hex
         self._append(args, state, "start")
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._stoppable and _on_any_rank(self._is_asked_to_stop(args, state), args.device):
+            control.should_save = control.should_training_stop = True
+            # An evaluation would delay the stop, and under `save_strategy="best"` cancel the save.
+            control.should_evaluate = False
+            # This save must not rotate away the last checkpoint from before the trouble.
+            args.save_total_limit = None
+            self._append(args, state, "stop")
+
+    def _is_asked_to_stop(self, args: Any, state: Any) -> bool:
+        path = os.path.join(args.output_dir, _REQUEST_NAME)
+        if not (state.is_world_process_zero and os.path.isfile(path)):
+            return False
+        with suppress(Exception), open(path, encoding="utf-8") as file:
+            return bool(json.loads(file.read(1000))["attempt"] == self._attempt)
+        return False
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         self._append(args, state, None, logs)
@@ -66,6 +92,7 @@ class LiveLog(TrainerCallback):  # type: ignore[misc]
                 record["metrics"] = _numbers(logs or {})
             if event == "start":
                 record["settings"] = {**_settings(vars(args)), "max_steps": state.max_steps}
+                record.update({"stoppable": self._attempt} if self._stoppable else {})
             self._write(args.output_dir, json.dumps(record, default=str) + "\n")
         except Exception as error:
             self._close()
@@ -89,6 +116,17 @@ class LiveLog(TrainerCallback):  # type: ignore[misc]
             with suppress(OSError):
                 os.close(self._file)
             self._file = None
+
+
+def _on_any_rank(wish: bool, device: Any) -> bool:
+    """A rank that stopped alone would leave the others waiting in a collective."""
+    import torch
+
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return wish
+    flag = torch.tensor([int(wish)], device=device)
+    torch.distributed.all_reduce(flag, op=torch.distributed.ReduceOp.MAX)
+    return bool(flag.item())
 
 
 def _settings(table: dict[Any, Any], depth: int = 0) -> dict[str, Any]:

@@ -47,6 +47,7 @@ class Rule(ABC, Generic[Evidence]):
     needs: ClassVar[tuple[Role, ...]] = ()
     sees_non_finite: ClassVar[bool] = False
     fits_any_training: ClassVar[bool] = False
+    may_be_critical = False
     # Looks in a row that must find trouble before the alert fires, and none before it resolves.
     confirm_looks: ClassVar[int] = 1
     clear_looks: ClassVar[int] = 10

@@ -18,10 +18,13 @@ _COMMANDS = {
 }
 _TAKE_A_VALUE = {
     *("--format", "--fail-on", "--exit-on", "--log", "--config", "--html"),
-    *("--notify", "--notify-on", "--on-alert", "--on-alert-rules"),
+    *("--notify", "--notify-on", "--on-alert", "--on-alert-rules", "--stop-on", "--pid"),
 }
 STANDARD_INPUT = Path("-")
-_PATH_HELP = "a run's folder, a folder of runs, or a log file (default: the current folder)"
+_PATH_HELP = (
+    "a run's folder, a folder of runs, or a log file "
+    "(default: the current folder, or for the screens your running job)"
+)
 
 
 class _Parser(ArgumentParser):
@@ -42,6 +45,8 @@ def parse(argv: Sequence[str]) -> Namespace:
     command = _take_command(words)
     parser = _parser(command)
     options = parser.parse_intermixed_args(words)
+    if command != "demo":
+        _choose_runs(parser, options, command)
     if options.log and len(options.paths) > 1:
         parser.error("--log goes with one run only")
     if STANDARD_INPUT in getattr(options, "paths", ()) and command not in ("check", "export"):
@@ -50,6 +55,26 @@ def parse(argv: Sequence[str]) -> Namespace:
         parser.error("--json and --markdown both print; choose one")
     options.command = command
     return options
+
+
+def _choose_runs(parser: ArgumentParser, options: Namespace, command: str) -> None:
+    by_job = options.running or options.pid is not None
+    if by_job and (options.paths or options.log):
+        parser.error("--running and --pid go in place of PATH and --log")
+    if command == "export" and not (options.paths or by_job):
+        parser.error("the following arguments are required: PATH")
+    options.lists_jobs = by_job or (command == "watch" and not (options.paths or options.log))
+    options.paths = options.paths or ([] if by_job else [Path()])
+
+
+def _add_jobs(parser: ArgumentParser) -> None:
+    jobs = parser.add_mutually_exclusive_group()
+    jobs.add_argument(
+        "--running",
+        action="store_true",
+        help="in place of PATH: your training jobs on this machine",
+    )
+    jobs.add_argument("--pid", type=int, metavar="N", help="in place of PATH: that job")
 
 
 def _take_command(words: list[str]) -> str:
@@ -66,7 +91,7 @@ def _parser(command: str) -> ArgumentParser:
     parser = _watch_parser() if command == "watch" else _command_parser(command)
     if command == "export":
         parser.add_argument(
-            "paths", type=_path, nargs="+", metavar="PATH", help=_PATH_HELP.partition(" (")[0]
+            "paths", type=_path, nargs="*", metavar="PATH", help=_PATH_HELP.partition(" (")[0]
         )
         parser.add_argument(
             "--prompts", action="store_true", help="one row a prompt, with how often it tied"
@@ -75,13 +100,12 @@ def _parser(command: str) -> ArgumentParser:
             "--format", choices=("csv", "jsonl"), default="csv", help="default: csv"
         )
     elif command != "demo":
-        parser.add_argument(
-            "paths", type=_path, nargs="*", default=[Path()], metavar="PATH", help=_PATH_HELP
-        )
+        parser.add_argument("paths", type=_path, nargs="*", metavar="PATH", help=_PATH_HELP)
     if command != "demo":
         parser.add_argument(
             "--log", type=_path, metavar="FILE", help="a console log kept elsewhere"
         )
+        _add_jobs(parser)
     if command in ("check", "follow"):
         parser.add_argument("--json", action="store_true", help="print JSON")
     if command == "check":
@@ -114,7 +138,7 @@ def _parser(command: str) -> ArgumentParser:
             "--test-notify", action="store_true", help="push a test message, and exit"
         )
     parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
-    parser.set_defaults(html=None, markdown=False)
+    parser.set_defaults(html=None, markdown=False, stop_on=None, pid=None, lists_jobs=False)
     parser.set_defaults(
         json=False, log=None, delivery=None, notify=None, on_alert=None, fail_on="critical"
     )
@@ -136,6 +160,9 @@ def _add_delivery(parser: ArgumentParser) -> None:
     )
     group.add_argument(
         "--on-alert-rules", metavar="RULES", help="only for these rules, separated by commas"
+    )
+    group.add_argument(
+        "--stop-on", metavar="RULES", help="stop the job when one of these rules turns critical"
     )
 
 

@@ -5,8 +5,9 @@ from argparse import Namespace
 from importlib.util import find_spec
 
 from rlwatch_tui.alerts.alert import Severity
+from rlwatch_tui.alerts.liveness import CRASH, STALL
 from rlwatch_tui.cli.reading import complain
-from rlwatch_tui.config import Delivery
+from rlwatch_tui.config import Config, Delivery
 from rlwatch_tui.config.loading import ConfigError, rule_names
 from rlwatch_tui.config.table import unknown
 from rlwatch_tui.text import how_to_install
@@ -17,10 +18,13 @@ def delivery_for(options: Namespace) -> Delivery:
     urls = options.notify or os.environ.get("RLWATCH_NOTIFY", "").split() or configured.urls
     if urls and find_spec("apprise") is None:
         raise ConfigError(f"pushes need Apprise: {how_to_install('apprise')}")
-    rules = [name.strip() for name in (options.on_alert_rules or "").split(",") if name.strip()]
-    valid = rule_names(options.config.custom)
-    if wrong := next((name for name in rules if name not in valid), None):
-        raise ConfigError(unknown(f"--on-alert-rules: no rule is called {wrong}", wrong, valid))
+    rules = _rules("--on-alert-rules", options.on_alert_rules, options.config)
+    stop_rules = _rules("--stop-on", options.stop_on, options.config)
+    able = [rule.name for rule in options.config.rules() if rule.may_be_critical]
+    able += [name for name in (STALL, CRASH) if name not in options.config.muted]
+    if unable := next((name for name in stop_rules if name not in able), None):
+        why = "is muted" if unable in options.config.muted else "never turns critical"
+        raise ConfigError(f"--stop-on: {unable} {why}; these can: {', '.join(able)}")
     command = options.on_alert or os.environ.get("RLWATCH_ON_ALERT") or configured.command
     if rules and not command:
         complain("--on-alert-rules does nothing without --on-alert")
@@ -28,5 +32,14 @@ def delivery_for(options: Namespace) -> Delivery:
         urls=tuple(urls),
         severity=Severity[options.notify_on.upper()] if options.notify_on else configured.severity,
         command=command,
-        command_rules=tuple(rules) or configured.command_rules,
+        command_rules=rules or configured.command_rules,
+        stop_rules=stop_rules,
     )
+
+
+def _rules(option: str, given: str | None, config: Config) -> tuple[str, ...]:
+    rules = tuple(name.strip() for name in (given or "").split(",") if name.strip())
+    valid = rule_names(config.custom)
+    if wrong := next((name for name in rules if name not in valid), None):
+        raise ConfigError(unknown(f"{option}: no rule is called {wrong}", wrong, valid))
+    return rules

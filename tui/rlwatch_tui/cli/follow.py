@@ -18,7 +18,7 @@ from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, discard_outpu
 from rlwatch_tui.config import Delivery
 from rlwatch_tui.notify.channels import RETRY_SECONDS, CommandResult, push
 from rlwatch_tui.notify.dispatcher import Dispatcher
-from rlwatch_tui.notify.events import COMMAND, RESOLVED, Changes, Event, alert_events
+from rlwatch_tui.notify.events import COMMAND, RESOLVED, STOP, Changes, Event, alert_events
 from rlwatch_tui.notify.message import sample_message
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
@@ -49,7 +49,7 @@ def run(options: Namespace) -> int:
         output.put(partial(complain, failure)) if failure else None
     )
     dispatcher.on_command = partial(_tell_of_command, options, output)
-    printer = _Printer(keeps_going=bool(delivery.urls or delivery.command))
+    printer = _Printer(keeps_going=bool(delivery.urls or delivery.command or delivery.stop_rules))
     previous = signal.signal(signal.SIGTERM, lambda number, _: output.put(_SIGNALLED + number))
     with monitor:
         while not isinstance(item := output.get(), int):
@@ -90,11 +90,11 @@ class _Printer:
 def _tell_of_command(
     options: Namespace, output: _Output, event: Event, result: CommandResult
 ) -> None:
-    told = replace(event, kind=COMMAND, time=time.time())
+    told = replace(event, kind=STOP if event.kind == STOP else COMMAND, time=time.time())
     line = f"{_opening(told)} {result.text}"
     if options.json:
         line = json.dumps(
-            {**told.as_json(), "command": {"exit_code": result.code, "message": result.text}}
+            {**told.as_json(), told.kind: {"exit_code": result.code, "message": result.text}}
         )
     output.put(partial(say, line, options))
 

@@ -5,8 +5,9 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
+from rlwatch_tui.config.loading import ConfigError
 from rlwatch_tui.runs.monitor import Monitor
-from rlwatch_tui.runs.run_set import RunSet
+from rlwatch_tui.runs.run_set import RunSet, Wanted
 from rlwatch_tui.sources.find.checkpoints import run_folder_of
 
 _M_MMAP_THRESHOLD = -3
@@ -17,7 +18,17 @@ def live_monitor(options: Namespace) -> Monitor:
     # Absolute, since the current folder may itself be deleted and made again.
     paths = [Path(os.path.abspath(run_folder_of(path))) for path in options.paths]
     log = options.log and Path(os.path.abspath(options.log))
-    return Monitor(RunSet(paths, log, options.config, watching=True))
+    wanted = Wanted(options.command != "demo", options.lists_jobs, options.pid)
+    if options.pid is not None:
+        _require_process(options.pid)
+    return Monitor(RunSet(paths, log, options.config, watching=True, wanted=wanted))
+
+
+def _require_process(pid: int) -> None:
+    from rlwatch_tui.sources.jobs.search import JobSearch
+
+    if isinstance(refusal := JobSearch().job_of(pid), str):
+        raise ConfigError(f"PID {pid}: {refusal}")
 
 
 def _keep_the_heap_compact() -> None:

@@ -11,7 +11,7 @@ from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.cli.arguments import STANDARD_INPUT
 from rlwatch_tui.runs.reader import Reader
 from rlwatch_tui.runs.run import Run
-from rlwatch_tui.runs.run_set import RunSet
+from rlwatch_tui.runs.run_set import RunSet, Wanted
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text import plain
@@ -56,21 +56,37 @@ def read_once(options: Namespace) -> Reading:
 
 
 def _read(paths: Sequence[Path], options: Namespace) -> Reading:
-    run_set = RunSet(paths, options.log, options.config)
+    # Without a terminal, a bare `rlwatch` is `check`, which scripts rely on to read `.`.
+    wanted = Wanted(options.command in ("check", "watch"), not paths, options.pid)
+    run_set = RunSet(paths, options.log, options.config, wanted=wanted)
     reader = Reader(run_set, patience=_PATIENCE_SECONDS)
     reader.discover()
     for _ in reader.refresh(run_set.candidates):
         pass
+    reader.attach_jobs()
+    for _ in reader.refresh(
+        run for run in run_set.runs if run.attachment and not run.snapshot.process
+    ):
+        pass
     reader.close()
     runs = run_set.runs
+    if runs[0].is_placeholder:
+        none = Problem(Path("--running"), "no training job of yours runs on this machine")
+        return Reading([], reader.problems or [run_set.job_problem or none])
     # In a sweep, a run that is only just starting is no error.
-    named = (run for run in runs if run.feed.path in run_set.paths or run.feed.problems)
+    named = (
+        run
+        for run in runs
+        if run.feed.path in run_set.paths or (run.feed.problems and not run.is_job)
+    )
     errors = (
         *reader.problems,
         *(run.failure for run in runs),
         *(run.feed.error for run in named if not run.failure),
     )
-    return Reading([run for run in runs if run.feed.has_log], list(filter(None, errors)))
+    return Reading(
+        [run for run in runs if run.feed.has_log or run.is_job], list(filter(None, errors))
+    )
 
 
 def exit_code(runs: Sequence[Snapshot], errors: Sequence[Problem], fail_on: str) -> int:

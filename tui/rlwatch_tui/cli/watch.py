@@ -23,7 +23,7 @@ def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
     if not has_terminal():
         from rlwatch_tui.cli import check
 
-        if options.notify or options.on_alert:
+        if options.notify or options.on_alert or options.stop_on:
             complain("with no terminal this is one report and sends nothing; use `rlwatch follow`")
         return check.run(options)
     monitor = live_monitor(options)

@@ -20,6 +20,7 @@ class Delivery(NamedTuple):
     command: str = ""
     command_rules: tuple[str, ...] = ()
     timeout: float = 30.0
+    stop_rules: tuple[str, ...] = ()
 
 
 class Config(NamedTuple):
@@ -34,7 +35,9 @@ class Config(NamedTuple):
     notices: tuple[str, ...] = ()
 
     def rules(self) -> list[Rule[Any]]:
-        built_in = (rule(**self.thresholds.get(rule.name, {})) for rule in RULES)
+        # A config may be older than a rule of ours, and use its name for one of the user's own.
+        ours = (rule for rule in RULES if all(rule.name != own.name for own in self.custom))
+        built_in = (rule(**self.thresholds.get(rule.name, {})) for rule in ours)
         return [rule for rule in (*built_in, *self.custom) if rule.name not in self.muted]
 
     def liveness(self) -> Liveness:

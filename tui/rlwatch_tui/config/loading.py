@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rlwatch_tui.alerts.alert import Severity
-from rlwatch_tui.alerts.liveness import CRASH, STALL, Liveness
+from rlwatch_tui.alerts.liveness import CRASH, DISK, STALL, Liveness
 from rlwatch_tui.alerts.rules import RULES
 from rlwatch_tui.alerts.rules.custom import Custom
 from rlwatch_tui.config import DEFAULTS, THEMES, Config, Delivery
@@ -22,7 +22,7 @@ _TABLES = ("rules", "roles", "custom", "screen", "notify")
 _SCREEN_KEYS = ("theme", "pinned")
 _NOTIFY_KEYS = ("urls", "severity", "command", "command_rules", "timeout")
 _TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Liveness}
-_BUILT_IN = (*_TUNABLE, CRASH)
+_BUILT_IN = (*_TUNABLE, CRASH, DISK)
 _SEVERITIES = [severity.word for severity in Severity]
 
 
@@ -33,6 +33,10 @@ class ConfigError(Exception):
 def user_config_path() -> Path:
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return Path(folder, "rlwatch", _FILE_NAME)
+
+
+# Configs from before these rules may have given their names to custom ones.
+_LATER_RULES = ("instability", DISK)
 
 
 def rule_names(custom: Sequence[Custom]) -> tuple[str, ...]:
@@ -130,7 +134,9 @@ def _custom_rules(top: Table) -> tuple[Custom, ...]:
         name = table.get("name", str)
         if not re.fullmatch(r"[\w.-]{1,32}", name):
             raise MistakeError(f"custom.name {name!r} must be up to 32 letters, digits or dashes")
-        if name in rule_names(rules):
+        if name in rule_names(rules) and (
+            name not in _LATER_RULES or any(name == r.name for r in rules)
+        ):
             raise MistakeError(f"custom.name {name} is taken")
         if not table.content.keys() & {"above", "below"}:
             raise MistakeError(f"custom rule {name} needs above or below")

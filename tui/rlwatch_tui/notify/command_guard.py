@@ -38,7 +38,7 @@ class CommandGuard:
             return None
         if rule in (STALL, CRASH):
             del self._waiting[run.path]
-            return waiting if run.seen_alive else None
+            return waiting if run.seen_alive and not (rule == CRASH and run.has_vanished) else None
         if run.arrivals <= (change.before.arrivals if change.before else 0):
             return None
         del self._waiting[run.path]

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
@@ -10,9 +10,10 @@ from queue import SimpleQueue
 from rlwatch_tui.config import Delivery
 from rlwatch_tui.notify.channels import CommandResult, push, run_command
 from rlwatch_tui.notify.command_guard import CommandGuard
-from rlwatch_tui.notify.events import COMMAND, FINISHED, Changes, Event
+from rlwatch_tui.notify.events import COMMAND, FINISHED, STOP, Change, Changes, Event
 from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.notify.message import message_for
+from rlwatch_tui.notify.stopping import stop, stop_notice
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.debug_log import debug
@@ -42,21 +43,23 @@ class _Channel:
                 self._report(self, f"delivery failed: {cause}")
 
 
-class _CommandRun:
-    """One run of the user's command, which pushes wait for, so as to say how it ended."""
+class _Action:
+    """The user's command or a stop. Pushes wait for it, so as to say how it ended."""
 
-    def __init__(self, event: Event) -> None:
+    def __init__(self, event: Event, pending: str) -> None:
         self.event = event
         self.ended = threading.Event()
-        self.result = CommandResult(None, "the --on-alert command is still running")
+        self.result = CommandResult(None, pending)
 
 
-def _push_event(url: str, event: Event, command: _CommandRun | None, seconds: float) -> str | None:
-    ended = command is not None and command.ended.wait(_COMMAND_SECONDS)
-    failure = push(url, message_for(event, command.result.text if command else None), seconds)
-    if command and not ended and command.ended.wait(seconds + _COMMAND_SECONDS):
-        late = message_for(replace(command.event, kind=COMMAND), command.result.text)
-        return push(url, late, seconds)
+def _push_event(url: str, event: Event, actions: Sequence[_Action], seconds: float) -> str | None:
+    late = [action for action in actions if not action.ended.wait(_COMMAND_SECONDS)]
+    outcomes = "; ".join(action.result.text for action in actions)
+    failure = push(url, message_for(event, outcomes or None), seconds)
+    for action in late:
+        if action.ended.wait(seconds + _COMMAND_SECONDS):
+            told = replace(action.event, kind=COMMAND)
+            failure = push(url, message_for(told, action.result.text), seconds)
     return failure
 
 
@@ -66,13 +69,15 @@ class Dispatcher:
         self._changes = Changes()
         self._for_pushes = Incidents(delivery.severity)
         self._guard = CommandGuard(delivery.command_rules)
-        self._notices: dict[_Channel, str | None] = {}
+        self._stop_guard = CommandGuard(delivery.stop_rules)
+        self._notices: dict[object, str | None] = {}
         # Called, on a delivery thread, with each failed push; with None when one works.
         self.on_outcome: Callable[[str | None], None] = lambda _: None
-        # Called, on a delivery thread, each time that the command has run.
+        # Called, on a delivery thread, each time that the command has run or a stop was tried.
         self.on_command: Callable[[Event, CommandResult], None] = lambda *_: None
         self._pushes = {url: _Channel(self._note) for url in delivery.urls}
         self._command = _Channel(self._note) if delivery.command else None
+        self._stops = _Channel(lambda *_: None) if delivery.stop_rules else None
         for url, channel in self._pushes.items():
             channel.jobs.put(partial(push, url, None, delivery.timeout))
         monitor.subscribe(self._see)
@@ -84,7 +89,7 @@ class Dispatcher:
     def finish(self, seconds: float) -> None:
         """Wait a while for what is still on its way."""
         deadline = time.monotonic() + seconds
-        channels = [*self._pushes.values(), *filter(None, [self._command])]
+        channels = [*self._pushes.values(), *filter(None, [self._command, self._stops])]
         for channel in channels:
             channel.jobs.put(None)
         for channel in channels:
@@ -93,21 +98,43 @@ class Dispatcher:
     def _see(self, runs: tuple[Snapshot, ...]) -> None:
         delivery = self._delivery
         for change in self._changes.since_last(runs, self._monitor.ready):
-            due = self._guard.due(change) if self._command else None
-            command = _CommandRun(due) if due else None
-            if self._command and command:
-                self._command.jobs.put(partial(self._run_command, command))
+            actions = self._start_actions(change)
             events = self._for_pushes.events(change)
             if change.finished and not change.on_attach:
                 events.append(Event(FINISHED, change.run))
-            if due and not events:
-                events.append(replace(due, kind=COMMAND))
+            if actions and not events:
+                events.append(replace(actions[0].event, kind=COMMAND))
             for event in events:
                 for url, channel in self._pushes.items():
-                    channel.jobs.put(partial(_push_event, url, event, command, delivery.timeout))
-                command = None
+                    channel.jobs.put(partial(_push_event, url, event, actions, delivery.timeout))
+                actions = []
+        if self._stops and self._monitor.knows_jobs:
+            for run in runs:
+                notice = stop_notice(run) if run.metrics or run.process else None
+                if notice != self._notices.get(run.path):
+                    self._notices[run.path] = notice
+                    self.on_outcome(notice)
 
-    def _run_command(self, command: _CommandRun) -> str:
+    def _start_actions(self, change: Change) -> list[_Action]:
+        actions = []
+        if self._stops and (due := self._stop_guard.due(change)):
+            actions.append(_Action(replace(due, kind=STOP), "rlwatch is stopping the job"))
+            self._stops.jobs.put(partial(self._stop, actions[-1]))
+        if self._command and (due := self._guard.due(change)):
+            actions.append(_Action(due, "the --on-alert command is still running"))
+            self._command.jobs.put(partial(self._run_command, actions[-1]))
+        return actions
+
+    def _stop(self, action: _Action) -> None:
+        try:
+            is_under_way, text = stop(action.event.run)
+            action.result = CommandResult(int(not is_under_way), text)
+        finally:
+            action.ended.set()
+        self._notices[self._stops] = action.result.text
+        self.on_command(action.event, action.result)
+
+    def _run_command(self, command: _Action) -> str:
         try:
             command.result = run_command(
                 self._delivery.command, command.event, self._delivery.timeout

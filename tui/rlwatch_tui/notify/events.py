@@ -15,6 +15,8 @@ from rlwatch_tui.views.json_report import SCHEMA, alert_as_json
 RAISED, ESCALATED, RESOLVED, FINISHED = "raised", "escalated", "resolved", "finished"
 # The user's command has run.
 COMMAND = "command"
+# rlwatch has tried to stop the job, as `--stop-on` asked.
+STOP = "stop"
 
 
 @dataclass(frozen=True)

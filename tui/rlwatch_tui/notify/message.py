@@ -25,7 +25,8 @@ def message_for(event: Event, command: str | None = None) -> Message:
     message = _message_for(event)
     if command is None:
         return message
-    return message._replace(body=f"{command[0].upper()}{command[1:]}.\n{message.body}")
+    opening = command if command.startswith("rlwatch") else command[0].upper() + command[1:]
+    return message._replace(body=f"{opening}.\n{message.body}")
 
 
 def _message_for(event: Event) -> Message:

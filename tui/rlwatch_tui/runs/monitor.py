@@ -44,6 +44,8 @@ class Monitor:
         self.snapshots = tuple(run.snapshot for run in run_set.runs)
         # Whether every run found at the start has been read.
         self.ready = False
+        # Whether their jobs have been looked for too.
+        self.knows_jobs = False
         # Faults of our own that watching has survived. Each is also passed to `on_failure` once.
         self.failures: tuple[str, ...] = ()
         self.on_failure: Callable[[str], None] = lambda _: None
@@ -61,6 +63,7 @@ class Monitor:
         # A read can hang on a network file system; leaving must not.
         self._thread.join(timeout=2)
         self._wakeups.close()
+        self._run_set.close()
 
     def _supervise(self) -> None:
         while not self._stop.is_set():
@@ -111,11 +114,20 @@ class Monitor:
         runs = self._run_set.candidates
         self._folders = {run: self._folders.get(run, set()) for run in runs}
         self._refresh(
-            run for run in runs if thorough or len(runs) == 1 or not run.feed.facts.finished
+            run
+            for run in runs
+            if thorough or len(runs) == 1 or not run.feed.facts.finished or run.attachment
         )
         if not self.ready:
             self.ready = True
             self._publish()
+        elif thorough or not self.knows_jobs:
+            # Not at the first look, which the first frame waits for.
+            self._reader.attach_jobs()
+            self._refresh(run for run in runs if run.attachment and not run.snapshot.process)
+            if not self.knows_jobs:
+                self.knows_jobs = True
+                self._publish()
 
     def _refresh_changed(self, changed: set[str]) -> None:
         if not changed:
@@ -155,9 +167,11 @@ class Monitor:
     def _discover(self) -> None:
         listed = self._run_set.candidates
         self._reader.discover()
-        if not self.ready and listed != self._run_set.candidates:
+        if listed != self._run_set.candidates and not (
+            self.ready and set(listed) <= set(self._run_set.candidates)
+        ):
             self._publish()
-        for problem in self._reader.problems:
+        for problem in (*self._reader.problems, *filter(None, [self._run_set.job_problem])):
             self._note_failure(str(problem))
 
     def _note_failure(self, notice: str) -> None:

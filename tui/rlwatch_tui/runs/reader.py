@@ -66,6 +66,10 @@ class Reader:
         if not self._is_busy(self._run_set):
             self._do(self._run_set, self._run_set.discover, lambda: True)
 
+    def attach_jobs(self) -> None:
+        if not self._is_busy(self._run_set):
+            self._do(self._run_set, self._run_set.attach_jobs, lambda: True)
+
     def refresh(self, runs: Iterable[Run]) -> Iterator[tuple[Run, bool]]:
         """Each run, and whether it changed. One that proves to be several is followed by those."""
         queue = deque(runs)

@@ -4,14 +4,16 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rlwatch_tui.alerts.engine import Engine
-from rlwatch_tui.alerts.liveness import CRASH, STALL, Activity
+from rlwatch_tui.alerts.liveness import CRASH, STALL, Activity, State
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.verdict import Health, Verdict, VerdictContext, plain_verdict, reach_verdict
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
 from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.runs.live_news import LiveNews
+from rlwatch_tui.runs.machine import machine_of, recorded_host
 from rlwatch_tui.runs.metrics import list_metrics
 from rlwatch_tui.runs.pace import Pace, PaceTracker
 from rlwatch_tui.runs.snapshot import Snapshot, Unchecked
@@ -20,14 +22,20 @@ from rlwatch_tui.sources.feed import Feed
 from rlwatch_tui.sources.find.checkpoints import run_folder_of
 from rlwatch_tui.sources.find.trackers import display_name
 from rlwatch_tui.sources.formats.state import STATE_NAME
+from rlwatch_tui.sources.jobs.state import Host, ProcessState
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.source import Progress
+from rlwatch_tui.store.errors import Fatality
 from rlwatch_tui.store.history import History
 from rlwatch_tui.text import guess, plain
 from rlwatch_tui.text.debug_log import failure
 from rlwatch_tui.trainers.roles import Role
 
+if TYPE_CHECKING:
+    from rlwatch_tui.runs.attachment import Attachment
+
 _MOST_CLOCK_ERROR_SECONDS = 900
+_STOP_REQUEST_NAME = "rlwatch.stop"
 
 
 def _ignore(_: float) -> None:
@@ -58,7 +66,20 @@ class Run:
         self._pace_tracker, self._pace = PaceTracker(), Pace()
         # A hang, or a fault of our own, in the last refresh, which the next one tries again.
         self.failure: Problem | None = None
+        self.attachment: Attachment | None = None
+        # It was found through its job; the job is surely a trainer's; it stands in for no job.
+        self.is_job = self.is_expected = self.is_placeholder = False
+        self._process: ProcessState | None = None
+        self._host = Host()
         self.snapshot = Snapshot(plain(name or name_of(path)), path, loading=0.0)
+
+    @property
+    def wants_job(self) -> bool:
+        """Whether a job may be writing it that we do not know of."""
+        if self.attachment and not self.attachment.has_ended:
+            return False
+        is_over = self.snapshot.state in (State.FINISHED, State.STOPPED) and not self.attachment
+        return not (is_over or self.is_placeholder)
 
     def refresh(self, now: float, progress: Progress = _ignore) -> bool:
         """Read what is new and judge it. Returns whether the snapshot changed."""
@@ -80,6 +101,9 @@ class Run:
         self.snapshot = self.snapshot._replace(verdict=verdict, problems=(problem,), loading=None)
 
     def _refresh(self, now: float, progress: Progress) -> None:
+        attachment = self.attachment
+        if attachment:
+            attachment.before_reading(self.feed)
         news = self.feed.poll(progress) or self.snapshot.loading is not None or bool(self.failure)
         if news:
             feed = self.feed
@@ -90,6 +114,19 @@ class Run:
             )
             if self._watching:
                 self._live_news.observe(self.feed, now)
+        if attachment and attachment.is_outlived(self.feed):
+            attachment.close()
+            attachment = self.attachment = None
+        before = (self._process, self._host)
+        self._process = attachment.state if attachment else None
+        if attachment and attachment.host.samples:
+            self._host = attachment.host
+        elif news:
+            self._host = recorded_host(self.feed)
+        if before[0] != self._process:
+            news = True
+        elif before[1] != self._host and not news:
+            self.snapshot = self.snapshot._replace(host=self._host)
         news |= self._liveness.observe(
             self._activity(now), Past(self.history, self.feed.facts.step or 0)
         )
@@ -120,7 +157,19 @@ class Run:
             error_age=min(error_age, silence) if pace.heard_at else error_age,
             watching=self._watching,
             proven_silence=self.feed.proven_silence,
+            alive=self._process.alive if self._process else None,
+            was_stopped=self._was_stopped(),
+            machine=machine_of(self._process, self._host),
         )
+
+    def _was_stopped(self) -> bool:
+        was_terminated = self.attachment is not None and self.attachment.job.was_terminated
+        return was_terminated or self.feed.facts.stopped_at is not None
+
+    def _stop_request(self) -> tuple[Path, str] | None:
+        attempt, logs = self.feed.facts.attempt, (*self.feed.current, *self.feed.begun)
+        folders = (log.path.parent for log in logs if attempt and log.facts.attempt == attempt)
+        return next(((folder / _STOP_REQUEST_NAME, attempt or "") for folder in folders), None)
 
     def _age(self, moment: float, is_hint: bool, now: float) -> float:
         """While watching, a file's date counts only beyond what a wrong clock could explain."""
@@ -140,6 +189,7 @@ class Run:
             verdict = plain_verdict(alerts)
             notices.append(failure("the verdict", error))
         failures = (Problem(feed.path, notice, minor=True) for notice in notices)
+        has_ended = self._process is not None and not self._process.alive
         formats = sorted({source.format for source in feed.current}, key=lambda each: each.delay)
         only_at_saves = bool(formats) and all(each.only_at_saves for each in formats)
         return Snapshot(
@@ -167,8 +217,25 @@ class Run:
             next_save_step=self._next_save() if only_at_saves else None,
             arrivals=self._live_news.arrivals,
             seen_alive=self._live_news.seen_alive or bool(ending and ending.seen_live),
-            problems=(*feed.problems, *failures, *self._missing_roles()),
+            process=self._process,
+            host=self._host,
+            is_job=self.is_job,
+            is_placeholder=self.is_placeholder,
+            stop_request=self._stop_request(),
+            stopped_by_us=self._was_stopped() and self._liveness.state is State.STOPPED,
+            has_vanished=has_ended and not (ending and ending.error.fatality >= Fatality.LIKELY),
+            consoles=tuple((source.path, source.console_tail) for source in feed.consoles),
+            problems=(*self._feed_problems(), *failures, *self._missing_roles()),
         )
+
+    def _feed_problems(self) -> list[Problem]:
+        """A job that has logged nothing yet is no fault of any file's."""
+        is_waiting = (self.is_job or self.is_placeholder) and not self.feed.store
+        return [
+            each
+            for each in self.feed.problems
+            if not (is_waiting and (each.missing or each.cut_short))
+        ]
 
     def _missing_roles(self) -> Iterator[Problem]:
         """The trainer's own key then stands in, which must not go unsaid."""
@@ -187,7 +254,7 @@ class Run:
             if not self._pace.trusted:
                 unchecked.append(Unchecked(STALL, "a log with times"))
             shown = any(source.format.shows_crashes for source in self.feed.current)
-            if not shown and not self.feed.facts.ending:
+            if not (shown or self.feed.facts.ending or self._process):
                 unchecked.append(Unchecked(CRASH, "a console log (--log FILE)"))
         return tuple(each for each in unchecked if each.rule not in self._config.muted)
 

@@ -1,19 +1,33 @@
 """The runs that some paths stand for, as they come and go. Until a search, each path is one run."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.runs.run import Run, name_of
 from rlwatch_tui.sources.find.checkpoints import has_saves
 from rlwatch_tui.sources.find.logs import one_log_a_job
-from rlwatch_tui.sources.find.runs import find_runs
+from rlwatch_tui.sources.find.runs import find_runs, is_one_run
 from rlwatch_tui.sources.find.trackers import display_name
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.debug_log import debug, failure
 
+if TYPE_CHECKING:
+    from rlwatch_tui.runs.jobs import Jobs
+
 MOST_RUNS = 500
+
+
+class Wanted(NamedTuple):
+    """What is wanted of this user's running jobs."""
+
+    # To know the job behind each run that a path leads to.
+    attach: bool = False
+    # To have them all as runs, or just the one with this PID.
+    listed: bool = False
+    pid: int | None = None
 
 
 class RunSet:
@@ -23,7 +37,14 @@ class RunSet:
         log: Path | None = None,
         config: Config = DEFAULTS,
         watching: bool = False,
+        wanted: Wanted = Wanted(),  # noqa: B008
     ) -> None:
+        self._wanted = wanted
+        self._jobs: Jobs | None = None
+        # Stands in while there is no job to show.
+        self._no_job = Run(Path("/proc/no/job"), name="no job")
+        self._no_job.is_placeholder = True
+        self._hides_paths = False
         self._watching, self._at_start = watching, True
         self.paths = list(dict.fromkeys(paths))
         self._log, self._config = log, config
@@ -41,16 +62,66 @@ class RunSet:
     @property
     def candidates(self) -> list[Run]:
         """Everything to read, including folders that may turn out to hold no run."""
-        return [run for runs in self._runs.values() for run in runs.values()]
+        found = (run for runs in self._runs.values() for run in runs.values())
+        runs = (*(self._jobs.runs if self._jobs else ()), *(() if self._hides_paths else found))
+        return list(dict.fromkeys(runs)) or [self._no_job]
 
     @property
     def runs(self) -> list[Run]:
         """What to show. A path under which nothing is found stands for itself."""
-        shown: dict[Path, Run] = {}
-        for runs in self._runs.values():
-            real = [run for run in runs.values() if _is_real(run)] or list(runs.values())[:1]
+        shown = {run.feed.path: run for run in self._job_runs()}
+        has_jobs = bool(shown)
+        for runs in () if self._hides_paths else self._runs.values():
+            real = [run for run in runs.values() if _is_real(run)]
+            real = real or list(runs.values())[: 0 if has_jobs else 1]
             shown.update({run.feed.path: run for run in real if run.feed.path not in shown})
-        return list(shown.values())
+        return list(shown.values()) or [self._no_job]
+
+    def _job_runs(self) -> list[Run]:
+        return [r for r in (self._jobs.runs if self._jobs else ()) if r.is_expected or _is_real(r)]
+
+    @property
+    def job_problem(self) -> Problem | None:
+        return self._jobs.problem if self._jobs else None
+
+    def attach_jobs(self) -> None:
+        """Call once the runs have been read: those that have ended need no search."""
+        runs = [run for run in self.runs if run.wants_job]
+        if self._wanted.attach and runs:
+            self._guarded(lambda: self._job_search().attach(runs))
+
+    def close(self) -> None:
+        for run in self.candidates:
+            if run.attachment:
+                run.attachment.close()
+        if self._jobs:
+            self._jobs.close()
+
+    def _job_search(self) -> "Jobs":
+        # Imported here, so that a launch with a path does not wait for psutil.
+        from rlwatch_tui.runs.jobs import Jobs
+
+        def new_run(path: Path, name: str | None) -> Run:
+            return self._new_run(path, name or name_of(path), is_part=False)
+
+        self._jobs = self._jobs or Jobs(new_run, self._watching)
+        return self._jobs
+
+    def _guarded(self, search: Callable[[], None]) -> None:
+        try:
+            search()
+        except Exception as error:
+            self.failures.append(Problem(Path("processes"), failure("the search for jobs", error)))
+
+    def _list_jobs(self) -> None:
+        if self._at_start and any(map(is_one_run, self.paths)):
+            self._wanted = self._wanted._replace(listed=False)
+            return
+        known = [run for runs in self._runs.values() for run in runs.values()]
+        self._guarded(lambda: self._job_search().list_jobs(known, self._wanted.pid))
+        # One job is opened by itself, unless the folder's runs are on the screen already.
+        is_alone = len(self._job_runs()) == 1
+        self._hides_paths = is_alone and (self._hides_paths or self._at_start)
 
     def divide(self, run: Run) -> bool:
         """If a run has proved to be several, note that for the next search, and say so."""
@@ -61,15 +132,17 @@ class RunSet:
 
     def discover(self) -> None:
         self._divided = {folder for folder in self._divided if not has_saves(folder)}
-        failures = []
-        for root, runs in self._runs.items():
+        self.failures = []
+        if self._wanted.listed:
+            self._list_jobs()
+        for root, runs in () if self._hides_paths else self._runs.items():
             self.searching = root
             try:
                 # A copy, since other threads list the runs meanwhile.
                 self._runs[root] = self._search(root, dict(runs))
             except Exception as error:
-                failures.append(Problem(root, failure("the search for runs", error)))
-        self.failures, self._at_start = failures, False
+                self.failures.append(Problem(root, failure("the search for runs", error)))
+        self._at_start = False
 
     def _search(self, root: Path, runs: dict[Path, Run]) -> dict[Path, Run]:
         places = [root] if self._log else find_runs(root)
@@ -92,6 +165,10 @@ class RunSet:
         return sum(name_of(path) == name_of(root) for path in self.paths) > 1
 
     def _new_run(self, path: Path, name: str, is_part: bool) -> Run:
+        if known := next(
+            (r for r in (self._jobs.runs if self._jobs else ()) if r.feed.path == path), None
+        ):
+            return known
         # One of a folder's logs was being watched already, as a part of that folder.
         at_start = self._at_start or is_part
         return Run(path, self._log, self._config, name, is_part, self._watching, at_start)

@@ -1,6 +1,6 @@
 """A run as it stood at one moment. Frozen, so the screens and commands can use it freely."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import NO_DATA, Health, Verdict
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
+from rlwatch_tui.sources.jobs.state import Host, ProcessState
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.trainers.roles import Role
@@ -80,6 +81,18 @@ class Snapshot(NamedTuple):
     # trainer at work last time that anything changed. History that is read counts for neither.
     arrivals: int = 0
     seen_alive: bool = False
+    process: ProcessState | None = None
+    host: Host = Host()
+    # It was found through its job, and not through a path; or it stands in for such a run.
+    is_job: bool = False
+    is_placeholder: bool = False
+    # The file in which to ask the callback to stop, and the mark of this attempt.
+    stop_request: tuple[Path, str] | None = None
+    stopped_by_us: bool = False
+    # Its job ended and left no error, which is too little to act on.
+    has_vanished: bool = False
+    # Each log with the console's text, and a way to read its last so many bytes.
+    consoles: tuple[tuple[Path, Callable[[int], bytes]], ...] = ()
     problems: tuple[Problem, ...] = ()
     # The share done, while a long read is under way.
     loading: float | None = None

@@ -39,6 +39,10 @@ class Facts:
     pauses_at_epochs: bool = False
     finished: bool = False
     ending: Ending | None = None
+    # From the callback: the mark that a request to stop this attempt must carry, and the step at
+    # which it honoured one.
+    attempt: str | None = None
+    stopped_at: int | None = None
     # All that the log states, flat, under the trainer's own names.
     settings: dict[str, object] = field(default_factory=dict)
 

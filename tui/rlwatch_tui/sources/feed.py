@@ -21,7 +21,7 @@ from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.find.checkpoints import Checkpoint, find_checkpoints, output_folder
 from rlwatch_tui.sources.find.logs import Found, find_logs, job_files
 from rlwatch_tui.sources.find.trackers import is_wandb_run, tracked_logs, wandb_files
-from rlwatch_tui.sources.formats.console import ConsoleSource
+from rlwatch_tui.sources.formats.console import PANE_SUFFIX, ConsoleSource
 from rlwatch_tui.sources.formats.state import STATE_NAME, StateSource
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.problem import Problem
@@ -62,6 +62,7 @@ class Feed:
         # The checkpoints in the folder that the settings name, for a run that has none beside it.
         self._elsewhere: list[Checkpoint] = []
         self._found = Found([], [], [])
+        self._added: set[Path] = set()
         self._tracked: dict[Path, bool] = {}
         self._settings_files = SettingsFiles()
         self._trainer = self._listed_for = choose(()).trainer
@@ -154,6 +155,7 @@ class Feed:
                     *self._found.problems,
                     *self._settings_files.problems,
                     self._left_out(),
+                    self._gap(),
                 ),
             )
         )
@@ -199,7 +201,7 @@ class Feed:
     def _combine(self, progress: Progress) -> None:
         self._inform_consoles(progress)
         saves = self._on_disk or self._state.store
-        one_run = not self.is_folder or bool(self._log or saves or self._tracked)
+        one_run = not self.is_folder or bool(self._log or saves or self._tracked or self._added)
         self._identity.update(self._state, self._logs, surely_one_run=one_run)
         self._merger.update(self.plan)
         self._trainer = choose(self.store.series).trainer
@@ -230,9 +232,33 @@ class Feed:
         self._listed_for = self._trainer
         return find_checkpoints(self.path, self._trainer.checkpoints)
 
+    def add_log(self, log: Path) -> None:
+        """Read a log that the run's job writes, wherever it lies."""
+        if log not in self._added:
+            self._added.add(log)
+            if all(os.path.realpath(each) != str(log) for each in (self.path, *self._files)):
+                self._files = {**self._files, log: LogFile(log, False, self._own_keys)}
+
+    @property
+    def named_logs(self) -> list[Path]:
+        return [file.path for file in self._files.values() if file.named]
+
+    @property
+    def consoles(self) -> tuple[Source, ...]:
+        """The logs with the console's text: the one that ends in an error first, else the rows'."""
+        files = (f for f in self._files.values() if f.source and f.source.format.shows_crashes)
+        ours = (f for f in files if f.named or f.path in self._added or f.is_log)
+        sources = [
+            f.source for f in ours if f.source and (f.source in self.plan or not f.source.store)
+        ]
+        return tuple(
+            sorted(sources, key=lambda s: (not s.facts.ending, s.format.is_binary, not s.store))
+        )
+
     def folders(self) -> set[Path]:
         """The folders in which a change may bring news."""
         folders = {file.path.parent for file in self._files.values() if file.named}
+        folders |= {log.parent for log in self._added}
         folders |= {
             source.path.parent
             for source in (*self.current, *self.begun)
@@ -243,6 +269,22 @@ class Feed:
         unfinished = [each.path for each in self._on_disk if each.saved_at is None]
         logs = self._found.folders[1:]
         return {*folders, self.path, *unfinished[-2:], *logs[:2], *logs[-_NEWEST_FOLDERS_WATCHED:]}
+
+    def _gap(self) -> Problem | None:
+        """A pane keeps only so many lines, and a checkpoint has only the rows before it."""
+        panes = (log for log in self.current if log.path.suffix == PANE_SUFFIX and log.store)
+        for pane in panes:
+            first = min(series.steps[0] for series in pane.store.series.values())
+            others = (log.store.last_step or 0 for log in self.plan if log is not pane)
+            last, every = max(others, default=0), self.facts.logging_steps or 1
+            if last and first - last > every:
+                steps = f"steps {last + 1:,}–{first - 1:,}"
+                return Problem(
+                    self.path,
+                    f"{steps} have left the pane, and come with the next save",
+                    minor=True,
+                )
+        return None
 
     def _left_out(self) -> Problem | None:
         if writers := sorted(log.path for log in self._identity.other_writers):
@@ -283,15 +325,16 @@ class Feed:
             self._found = find_logs(self.path, is_run)
             self._tracked = tracked_logs(self.path, is_run)
         present = {*self._found.files, *self._tracked}
+        elsewhere = {self._log, *(self._added & self._files.keys())} - {None}
         for path in present - self._files.keys():
-            if not self._log or Path(os.path.realpath(path)) != self._log:
+            if not elsewhere or Path(os.path.realpath(path)) not in elsewhere:
                 self._files[path] = LogFile(path, False, self._own_keys)
                 self._files[path].is_doubtful = self._tracked.get(path, False)
         # A log that was deleted keeps its rows, for as long as they belong to the run.
         self._files = {
             path: file
             for path, file in self._files.items()
-            if path in present or file.named or file.source in self.plan
+            if path in present or path in self._added or file.named or file.source in self.plan
         }
 
     def _state_files(self) -> list[Path]:

@@ -92,6 +92,10 @@ class Source(ABC):
         """The names of the runs in a file of a format that can hold several."""
         return []
 
+    def console_tail(self, most_bytes: int) -> bytes:
+        """The end of what the trainer printed, if the log holds that. Any thread may ask."""
+        return b""
+
     def choose_part(self, runs: Sequence[str]) -> str:
         if self.part is None and len(runs) > 1:
             raise BadInputError(f"it holds {len(runs)} runs; name one, as in {self.path / runs[0]}")

@@ -39,7 +39,10 @@ class Error(NamedTuple):
     @property
     def is_stop(self) -> bool:
         """Whether somebody ended the run on purpose."""
-        return self.text.startswith(("KeyboardInterrupt", STOP.text))
+        return self.text.startswith(("KeyboardInterrupt", STOP.text)) or self.text.endswith(
+            "got signal: 2"
+        )
 
 
 STOP = Error("it was stopped", fatality=Fatality.CERTAIN)
+VANISHED = Error("its process ended with no error in the log", fatality=Fatality.CERTAIN)

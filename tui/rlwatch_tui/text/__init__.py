@@ -117,3 +117,9 @@ def count(amount: int, noun: str) -> str:
 
 def listing(items: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def size(amount: float) -> str:
+    """Bytes, in the units that `df -h` and `nvidia-smi` use."""
+    power = min(int(math.log(max(amount, 1), 1024)), 4) if math.isfinite(amount) else 0
+    return f"{number(amount / 1024**power, 2)} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

@@ -12,6 +12,8 @@ def debug(message: str, *values: object, error: BaseException | None = None) -> 
     path = os.environ.get("RLWATCH_DEBUG")
     if not path:
         return
+    from rlwatch_tui.text.secrets import masked
+
     lines = [f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message % values}"]
     if error:
         import traceback
@@ -19,7 +21,7 @@ def debug(message: str, *values: object, error: BaseException | None = None) -> 
         lines += "".join(traceback.format_exception(error)).splitlines()
     # A full disk under this file must not stop the watching.
     with suppress(OSError), open(path, "a", encoding="utf-8") as file:
-        file.writelines(f"{without_addresses(plain(line))}\n" for line in lines)
+        file.writelines(f"{without_addresses(plain(masked(line)))}\n" for line in lines)
 
 
 def failure(what: str, error: Exception) -> str:

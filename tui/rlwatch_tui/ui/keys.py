@@ -83,6 +83,11 @@ FIND = Key("/", {"slash": "open('find')"}, "Find a metric", ("/", "find"))
 ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, FIND)
 PROMPTS = Key("p", {"p": "open('prompts')"}, "Prompts: which give no gradient", ("p", "prompts"))
 SETTINGS = Key("s", {"s": "open('settings')"}, "Settings: the hyper-parameters", ("s", "settings"))
+MACHINE = Key("m", {"m": "open('machine')"}, "Machine: GPUs, CPU, memory and disk", ("m", "GPUs"))
+LOG = Key(
+    "L", {"L": "open('log')"}, "Log: the console's text, or a crash's traceback", ("L", "log")
+)
+STOP = Key("X", {"X": "open('stop')"}, "Stop the job, after a question")
 
 PALETTE = Key("Ctrl-P", {"ctrl+p": "app.palette"}, "Command palette")
 HELP = Key("?", {"question_mark,f1": "app.help"}, "Help", ("?", "help"))

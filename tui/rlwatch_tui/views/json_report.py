@@ -43,5 +43,6 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "sources": list(run.sources),
         "roles": {metric.role.value: metric.key for metric in run.metrics if metric.role},
         "settings": dict(run.settings),
+        "process": {"pid": run.process.pid, "alive": run.process.alive} if run.process else None,
         "notices": [str(problem) for problem in run.problems],
     }

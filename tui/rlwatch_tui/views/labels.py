@@ -47,13 +47,15 @@ def status(run: Snapshot, now: float) -> list[str]:
     """The run's state and how fresh the data is, the most important first."""
     facts = []
     if run.state not in (State.RUNNING, State.UNKNOWN):
-        facts.append(run.state.value)
+        facts.append(run.state.value + " by rlwatch" * run.stopped_by_us)
     if run.written_at is not None:
         facts.append(f"{next(iter(run.sources), 'data')} {duration(now - run.written_at)} old")
     if run.next_save_step is not None:
         facts.append(f"next save {run.next_save_step:,}")
     if run.seconds_left is not None:
         facts.append(f"eta {duration(run.seconds_left)}")
+    if run.process and run.process.alive:
+        facts.append(f"pid {run.process.pid}")
     if run.seconds_per_step and run.state is State.RUNNING:
         facts.append(f"{seconds(run.seconds_per_step)}/step")
     return facts

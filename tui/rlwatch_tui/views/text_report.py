@@ -8,6 +8,7 @@ from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text import count, plain
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.views import labels
+from rlwatch_tui.views.machine import job_line
 
 _LABEL_WIDTH = 10
 _MOST_ALERTS = 6
@@ -67,6 +68,7 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
         [labels.unchecked_briefly(run)] if run.unavailable and run.metric(Role.REWARD) else [],
     )
     yield "Inferred", [inferred] if (inferred := labels.inferred(run)) else []
+    yield "Job", [job_line(run.process)] if run.process else []
     yield "Muted", [", ".join(run.muted)] if run.muted else []
     yield "Source", [hint] if (hint := labels.freshness_hint(run)) else []
     yield "Notice", [plain(str(problem)) for problem in run.problems if problem not in told]

@@ -9,15 +9,18 @@ from typing import ClassVar, NamedTuple
 from rlwatch_tui.alerts.alert import Alert, Severity, Traits, Wording, plain_wording
 from rlwatch_tui.alerts.liveness.wording import (
     CRASH_TRAITS,
+    DISK_TRAITS,
     STALL_TRAITS,
+    Machine,
     crash_wording,
+    disk_wording,
     stall_wording,
 )
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.store.errors import Error, Fatality
+from rlwatch_tui.store.errors import VANISHED, Error, Fatality
 from rlwatch_tui.text.debug_log import failure
 
-STALL, CRASH = "stall", "crash"
+STALL, CRASH, DISK = "stall", "crash", "disk-space"
 _DAY = 24 * 3600
 # For each kind of error, the usual gaps and the seconds of silence that make it a crash.
 _ERROR_WAITS = {
@@ -60,6 +63,11 @@ class Activity(NamedTuple):
     watching: bool = False
     # If every log holds rows back: the silence that they show for certain.
     proven_silence: float = math.inf
+    # Whether the job's process is there; None if it is not known.
+    alive: bool | None = None
+    # It ends, or has ended, because we asked it to.
+    was_stopped: bool = False
+    machine: Machine = Machine()
 
 
 @dataclass
@@ -90,6 +98,8 @@ class Liveness:
     def observe(self, activity: Activity, past: Past) -> bool:
         """Returns whether the state or the alerts changed."""
         before = (self.state, self.alerts, self.suspected)
+        if activity.alive is False:
+            activity = activity._replace(error=_last_error(activity))
         self.state, error, step = self._state(activity), activity.error, activity.step or 0
         waits = error and error.fatality >= Fatality.LIKELY and self.state not in _ENDS
         self.suspected = error if waits else None
@@ -97,26 +107,35 @@ class Liveness:
         if self.state is State.STALLED:
             gap = None if activity.starting else activity.usual_gap
             stall = self._worded(
-                STALL_TRAITS, step, lambda: stall_wording(step, activity.silence, gap, past)
+                STALL_TRAITS,
+                step,
+                lambda: stall_wording(step, activity.silence, gap, activity.machine, past),
             )
         elif error and self.state is State.CRASHED:
             crash = self._worded(CRASH_TRAITS, step, lambda: crash_wording(step, error, past))
         self._track(STALL, STALL_TRAITS, step, stall)
         self._track(CRASH, CRASH_TRAITS, step, crash)
+        lacks_room = self.state not in _ENDS and activity.machine.lacks_room
+        disk = disk_wording(activity.machine, past) if lacks_room else None
+        self._track(DISK, DISK_TRAITS, step, disk, Severity.WARNING)
         return before != (self.state, self.alerts, self.suspected)
 
     def _state(self, activity: Activity) -> State:
         error, patience = activity.error, self._patience(activity)
+        if activity.was_stopped and (activity.finished or activity.alive is False):
+            return State.STOPPED
         if error and self._has_stopped(error, activity, patience):
             return State.STOPPED if error.is_stop else State.CRASHED
         if activity.finished:
             return State.FINISHED
-        if activity.silence > max(_DAY, patience if activity.trusted else 0):
+        if not activity.alive and activity.silence > max(_DAY, patience if activity.trusted else 0):
             return State.STOPPED
         if activity.trusted and activity.silence > patience:
             return State.STALLED if activity.proven_silence > patience else State.UNKNOWN
         if activity.step is None:
             return State.WAITING
+        if activity.alive:
+            return State.RUNNING
         fresh = (
             activity.looks_live and activity.silence < self.least_seconds * self.unannounced_factor
         )
@@ -131,7 +150,7 @@ class Liveness:
     def _has_stopped(self, error: Error, activity: Activity, patience: float) -> bool:
         """An error alone is never enough: the silence after it must be unusual for this run."""
         is_fatal = error.fatality >= Fatality.LIKELY
-        waits = activity.watching and error.fatality is not Fatality.CERTAIN
+        waits = (activity.watching or activity.alive) and error.fatality is not Fatality.CERTAIN
         if is_fatal and (not waits or activity.silence > patience):
             return True
         if error.fatality is Fatality.SURVIVED_BEFORE:
@@ -167,13 +186,27 @@ class Liveness:
             self.wording_failure = failure("the wording of an alert", error)
             return plain_wording(traits, step)
 
-    def _track(self, rule: str, traits: Traits, step: int, wording: Wording | None) -> None:
+    def _track(
+        self,
+        rule: str,
+        traits: Traits,
+        step: int,
+        wording: Wording | None,
+        severity: Severity = Severity.CRITICAL,
+    ) -> None:
         others = tuple(a for a in self.alerts if not (a.rule == rule and a.current))
         firing = next((a for a in self.alerts if a.rule == rule and a.current), None)
         if wording and rule not in self.muted:
-            raised = {Severity.CRITICAL: step}
-            fresh = Alert(rule, raised, Severity.CRITICAL, step, step, None, wording, traits)
+            fresh = Alert(rule, {severity: step}, severity, step, step, None, wording, traits)
             alert = firing._replace(wording=wording) if firing else fresh
             self.alerts = (*(other for other in others if other.id != alert.id), alert)
         elif firing:
             self.alerts = (*others, firing.resolved_at(step))
+
+
+def _last_error(activity: Activity) -> Error | None:
+    """What a job that has ended died of. A traceback that may be a sandbox's is not blamed."""
+    error = activity.error
+    if error and (error.fatality >= Fatality.LIKELY or error.is_stop):
+        return error._replace(fatality=Fatality.CERTAIN)
+    return None if activity.finished else VANISHED

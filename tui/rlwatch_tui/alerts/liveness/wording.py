@@ -2,12 +2,14 @@
 
 import math
 import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.store.errors import Error
-from rlwatch_tui.text import duration, non_finite, plain, seconds
+from rlwatch_tui.store.errors import VANISHED, Error
+from rlwatch_tui.text import count, duration, listing, non_finite, plain, seconds, size
 from rlwatch_tui.trainers.roles import Role
 
 STALL_TRAITS = Traits(
@@ -17,10 +19,16 @@ STALL_TRAITS = Traits(
     go_back=True,
 )
 CRASH_TRAITS = Traits(
-    "The console log ends with an error, and the trainer has stopped.",
+    "The trainer has stopped early: its log ends with an error, or its process is gone.",
     "the trainer crashed",
     go_back=True,
 )
+DISK_TRAITS = Traits(
+    "The disk under the checkpoints has less room than the last one took, so the next save will "
+    "fail, and most likely end the run.",
+    "the disk is nearly full",
+)
+_IDLE_PERCENT = 5
 _RESUME_BEFORE = "Delete the checkpoint that was being written, and resume from the one before."
 _AFTER_NAN = (
     "The weights are likely NaN: resume from an earlier checkpoint.",
@@ -29,18 +37,58 @@ _AFTER_NAN = (
 )
 
 
-def stall_wording(step: int, silent_for: float, usual_gap: float | None, past: Past) -> Wording:
+class Machine(NamedTuple):
+    """What is known of the job's process and its machine."""
+
+    pid: int | None = None
+    # The recent load of each of its GPUs, in per cent.
+    gpu_loads: Mapping[int, float] = {}
+    free_bytes: float | None = None
+    checkpoint_bytes: int | None = None
+
+    @property
+    def lacks_room(self) -> bool:
+        """A trainer writes the next checkpoint before it deletes an old one."""
+        return self.free_bytes is not None and self.free_bytes < (self.checkpoint_bytes or 0)
+
+
+def stall_wording(
+    step: int, silent_for: float, usual_gap: float | None, machine: Machine, past: Past
+) -> Wording:
     silence = duration(silent_for) if silent_for >= 60 else "under a minute"
     usual = f"; data usually comes every {seconds(usual_gap)}" if usual_gap else ""
     since = f"No data since step {step:,}, for" if step else "No first step after"
+    dump = f"py-spy dump --pid {machine.pid or 'PID'} shows where"
+    state = "The trainer has likely hung or been killed."
+    advice = [
+        "See if it is alive (nvidia-smi, squeue); read its last output.",
+        f"If it hangs, {dump}: often in NCCL or waiting for vLLM.",
+    ]
+    if machine.pid:
+        state = f"Its process is still there{_gpu_evidence(machine.gpu_loads)}."
+        advice = [f"{dump} it hangs: often in NCCL or waiting for vLLM.", "Read its last output."]
+    message = f"{since} {silence}{usual}. {state}"
+    return Wording(message, f"silent for {silence}", tuple(advice), wasted=0)
+
+
+def _gpu_evidence(loads: Mapping[int, float]) -> str:
+    idle = [str(index) for index, load in loads.items() if load < _IDLE_PERCENT]
+    if not loads:
+        return ""
+    if len(idle) == len(loads):
+        return ", and all its GPUs are idle: it waits for something else, like a reward function"
+    if not idle:
+        return ", and its GPUs are busy: in a very long generation, or spinning in NCCL"
+    others = count(len(loads) - len(idle), "other")
+    return f". GPU {listing(idle)} is idle beside {others} at work: likely they wait for that rank"
+
+
+def disk_wording(machine: Machine, past: Past) -> Wording:
+    free, needed = size(machine.free_bytes or 0), size(machine.checkpoint_bytes or 0)
     return Wording(
-        f"{since} {silence}{usual}. The trainer has likely hung or been killed.",
-        f"silent for {silence}",
-        advise(
-            past,
-            "See if it is alive (nvidia-smi, squeue); read its last output.",
-            "If it hangs, py-spy dump --pid PID shows where: often in NCCL or waiting for vLLM.",
-        ),
+        f"The next checkpoint will not fit: the last took {needed}, and {free} is free.",
+        f"{free} free, {needed} needed",
+        advise(past, "Free some space now.", "Keep fewer checkpoints with {checkpoints_kept}."),
         wasted=0,
     )
 
@@ -48,7 +96,9 @@ def stall_wording(step: int, silent_for: float, usual_gap: float | None, past: P
 def crash_wording(step: int, error: Error, past: Past) -> Wording:
     text = plain(error.text).rstrip(".:")
     advice: tuple[str, ...] = ("Read the end of the console log, fix the error, and resume.",)
-    if re.search(r"oom.kill|Out Of Memory|SIGKILL|\bKilled", text):
+    if error == VANISHED:
+        advice = ("Likely it was killed: look in dmesg for the OOM killer, or ask the scheduler.",)
+    elif re.search(r"oom.kill|Out Of Memory|SIGKILL|\bKilled", text):
         advice = ("Likely the host ran out of memory, not the GPU: ask the scheduler for more.",)
     elif re.search(r"out of memory|OutOfMemory", text, re.IGNORECASE):
         text = text.partition(". GPU")[0]

@@ -27,6 +27,7 @@ class Custom(Rule[float]):
 
     def __post_init__(self) -> None:
         self.traits = Traits("A rule from your config.", f"{self.name} fired")
+        self.may_be_critical = self.severity is Severity.CRITICAL
         self._onset: int | None = None
         self._last_fine = -1
 

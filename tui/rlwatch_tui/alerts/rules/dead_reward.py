@@ -33,6 +33,7 @@ class DeadReward(Rule[tuple[Death, ...]]):
         "a reward function went dead",
         leads_to=("reward-collapse", "plateau", "zero-std"),
     )
+    may_be_critical = True
     settings = ("never_steps",)
     # When every function returns None, so does the total, and only the loss is still logged.
     follows = (Role.LOSS, Role.REWARD)

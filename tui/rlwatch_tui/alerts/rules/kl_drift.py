@@ -51,7 +51,12 @@ class KlDrift(Rule[float]):
         # It may also have gone far early on, and stayed there, for next to nothing.
         opening = Shift(whole[:3].median, end)
         gain = learning(past)
-        if end >= 10 * least and opening.ratio >= 10 and gain.reward.change < gain.scale / 2:
+        is_far = end >= 10 * least and opening.ratio >= 10
+        if (
+            is_far
+            and gain.reward.change < gain.scale / 2
+            and not learning(past, late.steps[0]).reward.rose
+        ):
             return self.held or Finding(Severity.WARNING, whole.steps[0], opening.before)
         return FINE
 

@@ -43,6 +43,7 @@ class KlExplosion(Rule[Rise]):
         go_back=True,
         is_sign=True,
     )
+    may_be_critical = True
     settings = ("ratio", "least_kl", "high_kl", "huge_kl")
     follows = (Role.KL,)
 

@@ -17,6 +17,7 @@ class NoGradient(Rule[None]):
         "the gradient vanished",
         leads_to=("plateau",),
     )
+    may_be_critical = True
     settings = ("rows",)
     follows = (Role.GRAD_NORM,)
     clear_looks = 3

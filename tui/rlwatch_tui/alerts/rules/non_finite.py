@@ -45,6 +45,7 @@ class NonFinite(Rule[Trouble]):
         ),
         go_back=True,
     )
+    may_be_critical = True
     settings = ("rows",)
     follows = (Role.GRAD_NORM, Role.LOSS, Role.REWARD)
     sees_non_finite = fits_any_training = True

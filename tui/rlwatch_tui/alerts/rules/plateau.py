@@ -28,8 +28,8 @@ class Plateau(Rule[bool]):
     clear_looks = 3
     longest_stride = 1000
 
-    # For a run that has never gained; over twice this if it is too noisy to rule a gain out. One that
-    # has gained must be level for two thirds of its length, and half as long again as this.
+    # For a run that has never gained; over twice this if noise could hide a gain. One that has
+    # gained must be level for two thirds of its length, and half as long again as this.
     least_steps: int = 200
 
     def judge(self, past: Past) -> Finding[bool] | Clear:
@@ -42,7 +42,7 @@ class Plateau(Rule[bool]):
             return FINE if any(learning(past, at).reward.rose for at in starts) else self.held
         gain, late = learning(past), whole[len(whole) // 3 :]
         if gain.reward.shows_no_rise:
-            # The noisier it is, the longer it must be; and the less long, the less it may lean up.
+            # If noise could hide a gain, the run must be long. The shorter, the less it may rise.
             lean = FAINT * min(whole.span / self.least_steps - 2.5, 4) / 4
             is_long = whole.span >= 2.25 * self.least_steps and gain.reward.z < lean
             is_sure = gain.is_surely_small or is_long

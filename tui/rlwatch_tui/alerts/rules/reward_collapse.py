@@ -38,6 +38,7 @@ class RewardCollapse(Rule[Best]):
         ),
         go_back=True,
     )
+    may_be_critical = True
     settings = ("warning_drop", "critical_drop")
     follows = (Role.REWARD,)
     confirm_looks = 2
@@ -83,13 +84,13 @@ class RewardCollapse(Rule[Best]):
 
     def _note_best(self, window: Window, past: Past) -> None:
         best, level = self._best, window.mean
-        if len(window) < 2 or window.span < 5:
+        rows = len(best.rows) if best else 1
+        if len(window) < 2 or window.span < 5 or (level <= self._level and len(window) <= rows):
             return
-        # An early best rests on few rows, so a fuller one that is about as good replaces it.
-        is_fuller = best and len(window) > len(best.rows) and level >= self._level - best.noise / 2
-        if level > self._level or is_fuller:
+        noise = max(window.noise, past.recent(Role.REWARD, 200).noise)
+        # A mean of few rows may be luck, so each is taken at two standard errors less.
+        if level - 2 * noise / math.sqrt(len(window)) >= self._level - 2 * noise / math.sqrt(rows):
             self._level, self._lowest = level, min(self._lowest, level)
-            noise = max(window.noise, past.recent(Role.REWARD, 200).noise)
             spreads = past.recent(Role.REWARD_STD, len(window))
             scale = max(level - self._lowest, spreads.mean if spreads else 0, 2 * noise)
             self._best = Best(window, past.recent(Role.REWARD, 80), noise, scale)

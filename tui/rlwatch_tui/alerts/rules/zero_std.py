@@ -34,6 +34,7 @@ class ZeroStd(Rule[str]):
         leads_to=("dead-reward", "entropy-collapse", "plateau", "kl-drift"),
         go_back=True,
     )
+    may_be_critical = True
     settings = ("warning_share", "critical_share")
     follows = (Role.TIED,)
 
@@ -73,11 +74,13 @@ class ZeroStd(Rule[str]):
 
     def _by_streak(self, past: Past) -> Severity | None:
         if self._streak == past.rows:
-            done = past.rows / past.rows_in(Role.TIED, self.dead_start_steps)
             # A gradient of full size shows that some signal gets through all the same.
-            done *= min(past.recent(Role.GRAD_NORM, 10).values, default=0) < 0.1
+            if min(past.recent(Role.GRAD_NORM, 10).values, default=0) > 0.1:
+                return None
             is_cut_off = min(past.recent(Role.TRUNCATED, 10).values, default=0) >= _WHOLLY
-            if done >= 1 or (past.rows >= 10 and is_cut_off):
+            if past.rows >= min(
+                past.rows_in(Role.TIED, self.dead_start_steps), 10 if is_cut_off else 99
+            ):
                 return Severity.CRITICAL
             return Severity.WARNING if past.rows >= 10 else None
         if self._streak < past.rows_in(Role.TIED, 5):
@@ -177,7 +180,9 @@ def _reason(finding: Finding[str], past: Past) -> tuple[str, tuple[str, ...], bo
     size = max(len(earlier) // 4, 2)
     parts = (earlier[start : start + size] for start in range(0, len(earlier) - size + 1, size))
     best = max(parts, key=lambda part: part.mean, default=None)
-    if best and since and (fall := level_shift(best, since)).z < -2 * CLEAR:
+    # The best of four parts is a little lucky, which matters less for a fall to the very floor.
+    errors = CLEAR if finding.evidence == _FLOOR else 2 * CLEAR
+    if best and since and (fall := level_shift(best, since)).z < -errors:
         why = f"It had reached {number(fall.before, 2)}: the policy or a reward function broke."
         return f"{where}. {why}", (f"Check what is rewarded from step {onset:,}.", inspect), True
     if finding.evidence == _FLOOR:

@@ -88,8 +88,8 @@ def reach_verdict(
     past = Past(history, context.step)
     story = explain_alerts(alerts, past)
     cause, trigger = story.cause, None
-    if cause.rule != STALL and not cause.wording.explained:
-        resumes = context.resumes if cause.traits.go_back else ()
+    if cause.rule != STALL:
+        resumes = context.resumes if cause.calls_for_going_back else ()
         trigger = find_trigger(cause.onset_step, past, resumes, context.changed_settings)
     bad_from = min(each.onset_step for each in (cause, story.headline))
     bad_from = min(bad_from, trigger.step) if trigger else bad_from
@@ -128,6 +128,7 @@ def _restart(
             "If only a reward function broke, the weights are unharmed, and the latest is usable."
         )
         return good, f"{back} {usable}" if back else None
-    if cause.traits.is_sign and cause.current is Severity.WARNING and story.headline is cause:
+    is_critical = any(alert.current is Severity.CRITICAL for alert in firing)
+    if cause.traits.is_sign and story.headline is cause and not is_critical:
         return good, keep(saved, bad_from)
     return good, way_back(saved, bad_from) if story.headline.calls_for_going_back else None

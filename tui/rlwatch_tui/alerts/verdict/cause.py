@@ -12,6 +12,7 @@ from rlwatch_tui.alerts.liveness import CRASH, STALL
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules import RULES
 from rlwatch_tui.alerts.rules.dead_reward import DeadReward
+from rlwatch_tui.alerts.rules.instability import Instability
 from rlwatch_tui.alerts.rules.kl_drift import KlDrift
 from rlwatch_tui.alerts.rules.plateau import Plateau
 from rlwatch_tui.alerts.rules.reward_collapse import RewardCollapse
@@ -51,16 +52,22 @@ class Explanation(NamedTuple):
             each for each in self.effects if each is not self.headline and each not in self.signs
         ]
         are_sooner = all(sign.onset_step < self.headline.onset_step for sign in self.signs)
-        graver = [each for each in self.unrelated if _rank(each) < _rank(self.cause)][:1]
+        graver = sorted((a for a in self.unrelated if _rank(a) < _rank(self.cause)), key=_rank)[:1]
         sentences += [alert.wording.message for alert in graver]
         for opening, alerts in (
             ("Just before," if are_sooner else "Around then,", self.signs),
             (f"Likely effect{'s' * (len(effects) > 1)}:", effects),
             ("Also,", [each for each in self.unrelated if each not in graver]),
         ):
-            if alerts:
-                sentences.append(f"{opening} {_clauses(alerts)}.")
+            if told := [alert for alert in alerts if not self._goes_without_saying(alert)]:
+                sentences.append(f"{opening} {_clauses(told)}.")
         return " ".join(sentences)
+
+    def _goes_without_saying(self, alert: Alert) -> bool:
+        """Beside a collapse, a plateau is no news; nor are weak signs beside a strong one."""
+        if alert.rule == Instability.name:
+            return any(a.traits.is_sign for a in (self.cause, *self.signs) if a.rule != alert.rule)
+        return alert.rule in _GRADUAL and self.headline.rule == RewardCollapse.name
 
 
 class _Timing(NamedTuple):

@@ -1,5 +1,6 @@
 """What the user or the schedule did just before the trouble began."""
 
+import re
 from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import NamedTuple
@@ -18,6 +19,10 @@ _RATE_JUMP = 3
 # The first rows of a warm-up are large multiples of one another.
 _WARM_UP_ROWS = 5
 _MOST_SETTINGS = 3
+# These change whenever a run is extended, and do nothing to a step.
+_SCHEDULE = re.compile(
+    r"(?:max|total|training|save|eval|logging)_(?:steps|limit|strategy)$|epochs$|_freq$"
+)
 
 
 class Trigger(NamedTuple):
@@ -34,6 +39,10 @@ def find_trigger(
         return {0: "at that step", 1: "one step before"}.get(gap, f"{gap:,} steps before")
 
     reach = _REACH_ROWS * max(past.raw(role, 20).steps_a_row for role in (Role.REWARD, Role.LOSS))
+    changed = {
+        step: {name: move for name, move in moves.items() if not _SCHEDULE.search(name)}
+        for step, moves in changed.items()
+    }
     near = (step for step in changed if -reach <= onset - step <= max(reach, _SETTING_REACH_STEPS))
     if step := max((step for step in near if changed[step]), default=None):
         moves = [f"{name} from {old} to {new}" for name, (old, new) in changed[step].items()]

@@ -76,6 +76,16 @@ def gather_facts(
     facts.settings = {name: v for each in reversed(ordered) for name, v in each.settings.items()}
     steps = [merged.last_step, *(source.facts.step for source in live)]
     facts.step = max((step for step in steps if step is not None), default=None)
+    # These two are true of one attempt only, which its log must have kept up with.
+    own = [
+        each.facts
+        for each in (*live, *begun)
+        if (each.facts.step or 0) + 2 * (facts.logging_steps or 1) >= (facts.step or 0)
+    ]
+    facts.attempt = next((each.attempt for each in own if each.attempt), None)
+    facts.stopped_at = next(
+        (each.stopped_at for each in own if each.stopped_at == facts.step), None
+    )
     facts.pauses_at_epochs = saved.pauses_at_epochs or any(s.facts.pauses_at_epochs for s in live)
     ended = any(source.finished and source.store.last_step == merged.last_step for source in live)
     facts.finished = ended or bool(facts.max_steps and (facts.step or 0) >= facts.max_steps)

@@ -66,6 +66,10 @@ def _may_hold_logs(folder: Path, names: list[str]) -> bool:
     return any(not is_rollout_dump(folder / name) for name in {*logs[:1], *logs[-1:]})
 
 
+def is_one_run(path: Path) -> bool:
+    return _is_run(path, *_listing(path))
+
+
 def _shown_as(attempts: list[Path], root: Path) -> Path:
     """A W&B run goes by the folder that it saves to, so that it is not listed twice."""
     output, top = output_folder_of(attempts), os.path.realpath(root)

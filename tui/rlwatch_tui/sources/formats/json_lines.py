@@ -85,9 +85,14 @@ class JsonLinesSource(TabularSource):
             self.go_back(step + 1 if step else 0)
             self.note_start(as_number(record.get("time")))
             self._keep_settings(step + 1)
-            self.facts = Facts(step=step or None)
+            attempt = record.get("stoppable")
+            self.facts = Facts(
+                step=step or None, attempt=attempt if isinstance(attempt, str) else None
+            )
             if isinstance(record.get("settings"), dict):
                 self.facts.note_settings(record["settings"])
+        elif record.get("event") == "stop":
+            self.facts.stopped_at = step
         elif record.get("event") == "end":
             self.facts.finished, self.facts.step = True, step
 

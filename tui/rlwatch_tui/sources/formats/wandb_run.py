@@ -1,6 +1,7 @@
 """W&B's `.wandb` file: history, settings, console output, system samples and the exit code."""
 
 import re
+from collections import deque
 from typing import Any
 
 from rlwatch_tui.sources.facts import Ending, Facts
@@ -27,6 +28,7 @@ from rlwatch_tui.trainers.spelling import state_name
 # Earlier releases write only whole blocks of 32 kB, however long one takes to fill.
 _FLUSHES_SINCE = (0, 31)
 _INTERRUPTED = 255
+_MOST_CONSOLE_LINES, _LONGEST_CONSOLE_LINE = 2000, 2000
 _SAMPLED = re.compile(
     rb"(gpu\.\d+\.(?:gpu|memoryAllocated|memoryAllocatedBytes|temp|powerWatts)"
     rb"|cpu|proc\.memory\.rssMB)(?:/l:.*)?"
@@ -62,6 +64,7 @@ class WandbSource(TabularSource):
         super().restart()
         self._names, self._errors = _Names(), ErrorWatch()
         self._unended: dict[int, bytes] = {}
+        self._console: deque[bytes] = deque(maxlen=_MOST_CONSOLE_LINES)
         self._exit_code: int | None = None
         self._flushes = False
         # The times of the last row and of the last record of any kind.
@@ -78,6 +81,9 @@ class WandbSource(TabularSource):
         if self._flushes or self._exit_code is not None:
             return None
         return max(self._record_at - self._row_at, 0)
+
+    def console_tail(self, most_bytes: int) -> bytes:
+        return b"".join(list(self._console))
 
     def consume(self, data: bytes, at_end: bool) -> int:
         from google.protobuf.message import DecodeError
@@ -156,6 +162,9 @@ class WandbSource(TabularSource):
         text = self._unended.pop(output.stream, b"") + output.text
         for line in text.splitlines(keepends=True):
             if line.endswith((b"\n", b"\r")):
+                # Cut between words, since half a token could not be told from other text.
+                cut = line[:_LONGEST_CONSOLE_LINE].rpartition(b" ")[0] + b"\n"
+                self._console.append(line if len(line) <= _LONGEST_CONSOLE_LINE else cut)
                 self._errors.see(split_writer(decode(line).rstrip()))
             else:
                 self._unended[output.stream] = line[:LONGEST_LINE]

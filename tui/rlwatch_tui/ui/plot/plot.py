@@ -1,6 +1,7 @@
 """The inside of a chart: its lines and its value labels."""
 
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from rlwatch_tui.stats.windows import median
@@ -43,7 +44,12 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
     own = fitted.reduced[0]
     raw = _raw_dots(own.columns, lines[0], scale, top) if plot.raw else []
     broken = Layer("critical", [(x, top) for x in own.broken], joined=False)
-    body = paint([*lines, broken], inner, rows, backdrop=raw)
+    pieces = [
+        piece
+        for line, each in zip(lines, fitted.reduced, strict=True)
+        for piece in _between_gaps(line, each.columns)
+    ]
+    body = paint([*pieces, broken], inner, rows, backdrop=raw)
     for index, (trace, line) in enumerate(zip(plot.traces, lines, strict=True)):
         if trace.tag and line.points:
             # Each at its own distance from the end, since lines often run together.
@@ -53,6 +59,11 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
             body[row] = overwritten(body[row], x // DOTS_ACROSS, (trace.tag, trace.style))
     peak = fitted.peak if scale.log else None
     return Painted([label.rjust(gutter) for label in labels], body, inner, peak)
+
+
+def _between_gaps(line: Layer, columns: list[Column]) -> list[Layer]:
+    cuts = [index for index, column in enumerate(columns) if index and column.follows_gap]
+    return [line._replace(points=line.points[a:b]) for a, b in pairwise([0, *cuts, len(columns)])]
 
 
 def _raw_dots(columns: list[Column], line: Layer, scale: Scale, top: int) -> list[tuple[int, int]]:

@@ -24,6 +24,9 @@ def sparkline(metric: Metric, steps: Steps, width: int, style: str, rows: int = 
         for column in columns
     ]
     bars, glyphs = _bars(points, width * DOTS_ACROSS), _glyphs(rows)
+    for before, column in pairwise(columns):
+        if column.follows_gap:
+            bars[before.x + 1 : column.x] = [_NO_BAR] * (column.x - before.x - 1)
     cells = [glyphs[pair] for pair in zip(bars[::2], bars[1::2], strict=True)]
     lines = [[(cell[row], style) for cell in cells] for row in range(rows)]
     for x in broken:

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.liveness import CRASH, STALL
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.ui.keys import (
     BACK,
     COMPLETIONS,
     EVERYWHERE,
     FIND,
+    LOG,
     REWARDS,
     Key,
     entering,
@@ -37,7 +39,7 @@ _COLUMNS = (
 class AlertsScreen(ListScreen):
     KEYS = (
         *moving("alert"),
-        entering("Open the chart at the onset", "chart"),
+        entering("Open the chart at the onset, or the log at a crash", "chart"),
         Key(
             "Space",
             {"space": "acknowledge"},
@@ -45,7 +47,7 @@ class AlertsScreen(ListScreen):
             ("space", "acknowledge"),
         ),
         scrolling("details"),
-        *(REWARDS, COMPLETIONS, FIND),
+        *(REWARDS, COMPLETIONS, FIND, LOG),
         BACK,
         *EVERYWHERE,
     )
@@ -74,8 +76,8 @@ class AlertsScreen(ListScreen):
         return Place(self.place.path, alert.metric, alert.onset_step) if alert else self.place
 
     def action_enter(self) -> None:
-        if self._alert():
-            self.action_open("metric")
+        if alert := self._alert():
+            self.action_open("log" if alert.rule in (CRASH, STALL) else "metric")
 
     def action_move(self, by: int) -> None:
         super().action_move(by)

@@ -7,14 +7,18 @@ from typing import NamedTuple
 from textual.containers import Container
 from textual.widget import Widget
 
+from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import (
     ABOUT_A_RUN,
     BACK,
     EVERYWHERE,
+    LOG,
+    MACHINE,
     PROMPTS,
     SETTINGS,
+    STOP,
     Key,
     entering,
     moving,
@@ -25,15 +29,18 @@ from rlwatch_tui.ui.widgets.alert_panel import AlertPanel, Digest
 from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
 from rlwatch_tui.ui.widgets.metric_list import MetricList, Metrics
 from rlwatch_tui.ui.widgets.placeholder import Placeholder, Situation
+from rlwatch_tui.ui.widgets.readout import Flow, Readout
 from rlwatch_tui.ui.widgets.run_header import Heading
 from rlwatch_tui.ui.widgets.verdict_bar import Statement, VerdictBar
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
 from rlwatch_tui.views.charts.marks import line_style, marks_for
 from rlwatch_tui.views.charts.spans import View, recent_window, whole_run
+from rlwatch_tui.views.machine import machine_summary
 
 _EXPECTED_ROLES = (Role.KL, Role.TIED, Role.ENTROPY)
 _ALL_ADVICE_FROM = 36
+_MACHINE_FROM = 12
 
 
 class _Shape(NamedTuple):
@@ -58,7 +65,7 @@ class OverviewScreen(ListScreen):
         *moving("metric"),
         entering("Inspect this metric", "inspect"),
         *ABOUT_A_RUN,
-        *(SETTINGS, PROMPTS),
+        *(SETTINGS, PROMPTS, LOG, MACHINE, STOP),
         Key(
             "w",
             {"w": "swap_window"},
@@ -75,6 +82,7 @@ class OverviewScreen(ListScreen):
         self._charts_recent = False
         self._verdict, self._placeholder = VerdictBar(), Placeholder()
         self._charts, self._list, self._alerts = ChartGrid(), MetricList(), AlertPanel()
+        self._machine = Readout()
         self._body = Container(self._charts, self._list, id="body")
 
     @property
@@ -82,7 +90,7 @@ class OverviewScreen(ListScreen):
         return tuple(key for key in self.KEYS if key is not BACK or len(self.session.runs) > 1)
 
     def widgets(self) -> Iterable[Widget]:
-        return self._verdict, self._placeholder, self._body, self._alerts
+        return self._verdict, self._placeholder, self._body, self._alerts, self._machine
 
     def heading(self) -> Heading:
         return Heading.of(self.run, time.time())
@@ -133,6 +141,17 @@ class OverviewScreen(ListScreen):
         self._placeholder.display = not has_data
         self._charts.display = shape.charts
         self._alerts.display = has_data and shape.alert_rows > 0
+        facts = machine_summary(run)
+        self._machine.display = bool(facts) and height >= _MACHINE_FROM
+        self._machine.show(
+            [
+                Flow(
+                    tuple(
+                        ((fact, "warning" if fact == run.host.notice else "dim"),) for fact in facts
+                    )
+                )
+            ]
+        )
         if not has_data:
             self._placeholder.show(Situation.of(run, self.session.notices))
             return
@@ -140,7 +159,12 @@ class OverviewScreen(ListScreen):
         notices = (*self.session.notices, *problems, *self.session.misspelt_pins(run))
         verdict, roomy = run.verdict, height >= _ALL_ADVICE_FROM
         advice = tuple(filter(None, (verdict.way_back, *verdict.advice[: None if roomy else 1])))
-        hint = (verdict.cost if roomy else None) or labels.freshness_hint(run)
+        hint = (
+            "L shows its traceback."
+            if run.state is State.CRASHED and run.consoles and not run.has_vanished
+            else None
+        )
+        hint = hint or (verdict.cost if roomy else None) or labels.freshness_hint(run)
         self._verdict.show(
             Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines, hint)
         )

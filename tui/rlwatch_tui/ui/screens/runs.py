@@ -93,7 +93,9 @@ class RunsScreen(ListScreen):
             Field("state", "state", _state, lambda s: _state(s) or None, False),
         )
         return [
-            Field("health", "health", _health, lambda s: s.worst.rank, False),
+            Field(
+                "health", "health", _health, lambda s: (not s.worst.is_job, *s.worst.rank), False
+            ),
             *fields(comparison),
             *(each for each in after if any(map(each.text, comparison.standings))),
         ]

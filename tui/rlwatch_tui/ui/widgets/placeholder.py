@@ -8,8 +8,11 @@ from rlwatch_tui.ui.lines import Line, width_of, wrap
 from rlwatch_tui.ui.widgets.panel import Panel
 from rlwatch_tui.ui.widgets.run_header import progress_bar
 from rlwatch_tui.views.labels import PER_STEP_WAYS
+from rlwatch_tui.views.machine import waiting_for
 
 _WIDEST = 68
+_NO_JOB = "None of your Python processes on this machine trains. One that starts will be shown."
+_WHAT_HELPS = f"Data comes with each checkpoint, or with every step given tmux, {PER_STEP_WAYS}."
 
 
 class Situation(NamedTuple):
@@ -31,7 +34,11 @@ class Situation(NamedTuple):
         if run.verdict.cause:
             details = (run.verdict.summary, *run.verdict.advice)
             return cls(run.health.name, details, run.health.word)
+        if run.is_placeholder:
+            return cls("Waiting for a training job", (_NO_JOB,))
         problem = run.problems[0] if run.problems else None
+        if run.process and not problem:
+            return cls("Waiting for the job's first rows", (*waiting_for(run), _WHAT_HELPS))
         if problem and problem.missing:
             return cls(
                 "Waiting for the run",
@@ -47,8 +54,8 @@ class Situation(NamedTuple):
         return cls(
             "Waiting for the first rows",
             (
-                f"There is no log with metrics in {path} yet.",
-                f"Data comes with each checkpoint, or with every step given {PER_STEP_WAYS}.",
+                f"There is no log with metrics in {path} yet, and no job of yours writes there.",
+                _WHAT_HELPS,
             ),
         )
 

@@ -44,7 +44,7 @@ class Prose(Panel[Page]):
         inner, room = (width - 2, height - 2) if framed else (width, height)
         lines = _flow(value.paragraphs, inner - 2)
         if value.sought:
-            lines = [_highlighted(line, value.sought) for line in lines]
+            lines = [highlighted(line, value.sought) for line in lines]
         if self._seeks:
             hits = (y for y, line in enumerate(lines) if any(s == "match" for _, s in line))
             self._top, self._seeks = max(next(hits, 0) - room // 2, 0), False
@@ -59,7 +59,7 @@ class Prose(Panel[Page]):
         )
 
 
-def _highlighted(line: Line, sought: str) -> Line:
+def highlighted(line: Line, sought: str) -> Line:
     text, style = line[-1]
     parts = re.split(f"({re.escape(sought)})", text, flags=re.IGNORECASE)
     return [*line[:-1], *((part, "match" if i % 2 else style) for i, part in enumerate(parts))]

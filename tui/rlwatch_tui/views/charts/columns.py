@@ -15,6 +15,7 @@ _SPIKY_ROLES = (Role.KL, Role.GRAD_NORM)
 _LOG_RATIO = 15
 # A log axis goes no further than this below the typical value.
 _LOG_DEPTH = 100
+_GAP_ROWS = 4
 
 
 class Steps(NamedTuple):
@@ -31,6 +32,8 @@ class Column(NamedTuple):
     mean: float
     high: float
     rows: int
+    # Rows are missing before it, so no line leads to it.
+    follows_gap: bool = False
 
 
 class Reduced(NamedTuple):
@@ -53,9 +56,17 @@ def reduce(series: SeriesView, steps: Steps, width: int) -> Reduced:
             low, high, total = min(values, default=0), max(values, default=0), sum(values)
             rows = len(values)
         if rows:
-            reduced.columns.append(Column(x, low, min(max(total / rows, low), high), high, rows))
+            mean = min(max(total / rows, low), high)
+            reduced.columns.append(Column(x, low, mean, high, rows, _follows_gap(series, start)))
         start = stop
     return reduced
+
+
+def _follows_gap(series: SeriesView, row: int) -> bool:
+    if not 2 <= row < len(series) - 1:
+        return False
+    before, last, first, after = series.steps[row - 2 : row + 2]
+    return last - before == after - first < (first - last) / _GAP_ROWS
 
 
 def is_spiky(metric: Metric) -> bool:
@@ -79,7 +90,9 @@ def scale_for(metric: Metric, columns: list[Column], log: bool | None = None) ->
 def as_line(columns: list[Column], log: bool, reach: int | None = None) -> list[Column]:
     """The smoothed line alone, for a chart that draws no raw values and need not fit them."""
     means = _averaged([column.mean for column in columns], log, reach)
-    return [Column(c.x, mean, mean, mean, c.rows) for c, mean in zip(columns, means, strict=True)]
+    return [
+        c._replace(low=mean, mean=mean, high=mean) for c, mean in zip(columns, means, strict=True)
+    ]
 
 
 def smoothed(columns: list[Column], scale: Scale, reach: int | None = None) -> list[float]:

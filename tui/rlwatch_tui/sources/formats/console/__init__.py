@@ -1,5 +1,6 @@
 """Console logs: nohup, Slurm, `tee`, `tmux pipe-pane`, or text copied from a terminal."""
 
+import os
 from array import array
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from rlwatch_tui.sources.formats.console.settings import PrintedSettings
 from rlwatch_tui.sources.formats.console.voice import Takeover, Voice
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
+from rlwatch_tui.sources.formats.opening import open_log
 from rlwatch_tui.store.errors import Fatality
 from rlwatch_tui.store.series import EMPTY
 
@@ -31,6 +33,8 @@ _MOST_CONTROL_SHARE = 0.05
 _LEAST_WIPE = 10
 _WHOLE_ENDINGS = (b"it/s]", b"s/it]", b"}")
 _MOST_WAITING_ROWS = 1000
+# Marks our copy of a tmux pane, in which a bar is only ever seen as it was last drawn.
+PANE_SUFFIX = ".pane"
 
 
 class ConsoleSource(GrowingSource):
@@ -46,7 +50,7 @@ class ConsoleSource(GrowingSource):
     search_bytes = 32 * 1024 * 1024
 
     def __init__(self, path: Path) -> None:
-        self._hint = Cadence()
+        self._hint, self._is_pane = Cadence(), path.suffix == PANE_SUFFIX
         super().__init__(path)
 
     @staticmethod
@@ -94,6 +98,12 @@ class ConsoleSource(GrowingSource):
     def row_marker(self) -> bytes:
         keys = self._voice.sequence.keys if self._voice.sequence else ()
         return max(keys, key=len, default="").encode()
+
+    def console_tail(self, most_bytes: int) -> bytes:
+        with open_log(self.path) as file:
+            start = file.seek(max(os.fstat(file.fileno()).st_size - most_bytes, 0))
+            data = file.read(most_bytes)
+        return data.partition(b"\n")[2] or data if start else data
 
     def inform(self, hint: Cadence) -> bool:
         """Tell it the run's cadence. Returns whether its steps must be estimated again."""
@@ -293,7 +303,7 @@ class ConsoleSource(GrowingSource):
         facts.step = self.store.last_step
         if bar and (facts.step or 0) <= bar.last.total:
             facts.max_steps = bar.last.total
-            if voice is None or voice.marked or bar.last.done <= voice.step + 1:
+            if voice is None or voice.marked or self._is_pane or bar.last.done <= voice.step + 1:
                 facts.step = max(facts.step or 0, bar.last.done) or facts.step
         if (facts.step or 0) > (facts.max_steps or 0):
             facts.max_steps = None
@@ -350,7 +360,7 @@ class ConsoleSource(GrowingSource):
                 again = self._level and self._level[0] is bar and self._level[1] < voice.step
                 voice.bar = bar if again or self._is_whole_file else voice.bar
                 self._level = (bar, voice.step)
-        elif self._is_whole_file or voice.summed_up:
+        elif self._is_whole_file or voice.summed_up or (self._is_pane and voice.order.count > 1):
             self._renumber(voice, bar)
 
     def _renumber(self, voice: Sequence, bar: Bar) -> None:

@@ -42,6 +42,7 @@ _PROCESS_DIED = re.compile(
 _HINTS = re.compile("Watchdog|oom|CANCELLED|Killed|fault|Abort|Bus e|Fatal|srun|emory|Signal")
 _RANK = re.compile(r"(?i)\[rank ?(\d{1,6})\]")
 _MOST_CHARACTERS = 200
+_LONGEST_MASKED = 1000
 _MOST_KINDS = 2000
 _MOST_REPEATS = 3
 _MOST_WRITERS = 1000
@@ -157,7 +158,12 @@ class ErrorWatch:
         is_better = rank > self._rank or (rank == self._rank and not fatal)
         best = error if is_better or self.error is None else self.error
         self._rank, fatality = max(rank, self._rank), max(self._kinds.values())
-        self.error = best._replace(text=best.text[:_MOST_CHARACTERS].strip(), fatality=fatality)
+        # Imported here, since most logs hold no error, and its patterns are slow to compile.
+        from rlwatch_tui.text.secrets import masked
+
+        self.error = best._replace(
+            text=masked(best.text[:_LONGEST_MASKED])[:_MOST_CHARACTERS].strip(), fatality=fatality
+        )
         self.count += 1
 
 

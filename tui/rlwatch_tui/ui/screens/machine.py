@@ -1,0 +1,89 @@
+"""The GPUs and the job's use of the machine, with their history."""
+
+from collections.abc import Iterable
+
+from textual.widget import Widget
+
+from rlwatch_tui.runs.snapshot import Metric
+from rlwatch_tui.store.series import Series
+from rlwatch_tui.text import duration
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, LOG, moving
+from rlwatch_tui.ui.screens.base import ListScreen
+from rlwatch_tui.ui.session import Place, Session
+from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
+from rlwatch_tui.ui.widgets.notes import Notes, Sentences
+from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark, Table
+from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
+from rlwatch_tui.views.charts.columns import Steps
+from rlwatch_tui.views.machine import Device, devices, job_line
+
+_COLUMNS = (
+    Column("", "word"),
+    Column("load"),
+    Column("memory"),
+    Column("power", expendable=2),
+    Column("temp", expendable=3),
+    Column("", "picture", expendable=1, least=8),
+)
+_NO_SAMPLES = "No samples. They come from a job that runs on this machine, or from W&B's file."
+_CHARTS_FROM = 16
+
+
+class MachineScreen(ListScreen):
+    KEYS = (*moving("device"), LOG, BACK, *EVERYWHERE)
+
+    def __init__(self, session: Session, place: Place) -> None:
+        super().__init__(session, place)
+        self._table, self._charts, self._notes = Table(), ChartGrid(), Notes()
+
+    def widgets(self) -> Iterable[Widget]:
+        return self._table, self._charts, self._notes
+
+    def names(self) -> list[object]:
+        return [device.name for device in devices(self.run.host)]
+
+    def action_enter(self) -> None:
+        """The selected device's charts are already shown."""
+
+    def fill(self) -> None:
+        run, host, height = self.run, self.run.host, self.app.size.height
+        listed, selected = devices(host), self.selected
+        times = [step for each in host.samples.values() for step in (each.steps[0], each.last_step)]
+        span = Steps(min(times, default=0), max(times, default=1))
+        note = (
+            f"{'recorded over' if host.is_recorded else 'last'} {duration(span.last - span.first)}"
+        )
+        entries = tuple(_entry(device, span) for device in listed)
+        self._table.show(
+            Listing("machine", _COLUMNS, entries, selected, note * bool(times), _NO_SAMPLES)
+        )
+        self._charts.display = bool(listed) and height >= _CHARTS_FROM
+        rows = max(min(len(listed) + 3, height // 2 - 1), 6)
+        self._table.styles.height = rows if self._charts.display else "1fr"
+        gauges = listed[selected].gauges if listed else ()
+        self._charts.show(tuple(_chart(gauge.metric, span) for gauge in gauges if gauge.metric))
+        notes = [
+            (host.notice or "", "warning"),
+            (job_line(run.process) if run.process else "", "dim"),
+        ]
+        self._notes.show(Sentences(tuple(each for each in notes if each[0]), 1))
+
+
+def _entry(device: Device, span: Steps) -> Entry:
+    load, memory, *rest = device.gauges
+    texts = [gauge.text for gauge in rest] if len(rest) > 1 else ["", ""]
+    cells = ((text, "") for text in (device.name, load.text, memory.text, *texts))
+    return Entry((*cells, Spark(load.metric, span) if load.metric else ("", "")))
+
+
+def _chart(metric: Metric, span: Steps) -> Chart:
+    """Its axis counts from the first sample, in the unit that keeps the labels short."""
+    length = span.last - span.first
+    unit, name = (60, "minutes") if length > 3600 else (1, "seconds")
+    series = Series()
+    for second, value in zip(*metric.series.columns_from(0), strict=True):
+        series.put((second - span.first) // unit, value)
+    plot = Plot(
+        (Trace(metric._replace(series=series.view())),), Steps(0, length // unit), log=False
+    )
+    return Chart(plot, caption=name)
