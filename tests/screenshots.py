@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.jobs.conftest import Trainer
+from tests.jobs.test_machine import build_driver
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.picture import DARK, LIGHT, to_png
 from tests.support.recorded import NAMES, unpack
@@ -49,6 +51,7 @@ SHOTS = (
         "Space j Space j o",
         "2 critical · 1 ok",
     ),
+    Shot("log", "nan-crash", keys="L"),
     Shot("help", "healthy", keys="?"),
     Shot("palette", "healthy", keys="Enter C-p j u"),
 )
@@ -62,6 +65,21 @@ def settled(pane):
         time.sleep(0.15)
         before, now = now, pane.text(colours=True)
     return now
+
+
+def shots_of_a_job(scratch):
+    """Of a made-up trainer, on the stand-in for a GPU driver."""
+    job = Trainer(scratch / "project").start("--output_dir", "qwen-math", "--raises-at", 70)
+    try:
+        with Pane([RLWATCH, "--pid", job.pid], env=build_driver(scratch)) as pane:
+            time.sleep(30)
+            for name, keys in (("job", ()), ("machine", "m"), ("stop", ("Escape", "X"))):
+                for key in keys:
+                    pane.press(key)
+                    time.sleep(0.6)
+                (FOLDER / f"{name}.png").write_bytes(to_png(settled(pane), (80, 24), DARK))
+    finally:
+        job.process.kill()
 
 
 def main():
@@ -79,6 +97,7 @@ def main():
                     time.sleep(0.4)
                 png = to_png(settled(pane), shot.size, shot.theme)
             (FOLDER / f"{shot.name}.png").write_bytes(png)
+        shots_of_a_job(Path(scratch))
         if CHROMIUM:
             page = Path(scratch, "report.html")
             subprocess.run([RLWATCH, "check", runs / "reward-dies", "--html", page], check=False)

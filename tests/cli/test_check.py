@@ -57,7 +57,7 @@ def test_the_report_fits_a_screen(rlwatch, recorded):
     lines = rlwatch("check", recorded("kl-blowup")).stdout.splitlines()
     assert len(lines) <= 24
     assert max(len(line) for line in lines if "/checkpoint-" not in line) <= 80
-    assert any(line.startswith("CRITICAL  KL exploded at step 164") for line in lines)
+    assert lines[2].startswith("CRITICAL  Reward has fallen from 0.67 to 0.25 since step 164. KL")
 
 
 def test_fail_on(rlwatch, tmp_path):
@@ -152,4 +152,7 @@ def test_help_and_version(rlwatch):
 
 def test_the_demo_reports_without_a_terminal(rlwatch):
     result = rlwatch("demo")
-    assert (result.returncode, "KL exploded at step 164" in result.stdout) == (0, True)
+    assert (result.returncode, "KL exploded at step 164" in " ".join(result.stdout.split())) == (
+        0,
+        True,
+    )

@@ -14,15 +14,18 @@ from tests.support.tmux import RLWATCH
 from tests.support.waiting import wait_until
 
 
+def build_driver(folder):
+    """Returns the environment in which it stands in for the real one."""
+    library, source = folder / "libnvidia-ml.so.1", Path(__file__).with_name("nvml.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+    return {"LD_LIBRARY_PATH": str(folder)}
+
+
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
     if not shutil.which("cc"):
         pytest.skip("there is no C compiler for the stand-in driver")
-    folder, source = tmp_path_factory.mktemp("driver"), Path(__file__).with_name("nvml.c")
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True
-    )
-    return {"LD_LIBRARY_PATH": str(folder)}
+    return build_driver(tmp_path_factory.mktemp("driver"))
 
 
 def test_gpus_with_missing_readings_and_a_lost_one(trainer, pane, driver):
