@@ -8,11 +8,11 @@ left out if the trainer lacks an option, or if it is already as the suggestion w
 - `{show_completions:how}` is an aside, and only the aside is left out.
 """
 
-import re
 from string import Formatter
 
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.text import number
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.choice import setting
 from rlwatch_tui.trainers.roles import Role
@@ -26,7 +26,7 @@ _NEEDS = {
     Role.TRUNCATED: "the truncated share",
     Role.SAMPLER_GAP: "sampler metrics",
 }
-_OPTION = re.compile(r"(?:--)?([\w.-]+)(?:[= ]\"?([\w.-]+)\"?)?")
+_OPTION = pattern(r"(?:--)?([\w.-]+)(?:[= ]\"?([\w.-]+)\"?)?")
 
 
 class Fallback(str):

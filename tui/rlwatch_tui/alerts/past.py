@@ -81,12 +81,15 @@ class Past:
 
     def rows_in(self, metric: Role | str, steps: int, least: int = 3) -> int:
         """How many rows hold so many steps. A row that averages ten is worth more than one."""
-        return max(math.ceil(steps / self.raw(metric, 5).steps_a_row), least)
+        series = self._series(metric)
+        return _rows_in(series, series.count_through(self.step), steps, least)
 
     def lately(self, metric: Role | str, steps: int, least: int = 3) -> Window:
         """The last steps' values; empty until the run is that long."""
-        rows = self.rows_in(metric, steps, least)
-        return self.recent(metric, rows if self.count(metric) >= rows else 0)
+        series = self._series(metric)
+        stop = series.count_through(self.step)
+        start = stop - _rows_in(series, stop, steps, least)
+        return series.rows(start, stop if start >= 0 else 0)
 
     def first(self, metric: Role | str, rows: int, since: float = 0) -> Window:
         series = self._series(metric)
@@ -116,6 +119,12 @@ class Past:
         return Window(series.steps[part], series.values[part])
 
     def _series(self, metric: Role | str) -> SeriesView:
-        if isinstance(metric, Role):
+        if type(metric) is Role:
             return self._history.roles.get(metric, EMPTY)
         return self._history.parts.get(metric, EMPTY)
+
+
+def _rows_in(series: SeriesView, stop: int, steps: int, least: int) -> int:
+    gaps = min(stop - 1, 4)
+    spanned = series.steps[stop - 1] - series.steps[stop - 1 - gaps] if gaps > 0 else 0
+    return max(math.ceil(steps * gaps / spanned) if spanned else steps, least)

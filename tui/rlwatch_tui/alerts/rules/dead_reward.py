@@ -10,11 +10,12 @@ from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text import listing, plain
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
 
 _MEMORY = 500
 # A penalty that is never given is good news.
-_PENALTY = re.compile(r"penal|overlong|repetit|violat|toxic|hack|leak", re.IGNORECASE)
+_PENALTY = pattern(r"penal|overlong|repetit|violat|toxic|hack|leak", re.IGNORECASE)
 _NOTHING, _ZERO = "returned nothing", "given 0"
 
 

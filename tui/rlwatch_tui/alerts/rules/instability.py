@@ -46,7 +46,13 @@ class Instability(Rule[Signs]):
         return "two of entropy, length, grad norm and KL"
 
     def judge(self, past: Past) -> Finding[Signs] | Clear:
-        signs = {role: shift for role in _SIGNS if (shift := self._sign(role, past))}
+        logged = [role for role in _SIGNS if past.count(role)]
+        signs: Signs = {}
+        for checked, role in enumerate(logged):
+            if len(signs) + len(logged) - checked >= self.signs and (
+                shift := self._sign(role, past)
+            ):
+                signs[role] = shift
         if len(signs) < self.signs:
             return FINE
         onsets = (shift.onset_in(past.recent(role, 60)) for role, shift in signs.items())
@@ -58,7 +64,7 @@ class Instability(Rule[Signs]):
 
     def _sign(self, role: Role, past: Past) -> Shift | None:
         ratio, least = _SIGNS[role][0] ** self.ease, _SIGNS[role][1] * past.tokens(role)
-        recent = past.lately(role, 8) if past.count(role) else None
+        recent = past.lately(role, 8)
         if not recent or abs(now := recent.median) < least:
             return None
         earlier = past.recent(role, 5 * len(recent), skip=len(recent))

@@ -22,7 +22,7 @@ class KlDrift(Rule[float]):
     settings = ("growth", "least_kl", "least_steps")
     follows = (Role.KL,)
     needs = (Role.REWARD,)
-    confirm_looks = 3
+    confirm_looks = 4
     clear_looks = 4
     longest_stride = 1000
 
@@ -50,13 +50,13 @@ class KlDrift(Rule[float]):
                 return self.held or Finding(Severity.WARNING, late.steps[0], start)
         # It may also have gone far early on, and stayed there, for next to nothing.
         opening = Shift(whole[:3].median, end)
-        gain = learning(past)
-        is_far = end >= 10 * least and opening.ratio >= 10
         if (
-            is_far
-            and gain.reward.change < gain.scale / 2
-            and not learning(past, late.steps[0]).reward.rose
+            end < 10 * least
+            or opening.ratio < 10
+            or (gain := learning(past)).reward.change >= gain.scale / 2
         ):
+            return FINE
+        if not learning(past, late.steps[0]).reward.rose:
             return self.held or Finding(Severity.WARNING, whole.steps[0], opening.before)
         return FINE
 

@@ -45,6 +45,9 @@ class LengthShift(Rule[float]):
         found = (self.held.onset, self.held.evidence) if self.held else self._find(recent, past)
         if found is None or _factor(Shift(found[1], recent.median)) < self.ratio**self.ease:
             return FINE
+        if self.held and past.step > 2 * found[0] + 100 and self.held.severity is Severity.INFO:
+            # It was earned long ago, and is simply the length now.
+            return self.held
         gain = learning(past, found[0] * 2 / 3)
         # In its first steps, a model settles into the format that is asked of it.
         is_settling = found[0] <= 20 and _factor(Shift(found[1], recent.median)) < self.ratio**3

@@ -5,7 +5,6 @@ from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.learning import learning
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.stats.shift import FAINT
 from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.text import distinct, number
 from rlwatch_tui.trainers.roles import Role
@@ -24,11 +23,11 @@ class Plateau(Rule[bool]):
     )
     settings = ("least_steps",)
     follows = (Role.REWARD,)
-    confirm_looks = 3
+    confirm_looks = 2
     clear_looks = 3
     longest_stride = 1000
 
-    # For a run that has never gained; over twice this if noise could hide a gain. One that has
+    # For a run that has never gained; longer if noise could hide a gain. One that has
     # gained must be level for two thirds of its length, and half as long again as this.
     least_steps: int = 200
 
@@ -42,10 +41,9 @@ class Plateau(Rule[bool]):
             return FINE if any(learning(past, at).reward.rose for at in starts) else self.held
         gain, late = learning(past), whole[len(whole) // 3 :]
         if gain.reward.shows_no_rise:
-            # If noise could hide a gain, the run must be long. The shorter, the less it may rise.
-            lean = FAINT * min(whole.span / self.least_steps - 2.5, 4) / 4
-            is_long = whole.span >= 2.25 * self.least_steps and gain.reward.z < lean
-            is_sure = gain.is_surely_small or is_long
+            # Noise may hide a gain, but the longer the run, the less that excuses.
+            excused = gain.scale * whole.span / (5 * self.least_steps)
+            is_sure = gain.is_surely_small or (gain.reward.most <= excused and gain.reward.z <= 0)
             # A run that fell far, or came back, is no plateau.
             is_sure &= whole.deviation <= 1.2 * whole.noise
             return Finding(Severity.WARNING, whole.steps[0], True) if is_sure else FINE

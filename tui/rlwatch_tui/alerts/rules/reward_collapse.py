@@ -42,7 +42,8 @@ class RewardCollapse(Rule[Best]):
     settings = ("warning_drop", "critical_drop")
     follows = (Role.REWARD,)
     confirm_looks = 2
-    longest_stride = 4
+    clear_looks = 5
+    longest_stride = 8
 
     # The drop, as a part of the larger of the run's gain and the spread of its rewards.
     warning_drop: float = 0.4
@@ -62,6 +63,8 @@ class RewardCollapse(Rule[Best]):
         )
         best = self._best
         if best is None:
+            return FINE
+        if not held and self._level - min(recent.values) <= best.scale * self.warning_drop:
             return FINE
         # A short window catches a cliff; a long one, a slide under much noise.
         windows = [recent[-rows:] for rows in (past.rows_in(Role.REWARD, 5), 10, 20, 80)]

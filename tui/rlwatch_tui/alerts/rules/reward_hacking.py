@@ -16,10 +16,11 @@ from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text import distinct, plain
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
 
 # Trading a little brevity or style for the right answer is the point of having both.
-_SIDE_GOAL = re.compile(r"penal|length|brevity|concis|overlong|repetit|cosine", re.IGNORECASE)
+_SIDE_GOAL = pattern(r"penal|length|brevity|concis|overlong|repetit|cosine", re.IGNORECASE)
 
 
 class Divergence(NamedTuple):
@@ -41,7 +42,7 @@ class RewardHacking(Rule[Divergence]):
     follows = (Role.REWARD,)
     confirm_looks = 2
     clear_looks = 3
-    longest_stride = 1000
+    longest_stride = 2000
 
     # The fall, as a part of the total's rise.
     least_fall: float = 0.15
@@ -75,7 +76,7 @@ class RewardHacking(Rule[Divergence]):
             return None
         # Most of the time nothing falls, and means are much cheaper than trends.
         before = max(window[:3].mean, window[: len(window) // 6].mean)
-        if _latest(metric, past) > before - window.noise / 2:
+        if (now := _latest(metric, past)) >= before or now >= before - window.noise / 2:
             return None
         fall = trend(window)
         # With few points, a line fits well by chance.

@@ -18,7 +18,7 @@ from rlwatch_tui.trainers.roles import Role
 
 _MEMORY = 400
 _WHOLLY = 0.99
-# A dead run is looked at afresh only this often.
+# A dead run is looked at afresh only this often, and less often still after a long streak.
 _REVIEW_ROWS = 16
 # Within this part of the range from one end, a reward is at that end.
 _NEAR = 0.15
@@ -54,7 +54,7 @@ class ZeroStd(Rule[str]):
         if not held and past.value < self.warning_share:
             return FINE
         is_dead = held and held.severity is Severity.CRITICAL and self._streak > 1
-        if held and is_dead and past.rows % _REVIEW_ROWS:
+        if held and is_dead and past.rows % (_REVIEW_ROWS * min(self._streak // 64 + 1, 32)):
             return held
         lingering = self._lingering(held, past) if held else None
         found = (self._by_streak(past), self._by_share(past), lingering)
@@ -87,7 +87,7 @@ class ZeroStd(Rule[str]):
             return None
         # Ties may have been building up, so the streak must surprise the recent past too.
         pasts = (past.recent(Role.TIED, rows, skip=self._streak) for rows in (80, _MEMORY))
-        streak = past.recent(Role.REWARD, self._streak)
+        streak = past.recent(Role.REWARD, min(self._streak, _MEMORY))
         earlier = past.recent(Role.REWARD, _MEMORY, skip=self._streak)
         chance = max(streak_chance(each, self._streak) for each in pasts)
         if earlier and (top := max(streak.values)) < earlier.mean:
@@ -108,9 +108,9 @@ class ZeroStd(Rule[str]):
                 least = least_share(window, self.errors, groups)
                 if window.mean >= self.critical_share <= least + self.doubt / 2:
                     return Severity.CRITICAL
-                severity = (
-                    Severity.WARNING if least + self.doubt >= self.warning_share else severity
-                )
+                # Many windows are tried for a share that is near the usual, so this asks for more.
+                if least_share(window, self.errors + 1, groups) + self.doubt >= self.warning_share:
+                    severity = Severity.WARNING
         return severity
 
     def _lingering(self, held: Finding[str], past: Past) -> Severity | None:

@@ -19,6 +19,8 @@ from rlwatch_tui.alerts.verdict.trigger import ChangedSettings, find_trigger
 from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.history import History
 from rlwatch_tui.text import plain
+from rlwatch_tui.trainers.inference import reward_candidates
+from rlwatch_tui.trainers.keys import is_training
 from rlwatch_tui.trainers.roles import Role
 
 
@@ -102,9 +104,14 @@ def reach_verdict(
         advice = (trigger.advice, *(each for each in advice if not isinstance(each, Fallback)))
     health = Health(max(alert.current or 0 for alert in firing))
     good, restart = _restart(story, firing, context.saved, bad_from)
+    summary = story.summary(trigger.sentence if trigger else None)
+    if Role.REWARD not in history.roles and reward_candidates(
+        filter(is_training, history.store.series)
+    ):
+        summary += "" if history.is_supervised else f" {ask_for_reward(history)}"
     return Verdict(
         health,
-        story.summary(trigger.sentence if trigger else None),
+        summary,
         cause,
         effects=tuple(alert.id for alert in (*story.effects, story.end) if alert),
         advice=advice[:MOST_SUGGESTIONS],

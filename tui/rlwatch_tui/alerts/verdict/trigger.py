@@ -1,12 +1,12 @@
 """What the user or the schedule did just before the trouble began."""
 
-import re
 from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.text import listing, number, plain, times
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
 
 # For the first step of each resumed attempt: the settings that changed, before and after.
@@ -20,7 +20,7 @@ _RATE_JUMP = 3
 _WARM_UP_ROWS = 5
 _MOST_SETTINGS = 3
 # These change whenever a run is extended, and do nothing to a step.
-_SCHEDULE = re.compile(
+_SCHEDULE = pattern(
     r"(?:max|total|training|save|eval|logging)_(?:steps|limit|strategy)$|epochs$|_freq$"
 )
 
