@@ -16,9 +16,10 @@ import rlwatch_tui
 from tests.benchmarks import peers, prompts
 from tests.benchmarks.data import SHORT_ROWS, save, source_rows, stretched
 from tests.benchmarks.terminal import BRAILLE, Terminal
+from tests.jobs.conftest import Trainer
 from tests.support.logs import as_events, as_json_lines
 from tests.support.runs import healthy, read
-from tests.support.tmux import RLWATCH
+from tests.support.tmux import RLWATCH, Pane
 
 EMPTY_APP = """
 from textual.app import App
@@ -190,6 +191,24 @@ def live(folder):
         )
 
 
+def attached(folder):
+    """A job in a tmux pane, among a thousand other processes."""
+    others = [subprocess.Popen(["sleep", "600"]) for _ in range(1000)]
+    try:
+        with Pane("exec bash --norc") as shell:
+            Trainer(folder).start_in(shell, "--output_dir", "out", step=150)
+            with Terminal([RLWATCH, "--running"]) as terminal:
+                found = terminal.until(b"step 150") - terminal.started
+                terminal.settle(2)
+                cpu, written = terminal.watch(60, tick=1)
+    finally:
+        for process in others:
+            process.kill()
+            process.wait()
+    result = f"found in {found:.1f} s; {cpu:.2%} of a core, {written:.0f} B/s"
+    report("A quiet job, among 1,000 processes", result, cpu < 0.01)
+
+
 def sweep(folder, rows):
     for index in range(50):
         save(folder / f"run-{index}", rows[: 500 + 10 * index])
@@ -219,7 +238,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", help="the run to stretch (default: one of ours)")
     parser.add_argument("--peers", type=Path, help="an environment with wandb and terminalboard")
-    every = "launch reading events keys save live sweep status prompts peers"
+    every = "launch reading events keys save live attached sweep status prompts peers"
     parser.add_argument("--only", default=every)
     options = parser.parse_args()
     # As an installed copy would be.
@@ -240,6 +259,7 @@ def main():
             ),
             "save": lambda: new_save(long.parents[1], rows),
             "live": lambda: live(scratch / "live"),
+            "attached": lambda: attached(scratch / "job"),
             "sweep": lambda: sweep(scratch / "sweep", rows),
             "prompts": lambda: prompts.measure(scratch / "prompts", report),
             "status": lambda: status(short),

@@ -7,7 +7,7 @@ import pytest
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.views.labels import freshness_hint
 from tests.support.logs import as_wandb, framed, wandb_history, wandb_record, wandb_run
-from tests.support.runs import column, dead, expected, healthy, read, save_checkpoint
+from tests.support.runs import changed, column, dead, expected, healthy, read, save_checkpoint
 
 ROWS = healthy(60)
 REAL_FILES = sorted((Path(__file__).parents[1] / "fixtures/wandb").glob("*.wandb"))
@@ -133,3 +133,16 @@ def test_a_run_with_checkpoints_and_a_wandb_file_is_listed_once(tmp_path):
     save_checkpoint(tmp_path / "out", ROWS[:20])
     write_run(tmp_path, as_wandb(dead(ROWS, 30), name="bad", config={"output_dir": "out"}))
     assert runs_under(tmp_path) == {"out": "critical"}
+
+
+def test_rows_taken_as_columns_are_those_taken_one_by_one(tmp_path, monkeypatch):
+    rows = changed(changed(healthy(900), 300, 340, kl=None), 500, 500, loss="text")
+    path = write_run(tmp_path, as_wandb([*rows[:700], *dead(rows, 600)[599:850], *rows[860:]]))
+
+    def outcome():
+        feed = read(path).feed
+        return list(feed.store.rows()), list(feed.clock.values), feed.resumes, feed.problems
+
+    quickly = outcome()
+    monkeypatch.setattr("rlwatch_tui.sources.formats.wandb_run._ROWS_TO_SETTLE", -1)
+    assert quickly == outcome()

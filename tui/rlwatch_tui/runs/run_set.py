@@ -87,7 +87,7 @@ class RunSet:
     def attach_jobs(self) -> None:
         """Call once the runs have been read: those that have ended need no search."""
         runs = [run for run in self.runs if run.wants_job]
-        if self._wanted.attach and runs:
+        if self._wanted.attach and runs and (self._watching or _anything_may_train()):
             self._guarded(lambda: self._job_search().attach(runs))
 
     def close(self) -> None:
@@ -178,6 +178,12 @@ class RunSet:
         feed = run.feed
         rejoined = feed.is_part and self._divided.isdisjoint(feed.path.parents)
         return feed.has_log and not rejoined and feed.path not in self._divided
+
+
+def _anything_may_train() -> bool:
+    from rlwatch_tui.sources.jobs.signs import anything_may_train
+
+    return anything_may_train()
 
 
 def _is_real(run: Run) -> bool:

@@ -68,6 +68,13 @@ class Trainer(NamedTuple):
     null_is_nan: tuple[str, ...] = ()
     # One line on each key that has no role, by a pattern for the key. The first match counts.
     key_help: Mapping[str, str] = {}
+    # A short plain name for keys that have no role.
+    key_names: Mapping[str, str] = {}
+    # Patterns for keys that count or time the work, and say nothing of learning.
+    bookkeeping: tuple[str, ...] = ()
+    # Keys that count tokens: all so far, and those of one step.
+    total_token_keys: tuple[str, ...] = ()
+    step_token_keys: tuple[str, ...] = ()
     # Roles that it sums over a completion. Most trainers log the mean for one token.
     summed: tuple[Role, ...] = ()
     # The key of a step's longest completion.

@@ -17,10 +17,11 @@ from typing import NamedTuple
 from rlwatch_tui.sources.combine.attempts import Plan, is_side_file
 from rlwatch_tui.sources.find.logs import same_job
 from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, Source
+from rlwatch_tui.text.patterns import pattern
 
 # Stopping, loading a model and logging again takes longer than this.
 _QUICKEST_RESTART_SECONDS = 60
-_RANK = re.compile(r"(?<![a-z])rank[_-]?[0-9]", re.IGNORECASE)
+_RANK = pattern(r"(?<![a-z])rank[_-]?[0-9]", re.IGNORECASE)
 
 
 class _LastRow(NamedTuple):

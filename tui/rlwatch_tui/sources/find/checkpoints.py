@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.state import STATE_NAME
 from rlwatch_tui.store.settings import output_folders
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.trainer import CheckpointLayout
 
 _LAYOUTS = tuple(dict.fromkeys(layout for each in TRAINERS for layout in each.checkpoints))
 _AT_THE_TOP = [layout for layout in _LAYOUTS if not layout.folder]
-_NAME = re.compile("|".join(dict.fromkeys(layout.name for layout in _AT_THE_TOP)), re.ASCII)
+_NAME = pattern("|".join(dict.fromkeys(layout.name for layout in _AT_THE_TOP)), re.ASCII)
 _FOLDERS = frozenset(layout.folder for layout in _LAYOUTS) - {""}
 _MOST_DIGITS = 15
 _MOST_LEVELS_UP = 2

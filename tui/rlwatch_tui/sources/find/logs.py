@@ -8,10 +8,11 @@ from typing import NamedTuple
 from rlwatch_tui.sources.formats.registry import is_trainer_file, may_be_log
 from rlwatch_tui.sources.formats.state import STATE_NAME
 from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.text.patterns import pattern
 
-_LOG_FOLDER = re.compile(r"runs|logs?|tb|tb_logs|tensorboard(?:_logs?)?")
+_LOG_FOLDER = pattern(r"runs|logs?|tb|tb_logs|tensorboard(?:_logs?)?")
 # transformers names an attempt's event folder after the time and the host.
-_ATTEMPT_FOLDER = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_.*")
+_ATTEMPT_FOLDER = pattern(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_.*")
 _MOST_FILES = 100
 _MOST_DEPTH = 3
 

@@ -1,7 +1,6 @@
 """Finding the runs under a folder."""
 
 import os
-import re
 from pathlib import Path
 
 from rlwatch_tui.sources.find.checkpoints import has_saves
@@ -14,10 +13,9 @@ from rlwatch_tui.sources.formats.registry import (
     may_be_log,
     runs_in,
 )
+from rlwatch_tui.text.patterns import pattern
 
-_NOT_RUNS = re.compile(
-    r"\..*|.*venv|node_modules|site-packages|__pycache__|completions|lost\+found"
-)
+_NOT_RUNS = pattern(r"\..*|.*venv|node_modules|site-packages|__pycache__|completions|lost\+found")
 _MOST_DEPTH = 3
 _MOST_FOLDERS = 2000
 

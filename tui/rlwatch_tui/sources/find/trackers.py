@@ -4,7 +4,6 @@ A tracker records the run's settings, and one of those names the folder that the
 """
 
 import os
-import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -16,9 +15,10 @@ from rlwatch_tui.sources.formats.trackio_database import BusyError, runs_of, sta
 from rlwatch_tui.sources.formats.wandb_records import record_class, records_in, settings_in, text_of
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.store.settings import flatten_settings, output_folders
+from rlwatch_tui.text.patterns import pattern
 
 WANDB_FOLDER = "wandb"
-_RUN_FOLDER = re.compile(r"(?:offline-)?run-(\d{8}_\d{6})-(.+)")
+_RUN_FOLDER = pattern(r"(?:offline-)?run-(\d{8}_\d{6})-(.+)")
 _HEAD_BYTES = 512 * 1024
 _MOST_LEVELS_UP = 4
 _MOST_RUNS = 500

@@ -12,6 +12,7 @@ from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.limits import MOST_RECORD_BYTES
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.counters import counter_rank
 from rlwatch_tui.trainers.keys import is_known
 from rlwatch_tui.trainers.spelling import state_name
@@ -25,8 +26,8 @@ _LOWERED = frozenset(
     "learning_rate lr clip_ratio step_time frac_reward_zero_std".split()
 )
 _MISSING = {"", "-", "na", "n/a", "#n/a", "null", "none"}
-_GROUPED_STEP = re.compile(r"[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3})+")
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
+_GROUPED_STEP = pattern(r"[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3})+")
+_DECIMAL_COMMA = pattern(r"[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from rlwatch_tui.text.patterns import pattern
+
 # A record as writers lay it out: its length and checksum, the time, the step as a varint, then a
 # summary that ends in one float, and the data's checksum.
-_SCALAR = re.compile(
-    rb"(.{12}\x09).{8}\x10([\x80-\xff]{0,6}[\x00-\x7f])(\x2a.*\x15).{8}", re.DOTALL
-)
+_SCALAR = pattern(rb"(.{12}\x09).{8}\x10([\x80-\xff]{0,6}[\x00-\x7f])(\x2a.*\x15).{8}", re.DOTALL)
 _MOST_RECORDS = 1000
 
 

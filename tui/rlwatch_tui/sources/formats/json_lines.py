@@ -15,6 +15,7 @@ from rlwatch_tui.trainers.keys import NULL_IS_NAN
 # The newest version of the callback's format that this reader knows.
 _CALLBACK_FORMAT = 1
 _LINES_TRIED = 5
+_OPENING_BYTES = 4096
 # What a file becomes once it shows one of the callback's marks.
 _CALLBACK = Format("callback", Exactness.FULL, has_clock=True, has_settings=True)
 
@@ -42,6 +43,9 @@ class JsonLinesSource(TabularSource):
     def recognises(head: bytes) -> bool:
         lines = [line for line in head.splitlines() if line.strip()][:_LINES_TRIED]
         if not lines or lines[0].lstrip(b"\xef\xbb\xbf \t").startswith(b"["):
+            return False
+        # A state file can be one line of many megabytes, which is not worth parsing twice.
+        if b'"log_history"' in lines[0][:_OPENING_BYTES]:
             return False
         first = _parse(lines[0])
         if first is not None:

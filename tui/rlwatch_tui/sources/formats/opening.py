@@ -1,6 +1,5 @@
 """Opening a log's bytes, whether or not it is gzipped."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,11 +7,12 @@ from typing import IO
 
 from rlwatch_tui.sources.limits import MOST_UNPACKED_BYTES, PIECE_BYTES
 from rlwatch_tui.sources.problem import BadInputError
+from rlwatch_tui.text.patterns import pattern
 
 GZIP_SUFFIX = ".gz"
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 # Longer than the runs of NULs in UTF-16, or in the first records of a binary format.
-HOLE = re.compile(rb"\0{32,}")
+HOLE = pattern(rb"\0{32,}")
 
 
 @contextmanager

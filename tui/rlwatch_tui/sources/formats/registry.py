@@ -17,6 +17,7 @@ from rlwatch_tui.sources.formats.wandb_run import WandbSource
 from rlwatch_tui.sources.limits import MOST_RECORD_BYTES
 from rlwatch_tui.sources.problem import NOT_TEXT, BadInputError
 from rlwatch_tui.sources.source import Source
+from rlwatch_tui.text.patterns import pattern
 
 # The first that recognises a file's content reads it.
 READERS: tuple[type[Source], ...] = (
@@ -31,13 +32,13 @@ READERS: tuple[type[Source], ...] = (
 
 _HEAD_BYTES = 64 * 1024
 _FORMATS = [reader.format for reader in READERS]
-_TRAINER_FILE = re.compile("|".join(filter(None, (each.trainer_file_names for each in _FORMATS))))
-_LOG_FILE = re.compile("|".join(filter(None, (each.file_names for each in _FORMATS))), re.I)
-_HISTORY_FILE = re.compile("|".join(each.file_names for each in _FORMATS if each.only_at_saves))
-_COLLECTION = re.compile("|".join(filter(None, (each.collection_names for each in _FORMATS))), re.I)
+_TRAINER_FILE = pattern("|".join(filter(None, (each.trainer_file_names for each in _FORMATS))))
+_LOG_FILE = pattern("|".join(filter(None, (each.file_names for each in _FORMATS))), re.I)
+_HISTORY_FILE = pattern("|".join(each.file_names for each in _FORMATS if each.only_at_saves))
+_COLLECTION = pattern("|".join(filter(None, (each.collection_names for each in _FORMATS))), re.I)
 _DUMP_NAME, _DUMP_START = re.compile(r"\d+\.jsonl"), re.compile(rb'\s*\{\s*"input"\s*:')
 # Hidden files, and those of a model or a data set, which have the names of logs and can be large.
-_NEVER_LOGS = re.compile(
+_NEVER_LOGS = pattern(
     r"\..*|completions\.jsonl|merges\.txt"
     r"|(?:.*_)?(?:config|tokenizer|vocab|tokens|tokens_map|args|results|index)\.(?:json|txt)"
 )

@@ -16,10 +16,11 @@ from rlwatch_tui.sources.problem import BadInputError, Problem
 from rlwatch_tui.sources.rows import add_records, as_step
 from rlwatch_tui.sources.source import LONGEST_COPY_SECONDS, Progress, Source, Stamp
 from rlwatch_tui.store.store import Store
+from rlwatch_tui.text.patterns import pattern
 
 STATE_NAME = "trainer_state.json"
 # `[INFO]`, `[2026-…` and `{'loss'` open console logs; Kaggle wraps one in a JSON array.
-_OPENS_JSON = re.compile(
+_OPENS_JSON = pattern(
     rb'(?:\xef\xbb\xbf)?[\s|]*(?:\{[\s|]*(?:["}]|\Z)'
     rb'|\[[\s|]*(?:\{(?!\s*"stream_name")|[\["\]]|[0-9.]+\s*,|\Z))'
 )

@@ -20,17 +20,18 @@ from rlwatch_tui.sources.limits import (
 )
 from rlwatch_tui.sources.problem import NOT_TEXT, BadInputError
 from rlwatch_tui.sources.source import Progress
+from rlwatch_tui.text.patterns import pattern
 
 _ANCHOR_BYTES = 4096
 _BOM = b"\xef\xbb\xbf"
 
-_HISTORY_START = re.compile(rb'\A\s*\[|"log_history"\s*:\s*\[')
+_HISTORY_START = pattern(rb'\A\s*\[|"log_history"\s*:\s*\[')
 # A web page's table view wraps each line in bars. No JSON string spans lines, so these are
 # never content.
-_TABLE_BAR = re.compile(rb"^\||\|(?=[ \t\r]*$)", re.MULTILINE)
-_BETWEEN_ROWS = re.compile(r"[\s,]*")
+_TABLE_BAR = pattern(rb"^\||\|(?=[ \t\r]*$)", re.MULTILINE)
+_BETWEEN_ROWS = pattern(r"[\s,]*")
 # What may follow the place where the JSON parser gave up, if the text merely ends there.
-_UNFINISHED_TOKEN = re.compile(r'\s*(?:"(?:[^"\\]|\\.)*\\?|[\w.+-]*)\s*')
+_UNFINISHED_TOKEN = pattern(r'\s*(?:"(?:[^"\\]|\\.)*\\?|[\w.+-]*)\s*')
 _DECODER = json.JSONDecoder()
 
 

@@ -1,5 +1,7 @@
 """Whether a step is the one that a log was due to give next."""
 
+from collections.abc import Sequence
+
 
 class StepOrder:
     def __init__(self) -> None:
@@ -20,6 +22,11 @@ class StepOrder:
     def is_by_next(self, step: int) -> bool:
         """Whether a step comes no later than the next row, judged by the last gap alone."""
         return self.last is None or self.last < step <= self.last + (self.gap or 1)
+
+    def extend(self, steps: Sequence[int]) -> None:
+        self.count += max(len(steps) - 3, 0)
+        for step in steps[-3:]:
+            self.add(step)
 
     def add(self, step: int, sets_gap: bool = True) -> None:
         """An evaluation between two training rows does not set the gap."""

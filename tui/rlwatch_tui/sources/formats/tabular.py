@@ -6,6 +6,7 @@ from where it was, they were strays. If they carry on instead, they replace the 
 """
 
 from array import array
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.growing import GrowingSource
@@ -78,6 +79,21 @@ class TabularSource(GrowingSource):
             self._store(record._replace(row=late))
         else:
             self._hold(record)
+
+    def take_columns(self, steps: "array[int]", columns: "Mapping[str, array[float]]") -> bool:
+        """Rows like the last one taken, if they go on at its pace. Much faster than one by one."""
+        last, gap = self._order.last or 0, self._order.regular_gap
+        is_settled = gap and not (self._held or self._replaced) and self.store.last_step == last
+        if not (
+            gap
+            and is_settled
+            and list(steps) == list(range(last + gap, last + gap * (len(steps) + 1), gap))
+        ):
+            return False
+        self._order.extend(steps)
+        self.store.add_columns(steps, columns)
+        self.facts.step = steps[-1]
+        return True
 
     def end_of_read(self) -> None:
         # A second writer that has shown itself has to carry on for longer to be believed.

@@ -1,14 +1,17 @@
 """W&B's `.wandb` file: history, settings, console output, system samples and the exit code."""
 
+import math
 import re
+from array import array
 from collections import deque
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from rlwatch_tui.sources.facts import Ending, Facts
 from rlwatch_tui.sources.formats.console.errors import ErrorWatch
 from rlwatch_tui.sources.formats.console.lines import LONGEST_LINE, decode, split_writer
 from rlwatch_tui.sources.formats.format import Exactness, Format
-from rlwatch_tui.sources.formats.records import interpret, interpret_numbers
+from rlwatch_tui.sources.formats.records import Record, interpret, interpret_numbers
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.formats.wandb_records import (
     MAGIC,
@@ -22,17 +25,26 @@ from rlwatch_tui.sources.formats.wandb_records import (
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number, as_step
 from rlwatch_tui.store.errors import STOP, Error, Fatality
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.counters import CALLS_KEY
 from rlwatch_tui.trainers.spelling import state_name
 
 # Earlier releases write only whole blocks of 32 kB, however long one takes to fill.
 _FLUSHES_SINCE = (0, 31)
 _INTERRUPTED = 255
+_ROWS_TO_SETTLE = 2
 _MOST_CONSOLE_LINES, _LONGEST_CONSOLE_LINE = 2000, 2000
-_SAMPLED = re.compile(
+_SAMPLED = pattern(
     rb"(gpu\.\d+\.(?:gpu|memoryAllocated|memoryAllocatedBytes|temp|powerWatts)"
     rb"|cpu|proc\.memory\.rssMB)(?:/l:.*)?"
 )
+
+
+class _Row(NamedTuple):
+    # Empty unless each item is one key with its value as JSON.
+    fields: dict[bytes, bytes]
+    raw: bytes
+    calls: int
 
 
 class _Names(dict[bytes, str]):
@@ -63,6 +75,7 @@ class WandbSource(TabularSource):
     def restart(self) -> None:
         super().restart()
         self._names, self._errors = _Names(), ErrorWatch()
+        self._batch: list[_Row] = []
         self._unended: dict[int, bytes] = {}
         self._console: deque[bytes] = deque(maxlen=_MOST_CONSOLE_LINES)
         self._exit_code: int | None = None
@@ -94,8 +107,10 @@ class WandbSource(TabularSource):
                 self._take_record(parse(raw), raw)
                 used = end
         except (DamageError, DecodeError):
+            self._take_batch()
             self.end_of_read()
             raise BadInputError(f"the W&B file is damaged {self.place}") from None
+        self._take_batch()
         return used
 
     def end_of_read(self) -> None:
@@ -129,6 +144,7 @@ class WandbSource(TabularSource):
                 case "history":
                     self._take_history(message, raw)
                 case "output" | "line":
+                    self._take_batch()
                     self._take_output(message)
                 case "stats":
                     self._take_sample(message)
@@ -140,22 +156,61 @@ class WandbSource(TabularSource):
                     self._exit_code = message.code
 
     def _take_history(self, history: Any, raw: bytes) -> None:
+        """Rows with the same keys are gathered, to be taken as columns."""
         items = history.items
-        names = map(self._names.__getitem__, (items.paths or items.keys)[:])
+        keys, values = (items.paths or items.keys)[:], items.values[:]
+        is_flat = len(keys) == len(values) and not (items.paths and items.keys)
+        fields = dict(zip(keys, values, strict=True)) if is_flat else {}
+        if self._batch and fields.keys() != self._batch[0].fields.keys():
+            self._take_batch()
+        self._batch.append(_Row(fields, raw, history.calls.number))
+
+    def _take_batch(self) -> None:
+        batch, self._batch = self._batch, []
+        # The first rows settle the counter and the pace, and the last leaves its own state.
+        for index, row in enumerate(batch):
+            record = self._take_row(row)
+            if index == _ROWS_TO_SETTLE and self._take_as_columns(batch[index + 1 : -1], record):
+                self._take_row(batch[-1])
+                return
+
+    def _take_as_columns(self, rows: list[_Row], like: Record) -> bool:
+        if not rows or like.clock is None or like.step != self.facts.step:
+            return False
+        tables = [row.fields for row in rows]
         try:
-            if items.paths and items.keys:
-                raise ValueError
-            record = interpret_numbers(dict(zip(names, map(float, items.values[:]), strict=True)))
+            columns = {
+                self._names[key]: array("d", map(float, map(itemgetter(key), tables)))
+                for key in tables[0]
+            }
+            steps, clocks = (
+                array("q", map(int, columns[state_name(like.counter)])),
+                columns["_timestamp"],
+            )
+            measured = {key: columns[key] for key in like.row}
+        except (ValueError, KeyError, OverflowError):
+            return False
+        if not (math.isfinite(sum(clocks)) and self.take_columns(steps, measured)):
+            return False
+        self.times.extend(steps, clocks)
+        return True
+
+    def _take_row(self, row: _Row) -> Record:
+        names = map(self._names.__getitem__, row.fields)
+        try:
+            numbers = dict(zip(names, map(float, row.fields.values()), strict=True))
         except ValueError:
-            record = interpret(itemised_history(raw))
+            numbers = {}
+        record = interpret_numbers(numbers) if numbers else interpret(itemised_history(row.raw))
         if record.step is None:
-            calls = as_step(history.calls.number)
+            calls = as_step(row.calls)
             record = record._replace(step=calls, counter=CALLS_KEY, calls=calls)
-        self._row_at = self._record_at = record.clock or self._record_at
+        self._row_at = record.clock or self._record_at
         self._errors.went_on()
         self.take(record)
         if not self.first_read:
             self.note_life()
+        return record
 
     def _take_output(self, output: Any) -> None:
         """Each write is a record, so a line can be several."""

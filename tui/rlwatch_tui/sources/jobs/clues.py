@@ -38,15 +38,6 @@ def is_written(pid: int, descriptor: int) -> bool:
         return False
 
 
-def uses_a_framework(pid: int) -> bool:
-    # psutil would read `smaps`, which holds up a large process while its pages are counted.
-    try:
-        maps = Path(f"/proc/{pid}/maps").read_bytes()
-    except OSError:
-        return False
-    return b"libtorch" in maps or b"jaxlib" in maps
-
-
 def outputs_of(process: psutil.Process) -> list[str]:
     """The files and terminals that a process's output ends up in, also through `tee`."""
     opened, found = descriptors(process.pid), list[str]()

@@ -20,6 +20,7 @@ from rlwatch_tui.sources.jobs.command_line import (
     speaks_of_training,
 )
 from rlwatch_tui.sources.jobs.pane import PaneCopy, pane_of
+from rlwatch_tui.sources.jobs.signs import uses_a_framework
 from rlwatch_tui.sources.jobs.state import ProcessState
 from rlwatch_tui.text import plain
 from rlwatch_tui.text.debug_log import debug
@@ -98,7 +99,7 @@ class Job:
         if now - self._looked_at < _LOOK_SECONDS and not is_starting:
             return
         self._looked_at = now
-        self._uses_a_framework |= any(clues.uses_a_framework(rank.pid) for rank in ranks[:3])
+        self._uses_a_framework |= any(uses_a_framework(rank.pid) for rank in ranks[:3])
         with suppress(psutil.Error):
             outputs = clues.outputs_of(self.root)
             self.consoles = [Path(each) for each in outputs if os.path.isfile(each)]

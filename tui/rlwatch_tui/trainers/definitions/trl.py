@@ -63,6 +63,27 @@ TRAINER = Trainer(
         "epoch*": "Passes over the prompts so far.",
         "num_tokens*": "Tokens seen so far.",
     },
+    key_names={
+        "completions/max_length": "max length",
+        "completions/min_length": "min length",
+        # Of the completions that ended by themselves, and were not cut off.
+        "completions/mean_terminated_length": "ended length",
+        "completions/max_terminated_length": "max ended",
+        "completions/min_terminated_length": "min ended",
+        "clip_ratio/high_mean": "clipped high",
+        "clip_ratio/high_max": "max clip high",
+        "clip_ratio/low_mean": "clipped low",
+        "clip_ratio/low_min": "min clip low",
+        "sampling/sampling_logp_difference/max": "max sampler gap",
+        "sampling/importance_sampling_ratio/max": "max sampler ratio",
+        "sampling/importance_sampling_ratio/min": "min sampler ratio",
+        "num_tokens": "tokens",
+    },
+    bookkeeping=(
+        *("epoch", "*num_tokens", "num_input_tokens_seen", "total_flos", "train_loss"),
+        *("*_runtime", "*_per_second", "profiling/*"),
+    ),
+    total_token_keys=("num_tokens", "num_input_tokens_seen"),
     longest_key="completions/max_length",
     hides_nan_loss=True,
     options={

@@ -31,6 +31,17 @@ TRAINER = Trainer(
     # It writes with orjson, which has no NaN.
     null_is_nan=("actor/grad_norm", "actor/pg_loss", "critic/score/mean"),
     key_help={"timing*": "Time taken by one part of a step. Healthy: steady."},
+    key_names={
+        "response_length/max": "max length",
+        "response_length/min": "min length",
+        "prompt_length/mean": "prompt length",
+        "critic/score/max": "max reward",
+        "critic/score/min": "min reward",
+        "critic/advantages/mean": "advantage",
+        "actor/ppo_kl": "update KL",
+    },
+    bookkeeping=("timing_*", "perf/*", "global_seqlen/*", "training/epoch", "training/global_step"),
+    step_token_keys=("perf/total_num_tokens",),
     pads_to_longest=True,
     options={
         "learning_rate": f"{_ACTOR}.optim.lr",

@@ -5,14 +5,14 @@ after the bar has moved on. But to print, tqdm wipes its bar and draws it again,
 at once. Each such redraw marks a logged step, and the dicts follow in the same order.
 """
 
-import re
 from collections import deque
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.records import seconds_in
+from rlwatch_tui.text.patterns import pattern
 
-_BAR = re.compile(
+_BAR = pattern(
     r"(?P<name>[^|%]{0,80}?)\s*\d{1,3}%(?:\|[^|]*\|)?\s*(?P<done>\d{1,15})/(?P<total>\d{1,15}) "
     r"\[(?P<elapsed>[0-9:]{1,20})<[^\]]*\]"
 )

@@ -11,20 +11,21 @@ from rlwatch_tui.sources.formats.console.rows import (
     letters,
     printed,
 )
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.keys import evaluation_key
 
 BLOCK = "block"
 
-_ITEM = re.compile(
+_ITEM = pattern(
     r"\s*(?P<bullet>[•*-]?)\s*\{?(?P<quote>['\"]?)(?P<key>[A-Za-z][^:='\"│|]{0,100}?)['\"]?\s*[:=]\s*"
     rf"{WRAPPER}\"?(?P<value>{NUMBER})(?:[^:=]{{0,24}})$"
 )
-_CELL_NUMBER = re.compile(NUMBER)
-_BORDER = re.compile(r"[\s─━═┼├┤╒╤╕╞╪╡┌┬┐┏┳┓┡╇┩+|:=-]+")
-_AFTER_THE_STEP = re.compile(r"(?i)\W*(?:done|metrics|stats|summary|results|completed?)?\W*")
-_EVALUATION_TITLE = re.compile(r"(?i)\b(?:validation|eval|evaluation)\b.*:$")
+_CELL_NUMBER = pattern(NUMBER)
+_BORDER = pattern(r"[\s─━═┼├┤╒╤╕╞╪╡┌┬┐┏┳┓┡╇┩+|:=-]+")
+_AFTER_THE_STEP = pattern(r"(?i)\W*(?:done|metrics|stats|summary|results|completed?)?\W*")
+_EVALUATION_TITLE = pattern(r"(?i)\b(?:validation|eval|evaluation)\b.*:$")
 # In YAML, a name alone opens a table of the lines that are indented further.
-_TABLE_NAME = re.compile(r"( *)([a-z][\w./@-]{0,60}):")
+_TABLE_NAME = pattern(r"( *)([a-z][\w./@-]{0,60}):")
 _LONGEST_LINE = 2000
 _MOST_ITEMS = 5000
 

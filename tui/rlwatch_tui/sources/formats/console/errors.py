@@ -6,41 +6,40 @@ from dataclasses import dataclass
 
 from rlwatch_tui.sources.formats.console.lines import Line
 from rlwatch_tui.store.errors import Error, Fatality
+from rlwatch_tui.text.patterns import pattern
 
 # pdsh, which DeepSpeed launches with, puts the host before each line.
-_TRACEBACK = re.compile(r"([\w.-]+: (?:\[rank\d+\]: ?)?)?Traceback \(most recent call last\)")
-_EXCEPTION = re.compile(r"(?:[A-Za-z_]\w*\.)*_?[A-Z]\w*[a-z](?:\([\w.]*\))?(?::|$)")
-_FRAME = re.compile(r'\s+File "(?P<file>[^"]*)", line (?P<line>\d{1,9}), in (?P<function>\S+)')
-_CHAINED = re.compile(r"During handling of the above|The above exception was the direct")
+_TRACEBACK = pattern(r"([\w.-]+: (?:\[rank\d+\]: ?)?)?Traceback \(most recent call last\)")
+_EXCEPTION = pattern(r"(?:[A-Za-z_]\w*\.)*_?[A-Z]\w*[a-z](?:\([\w.]*\))?(?::|$)")
+_FRAME = pattern(r'\s+File "(?P<file>[^"]*)", line (?P<line>\d{1,9}), in (?P<function>\S+)')
+_CHAINED = pattern(r"During handling of the above|The above exception was the direct")
 # An error that nothing caught has come all the way up to the script.
 _TOP_FUNCTIONS = ("<module>", "_run_module_as_main")
 # Code that the model wrote is run from a string or a scratch file, and fails all day.
 _GENERATED = ("<string>", "<stdin>", "/tmp/tmp", "/sandbox")
-_TRAINING_CALL = re.compile(
-    r", in (?:train|fit|_inner_training_loop)$|[tT]rainer\w*\.(?:train|fit)\("
-)
-_SAVING_CALL = re.compile(r", in \w*(?:save|checkpoint)\w*$")
+_TRAINING_CALL = pattern(r", in (?:train|fit|_inner_training_loop)$|[tT]rainer\w*\.(?:train|fit)\(")
+_SAVING_CALL = pattern(r", in \w*(?:save|checkpoint)\w*$")
 # What launchers raise when a worker has failed. It is fatal, but says nothing of the cause.
-_WRAPPER = re.compile(
+_WRAPPER = pattern(
     r"Error executing job with overrides|\S*(?:ChildFailedError|RayTaskError|ActorDiedError"
     r"|RayActorError|JobException|ProcessRaisedException|ProcessExitedException)"
     r"|subprocess\.CalledProcessError: Command '\['[^']*(?:python[\d.]*|deepspeed|torchrun)'"
 )
-_LAUNCHER_GAVE_UP = re.compile(r"Error executing job with overrides|\S*ChildFailedError")
-_JOB_ENDED = re.compile(
+_LAUNCHER_GAVE_UP = pattern(r"Error executing job with overrides|\S*ChildFailedError")
+_JOB_ENDED = pattern(
     r"Watchdog caught collective operation timeout.*"
     r"|Detected \d+ oom[-_]kill event.*"
     r"|\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED.*"
     r"|^srun: error: .*(?:Killed|Out Of Memory|Exited with exit code|Segmentation fault).*"
     r"|(?<=traceback : )Signal \d+ \(SIG(?!TERM)\w+\) received"
 )
-_PROCESS_DIED = re.compile(
+_PROCESS_DIED = pattern(
     r"line \d+: +\d+ (?:Killed|Segmentation fault|Aborted|Bus error)\b"
     r"|^Segmentation fault.*|^Fatal Python error.*"
     r"|^[\w.]*Error: .*(?i:out of memory).*"
 )
-_HINTS = re.compile("Watchdog|oom|CANCELLED|Killed|fault|Abort|Bus e|Fatal|srun|emory|Signal")
-_RANK = re.compile(r"(?i)\[rank ?(\d{1,6})\]")
+_HINTS = pattern("Watchdog|oom|CANCELLED|Killed|fault|Abort|Bus e|Fatal|srun|emory|Signal")
+_RANK = pattern(r"(?i)\[rank ?(\d{1,6})\]")
 _MOST_CHARACTERS = 200
 _LONGEST_MASKED = 1000
 _MOST_KINDS = 2000

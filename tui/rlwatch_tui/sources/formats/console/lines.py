@@ -1,17 +1,18 @@
 """From a console log's bytes to clean lines."""
 
-import re
 from itertools import pairwise
 from typing import NamedTuple
 
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
+from rlwatch_tui.text.patterns import pattern
+
+_ESCAPES = pattern(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
 # What Docker, Ray, torchrun and Slurm put before a worker's output.
-_PREFIX = re.compile(
+_PREFIX = pattern(
     r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z ?)?"
     r"((?:\([^()]{1,80} pid=[^()]{1,60}\) |\[(?:rank|default)\d+\]: ?|\d{1,4}: )*)"
 )
-_ROW_START = re.compile(r"\{'|(?i:\bstep)\W{0,3}\d")
-_PAIR = re.compile(r"[A-Za-z'][:=] ?'?-?\d")
+_ROW_START = pattern(r"\{'|(?i:\bstep)\W{0,3}\d")
+_PAIR = pattern(r"[A-Za-z'][:=] ?'?-?\d")
 _ENDS_A_LINE = ("}", "it/s]", "s/it]")
 _SEPARATORS = (", '", " - ", " | ", "=")
 _WIDTHS = range(40, 401)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.console.lines import Line
 from rlwatch_tui.sources.formats.records import Record, interpret
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_evaluation
 from rlwatch_tui.trainers.spelling import names_a_metric
 
@@ -16,29 +17,27 @@ TRAINERS_STYLES = (DICT, QUOTED_DICT, DASHED)
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|\.\d+|(?i:nan|inf)\b)"
 WRAPPER = r"(?:(?:np\.\w+|tensor|array)\()?'?"
-STEP = re.compile(
+STEP = pattern(
     r"(?i)(?<![\w/])(?:(?:global|train|training)[ _]?)?(?:step|iter|iteration|update)"
     r"\s*[:=#]?\s*(\d{1,15})(?![\d.,]\d)(?:\s*(?:/|of)\s*(\d{1,15}))?"
 )
 
 _VALUE = rf"{WRAPPER}([-+\w./: ]*)"
-_DICT = re.compile(r"\{'[^{}]*\}")
-_DICT_PAIR = re.compile(rf"[{{ ,]'([^']+)': ?{_VALUE}")
+_DICT = pattern(r"\{'[^{}]*\}")
+_DICT_PAIR = pattern(rf"[{{ ,]'([^']+)': ?{_VALUE}")
 # `Global step 12: {…}`, or slime's `rollout 12: {…}`.
-_DICT_LABEL = re.compile(
-    r"(?i)(?:step|rollout|perf|eval|iter(?:ation)?):? (\d{1,15})\b[^{\d]{0,40}$"
-)
-_DASHED_START = re.compile(r"(?:^|[\s\]])step:(\d{1,15}) - ")
-_DASHED_PAIR = re.compile(rf"(\S+):{_VALUE}")
+_DICT_LABEL = pattern(r"(?i)(?:step|rollout|perf|eval|iter(?:ation)?):? (\d{1,15})\b[^{\d]{0,40}$")
+_DASHED_START = pattern(r"(?:^|[\s\]])step:(\d{1,15}) - ")
+_DASHED_PAIR = pattern(rf"(\S+):{_VALUE}")
 # Old verl logs `actor/lr(1e-4)`, in units of that size.
-_UNIT = re.compile(r"\((1e-\d)\)$")
+_UNIT = pattern(r"\((1e-\d)\)$")
 _KEY = r"[A-Za-z][\w/.@-]{0,80}(?: [A-Za-z][\w/.@-]{0,30}){0,2}"
-_PAIR = re.compile(
+_PAIR = pattern(
     rf"(?<![\w/.@-])({_KEY})(?:['\"]?\s*[:=]\s*{WRAPPER}({NUMBER})(?![:\d])"
     rf"| +({NUMBER})\s*(?=[|,;]|$))"
 )
 _LONGEST_PAIRS_LINE = 20_000
-_NOT_LETTERS = re.compile(r"[\W\d_]+")
+_NOT_LETTERS = pattern(r"[\W\d_]+")
 
 
 class Printed(NamedTuple):

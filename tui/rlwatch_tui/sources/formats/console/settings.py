@@ -3,9 +3,10 @@
 import re
 
 from rlwatch_tui.sources.formats.console.rows import NUMBER
+from rlwatch_tui.text.patterns import pattern
 
 # `name=value` as in a Namespace or a dataclass, or `'name': value` as pprint lays a dict out.
-_SETTING = re.compile(
+_SETTING = pattern(
     r"(?:(?<![\w.'\"-])(?P<bare>[A-Za-z_][\w.]{0,100})(?:=|: )"
     r"|['\"](?P<quoted>[\w.-]{1,100})['\"]: )"
     rf"(?:<?\w+(?:Strategy|Type|Names)\.(?P<choice>\w+)|(?P<number>{NUMBER})(?![\w.])"
