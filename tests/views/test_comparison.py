@@ -134,3 +134,12 @@ def test_an_overlay_fits_its_lines_and_not_the_raw_values(tmp_path):
     plot = Plot((Trace(read(write_log(tmp_path, rows)).snapshot.metrics[0]),), Steps(1, 400))
     alone, overlaid = (fit(plot._replace(raw=raw), 100).scale for raw in (True, False))
     assert alone.low < 5.5 < 9 < overlaid.low < overlaid.high < 11 < 14.5 < alone.high
+
+
+def test_a_changed_setting_is_named_even_if_the_task_looks_solved(tmp_path):
+    rows = dead(healthy(200), 103, reward=1.0)
+    write_log(tmp_path, rows[:100], temperature=1.0, max_steps=100)
+    write_log(tmp_path, rows[100:], temperature=0.05, max_steps=200)
+    summary = read(tmp_path).snapshot.verdict.summary
+    assert "its ceiling" in summary
+    assert summary.endswith("changing temperature from 1.0 to 0.05.")
