@@ -1,6 +1,7 @@
 import pytest
 from rich.cells import cell_len
 
+from rlwatch_tui.config import Config
 from rlwatch_tui.ui.widgets.panel import Panel
 from tests.support.runs import changed, dead, healthy, save_checkpoint, write_state
 from tests.support.screen import watching
@@ -15,7 +16,13 @@ def has_braille(line):
 
 async def test_the_trouble_is_plain_with_no_key_pressed(tmp_path):
     async with watching(write_state(tmp_path / "log", SOLVED)) as screen:
-        for words in ("CRITICAL", "since step 150", "ceiling", "peak 1125", "kl-spike 180 KL 1125"):
+        for words in (
+            "CRITICAL",
+            "since step 150",
+            "ceiling",
+            "╭ tied groups",
+            "kl-spike 180 KL 1125",
+        ):
             assert words in screen.words()
 
 
@@ -32,9 +39,9 @@ async def test_the_verdict_and_sparklines_survive_every_resize(tmp_path):
 async def test_keys_move_between_metrics(tmp_path):
     async with watching(write_state(tmp_path / "log", SOLVED)) as screen:
         for key, name in [
-            ("j", "KL"),
-            ("down", "tied groups"),
-            ("k", "KL"),
+            ("j", "tied groups"),
+            ("down", "KL"),
+            ("k", "tied groups"),
             ("G", "learning rate"),
         ]:
             await screen.press(key)
@@ -46,7 +53,9 @@ async def test_keys_move_between_metrics(tmp_path):
 
 async def test_one_key_swaps_the_window_and_the_whole_run(tmp_path):
     async with watching(write_state(tmp_path / "log", SOLVED)) as screen:
+        await screen.press("j", "j")
         assert "last 100 steps" in screen.words()
+        assert "peak 1125" in screen.words()
         await screen.press("w")
         assert "whole run" in screen.words()
         assert "peak 1125" not in screen.words()
@@ -104,3 +113,22 @@ async def test_nothing_repaints_without_a_change(tmp_path, monkeypatch):
         screen.app._show_latest()
         await screen.press("k")
         assert painted == []
+
+
+@pytest.mark.parametrize("size", [(80, 24), (40, 36)])
+async def test_two_charts_are_reward_and_the_root_of_the_verdict(recorded, size):
+    async with watching(recorded("reward-dies"), size=size) as screen:
+        assert "╭ reward" in screen.words()
+        assert "╭ tied groups" in screen.words()
+        assert "╭ KL" not in screen.words()
+
+
+async def test_known_keys_have_plain_names_and_dull_ones_go_last(recorded):
+    config = Config(pinned=("completions/max_length",))
+    async with watching(recorded("with-eval"), config=config) as screen:
+        assert "▸ max length" in screen.words()
+        session = screen.app._session
+        names = [metric.label for metric in session.metrics(session.runs[0])]
+    assert len(set(names)) == len(names)
+    order = ["reward", "brevity std", "eval brevity", "clipped high", "epoch", "tokens"]
+    assert [name for name in names if name in order] == order

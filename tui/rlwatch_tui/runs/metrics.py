@@ -1,13 +1,20 @@
 """A run's series as people see them: in order of importance, under short plain names."""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text import plain
-from rlwatch_tui.trainers.keys import evaluation_key, is_evaluation, key_help
+from rlwatch_tui.trainers.keys import (
+    KEY_NAMES,
+    evaluation_key,
+    is_bookkeeping,
+    is_evaluation,
+    key_help,
+)
 from rlwatch_tui.trainers.roles import Role
 
 # Reward functions are listed after this role.
@@ -39,10 +46,22 @@ def list_metrics(history: History) -> tuple[Metric, ...]:
             ]
     listed = {metric.key for metric in metrics}
     logged = history.store.series
-    metrics += [
-        Metric(key, plain(key), logged[key].view()) for key in sorted(logged.keys() - listed)
-    ]
+    others = sorted(logged.keys() - listed, key=lambda key: (is_evaluation(key), key))
+    names = _plain_names(others, metrics, history)
+    metrics += [Metric(key, plain(names.get(key, key)), logged[key].view()) for key in others]
     return tuple(_described(metric, history) for metric in metrics)
+
+
+def _plain_names(keys: Sequence[str], named: Sequence[Metric], history: History) -> dict[str, str]:
+    """For those of the keys that we know, unless two metrics would then read alike."""
+    known = {**KEY_NAMES, **{metric.key: metric.label for metric in named}}
+    for metric in named:
+        if spread := history.choice.part_spread_keys.get(metric.part or ""):
+            known[spread] = f"{metric.label} std"
+    known |= {evaluation_key(key): f"eval {name}" for key, name in known.items()}
+    names = {key: known[key] for key in keys if key in known}
+    uses = Counter((*names.values(), *keys, *(metric.label for metric in named)))
+    return {key: name for key, name in names.items() if uses[name] == 1}
 
 
 def _described(metric: Metric, history: History) -> Metric:
@@ -58,7 +77,16 @@ def _described(metric: Metric, history: History) -> Metric:
         evaluation_key=evaluation,
         help=key_help(metric.key),
         is_inferred=metric.role in history.inferred,
+        is_constant=_is_constant(metric.series),
+        is_bookkeeping=metric.role is None and is_bookkeeping(metric.key),
     )
+
+
+def _is_constant(series: SeriesView) -> bool:
+    if not series.all_finite or series.values[0] != series.last_value:
+        return False
+    low, high, _ = series.summary(0, len(series))
+    return low == high
 
 
 def _stopped(series: SeriesView, last_step: int) -> bool:

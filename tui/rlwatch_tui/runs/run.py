@@ -192,6 +192,9 @@ class Run:
         has_ended = self._process is not None and not self._process.alive
         formats = sorted({source.format for source in feed.current}, key=lambda each: each.delay)
         only_at_saves = bool(formats) and all(each.only_at_saves for each in formats)
+        # A progress bar's times are whole seconds, so they serve only if no log has a clock.
+        timed = [log for log in feed.plan if log.times]
+        clocked = [log for log in timed if log.has_clock]
         return Snapshot(
             name=self.snapshot.name,
             path=feed.path,
@@ -205,6 +208,7 @@ class Run:
             muted=tuple(sorted(self._config.muted)),
             saved=context.saved,
             resumes=feed.resumes,
+            clocks=tuple((log.times.view(), feed.plan[log]) for log in clocked or timed),
             trainer=self.history.trainer.name,
             settings=feed.facts.settings,
             changed_settings=feed.changed_settings,

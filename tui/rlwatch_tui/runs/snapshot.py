@@ -39,10 +39,16 @@ class Metric(NamedTuple):
     help: str = ""
     # No trainer's file names its key, so its role was inferred.
     is_inferred: bool = False
+    # Every row holds the same value.
+    is_constant: bool = False
+    # It counts or times the work, and says nothing of learning.
+    is_bookkeeping: bool = False
+    # It is a share, although it has no role.
+    is_fraction: bool = False
 
     @property
     def is_share(self) -> bool:
-        return self.role is not None and self.role.is_share
+        return self.is_fraction or (self.role is not None and self.role.is_share)
 
 
 class Snapshot(NamedTuple):
@@ -60,6 +66,8 @@ class Snapshot(NamedTuple):
     saved: SavedCheckpoints = SavedCheckpoints({})
     # The first step of each resumed attempt.
     resumes: tuple[int, ...] = ()
+    # When each log says that its steps were made, and the step before which it counts.
+    clocks: tuple[tuple[SeriesView, float], ...] = ()
     trainer: str = ""
     # The run's hyper-parameters, flat, under the trainer's own names.
     settings: Mapping[str, object] = {}

@@ -18,6 +18,10 @@ SUMMARY_KEY = "train_runtime"
 
 _EVALUATION_PREFIXES = tuple({start for each in TRAINERS for start in each.evaluation_prefixes})
 _HELP = {pattern: text for each in TRAINERS for pattern, text in each.key_help.items()}
+_BOOKKEEPING = tuple(pattern for each in TRAINERS for pattern in each.bookkeeping)
+KEY_NAMES = {key: name for each in TRAINERS for key, name in each.key_names.items()}
+TOTAL_TOKEN_KEYS = tuple(key for each in TRAINERS for key in each.total_token_keys)
+STEP_TOKEN_KEYS = tuple(key for each in TRAINERS for key in each.step_token_keys)
 # Counters that evaluation rows and training rows both carry.
 _SHARED_KEYS = frozenset({EPOCH_KEY, "num_tokens", "num_input_tokens_seen"})
 
@@ -42,5 +46,15 @@ def evaluation_key(key: str) -> str:
 
 
 @lru_cache(maxsize=8192)
+def is_bookkeeping(key: str) -> bool:
+    return any(_matches(key, pattern) for pattern in _BOOKKEEPING)
+
+
+def _matches(key: str, pattern: str) -> bool:
+    # The plain test first, since most patterns then need not be compiled at launch.
+    return all(part in key for part in pattern.split("*")) and fnmatchcase(key, pattern)
+
+
+@lru_cache(maxsize=8192)
 def key_help(key: str) -> str:
-    return next((text for pattern, text in _HELP.items() if fnmatchcase(key, pattern)), "")
+    return next((text for pattern, text in _HELP.items() if _matches(key, pattern)), "")

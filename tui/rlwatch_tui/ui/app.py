@@ -23,6 +23,7 @@ from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.ui.look import INK_CLASSES, THEMES, AsciiFilter
 from rlwatch_tui.ui.plot.plot import paint_plot
+from rlwatch_tui.ui.saved_marks import SavedMarks, marks_path
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.signals import Signals
@@ -81,7 +82,9 @@ class WatchApp(App[None]):
         self.register_theme(theme)
         self.theme, self.animation_level = theme.name, "none"
         self._monitor, self._dispatcher = monitor, dispatcher
-        self._session = Session(monitor.snapshots, self._open, self._back, list(config.pinned))
+        self._session = Session(
+            monitor.snapshots, self._open, self._back, SavedMarks(marks_path()), list(config.pinned)
+        )
         self._signals = Signals()
         self._extra_filters = [AsciiFilter()] if ascii_only else []
         self._news_pending = self.has_failed = False
@@ -96,7 +99,7 @@ class WatchApp(App[None]):
     def on_mount(self) -> None:
         self._event_loop = asyncio.get_running_loop()
         self._monitor.subscribe(self._announce)
-        self._monitor.on_failure = self._announce
+        self._monitor.on_failure = self._session.saved.on_notice = self._announce
         if self._dispatcher:
             self._dispatcher.on_outcome = self._dispatcher.on_command = self._announce
         self._session.runs = self._monitor.snapshots
@@ -111,6 +114,7 @@ class WatchApp(App[None]):
         super().panic(*renderables)
 
     def on_unmount(self) -> None:
+        self._session.saved.finish()
         self.before_leaving()
 
     def request_exit(self) -> None:
@@ -168,7 +172,11 @@ class WatchApp(App[None]):
         session, before = self._session, self._session.runs
         session.runs = self._monitor.snapshots
         deliveries = self._dispatcher.notices if self._dispatcher else ()
-        session.notices = (*deliveries, *self._monitor.failures)
+        session.notices = (
+            *deliveries,
+            *self._monitor.failures,
+            *filter(None, [session.saved.notice]),
+        )
         if codes := self._signals.codes(session.runs, ready):
             self.write_codes(codes)
         screen = self.screen_stack[-1] if self.screen_stack else None

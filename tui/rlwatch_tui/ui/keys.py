@@ -71,6 +71,9 @@ BY_TENS = Key(
     names=("Up ten", "Down ten"),
 )
 BACK = Key("Esc", {"escape": "back"}, "Go back", ("esc", "back"))
+X_AXIS = Key(
+    "x", {"x": "x_axis"}, "Chart by steps, time or tokens, where the run logs them", ("x", "axis")
+)
 
 ALERTS = Key(
     "a", {"a": "open('alerts')"}, "Alerts: the history, with evidence and advice", ("a", "alerts")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text import number
 from rlwatch_tui.ui.lines import shorten_name
+from rlwatch_tui.ui.names import shorten_among
 from rlwatch_tui.ui.widgets.readout import Item
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.charts.chart import Trace
@@ -15,9 +16,13 @@ _LONGEST_LABEL = 24
 
 
 def key_values_at(metrics: Iterable[Metric], step: int) -> tuple[Item, ...]:
-    values = ((each, each.series.at(step)) for each in metrics if each.role or each.part)
+    values = [(each, each.series.at(step)) for each in metrics if each.role or each.part]
+    names = tuple(each.label for each, _ in values)
     return tuple(
-        ((f"{shorten_name(each.label, _LONGEST_LABEL)} ", "dim"), (labels.value(each, value), ""))
+        (
+            (f"{shorten_among(each.label, names, _LONGEST_LABEL)} ", "dim"),
+            (labels.value(each, value), ""),
+        )
         for each, value in values
         if value is not None
     )

@@ -1,15 +1,19 @@
 """What the screens share: the latest snapshots, and what the user has marked."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from rlwatch_tui.alerts.alert import Alert, Severity
+from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text import guess, plain
 from rlwatch_tui.trainers.keys import TRAINERS_KEYS
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.ui.saved_marks import Acknowledgement, Pin, SavedMarks
+from rlwatch_tui.views.charts.order import in_order
+from rlwatch_tui.views.charts.x_axis import Unit
 
 if TYPE_CHECKING:
     from rlwatch_tui.sources.completions.prompts import PromptIndex
@@ -35,9 +39,10 @@ class Session:
     # Opens a screen, by its name, at a place.
     open: Callable[[str, Place], None]
     back: Callable[[], None]
-    # Keys, labels or role names.
+    saved: SavedMarks
+    # The config's pins: keys, labels or role names. Taking one off lasts only until the user quits.
     pinned: list[str] = field(default_factory=list)
-    acknowledged: set[tuple[Path, str, Severity]] = field(default_factory=set)
+    unit: Unit = Unit.STEPS
     notices: tuple[str, ...] = ()
     # Kept while their screen is closed, since making one reads every file.
     prompt_indexes: "dict[Path, PromptIndex]" = field(default_factory=dict)
@@ -46,9 +51,19 @@ class Session:
         found = next((run for run in self.runs if run.path == path), None)
         return found or Snapshot(path.name, path)
 
+    def __post_init__(self) -> None:
+        self._rank_pins()
+
+    def _rank_pins(self) -> None:
+        saved = (mark.key for mark in self.saved.marks if isinstance(mark, Pin))
+        self._ranks = {name: i for i, name in enumerate(dict.fromkeys((*self.pinned, *saved)))}
+        # Every key asks for the order several times.
+        self._ordered: tuple[Snapshot, tuple[Metric, ...]] | None = None
+
     def pin_rank(self, metric: Metric) -> int | None:
-        names = _names(metric)
-        return next((index for index, name in enumerate(self.pinned) if name in names), None)
+        if not self._ranks:
+            return None
+        return min((self._ranks[n] for n in _names(metric) if n in self._ranks), default=None)
 
     def misspelt_pins(self, run: Snapshot) -> list[str]:
         """A pin that is like nothing here is for other runs, and no mistake."""
@@ -63,28 +78,35 @@ class Session:
         ]
 
     def toggle_pin(self, metric: Metric) -> None:
-        rank = self.pin_rank(metric)
-        if rank is None:
-            self.pinned.append(metric.key)
+        if self.pin_rank(metric) is None:
+            self.saved.set(Pin(metric.key), True)
         else:
-            del self.pinned[rank]
+            self.pinned = [name for name in self.pinned if name not in _names(metric)]
+            for pin in self.saved.marks.keys() & map(Pin, _names(metric)):
+                self.saved.set(pin, False)
+        self._rank_pins()
 
     def metrics(self, run: Snapshot) -> tuple[Metric, ...]:
         """A run's metrics, the pinned ones first."""
-        if not self.pinned:
-            return run.metrics
-        ranks = {metric.key: self.pin_rank(metric) for metric in run.metrics}
-        return tuple(sorted(run.metrics, key=lambda m: (ranks[m.key] is None, ranks[m.key])))
+        if self._ordered is None or self._ordered[0] is not run:
+            ranks = {metric.key: self.pin_rank(metric) for metric in run.metrics}
+            metrics = sorted(in_order(run), key=lambda m: (ranks[m.key] is None, ranks[m.key]))
+            self._ordered = (run, tuple(metrics))
+        return self._ordered[1]
 
     def toggle_acknowledged(self, run: Snapshot, alert: Alert) -> None:
-        # With its severity, so that an alert that gets worse asks for attention again.
-        self.acknowledged ^= {(run.path, alert.id, alert.severity)}
+        mark = _acknowledgement(run, alert)
+        self.saved.set(mark, mark not in self.saved.marks)
 
     def acknowledged_ids(self, run: Snapshot) -> frozenset[str]:
-        return frozenset(
-            a.id for a in run.alerts if (run.path, a.id, a.severity) in self.acknowledged
-        )
+        return frozenset(a.id for a in run.alerts if _acknowledgement(run, a) in self.saved.marks)
+
+
+def _acknowledgement(run: Snapshot, alert: Alert) -> Acknowledgement:
+    # Links are not followed: that asks the disk, which may hang.
+    return Acknowledgement(os.path.abspath(run.path), alert.id, alert.severity.word)
 
 
 def _names(metric: Metric) -> tuple[str, ...]:
-    return metric.key, metric.label, *([metric.role.value] if metric.role else [])
+    role = [metric.role.value] if metric.role else []
+    return metric.key, plain(metric.key), metric.label, *role

@@ -9,6 +9,7 @@ from plotext._monitor import monitor_class
 
 from rlwatch_tui.text.braille import BLANK, DOT_BITS
 from rlwatch_tui.ui.lines import Line, joined
+from rlwatch_tui.views.charts.x_axis import XAxis
 
 DOTS_ACROSS, DOTS_DOWN = 2, 4
 _BACKDROP = 0
@@ -23,6 +24,10 @@ class Layer(NamedTuple):
     style: str
     points: Sequence[Point]
     joined: bool = True
+
+
+def cell_of(axis: XAxis, step: float, width: int) -> int:
+    return axis.column(step, width * DOTS_ACROSS) // DOTS_ACROSS
 
 
 def paint(

@@ -7,14 +7,17 @@ from typing import NamedTuple
 from rlwatch_tui.stats.windows import median
 from rlwatch_tui.ui.lines import Line, overwritten
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
+from rlwatch_tui.ui.plot.troubles import coloured
 from rlwatch_tui.views.charts.chart import Plot
-from rlwatch_tui.views.charts.columns import Column, smoothed
+from rlwatch_tui.views.charts.columns import Column
 from rlwatch_tui.views.charts.fit import fit
 from rlwatch_tui.views.charts.scale import Scale
 from rlwatch_tui.views.charts.value_axis import value_axis
 
 _USUAL_LABEL_WIDTH = 4
 _OUTLIER_REACH = 2
+# In a noisy stretch, an outlier must also stand out from this many columns to either side.
+_NEIGHBOURS = 4
 _CELLS_A_TAG = 3
 
 
@@ -38,18 +41,21 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
         fitted = fit(plot, inner * DOTS_ACROSS)
     top = rows * DOTS_DOWN - 1
     lines = []
-    for trace, each, smoothing in zip(plot.traces, fitted.reduced, fitted.smoothing, strict=True):
-        positions = zip(each.columns, smoothed(each.columns, scale, smoothing), strict=True)
+    for trace, each, values in zip(plot.traces, fitted.reduced, fitted.lines, strict=True):
+        positions = zip(each.columns, map(scale.position, values), strict=True)
         lines.append(Layer(trace.style, [(column.x, round(y * top)) for column, y in positions]))
     own = fitted.reduced[0]
     raw = _raw_dots(own.columns, lines[0], scale, top) if plot.raw else []
     broken = Layer("critical", [(x, top) for x in own.broken], joined=False)
+    axis = plot.x_axis
+    onsets = {axis.column(each.first, inner * DOTS_ACROSS) for each in plot.traces[0].troubles}
     pieces = [
-        piece
+        _held_until(piece, onsets) if onsets and line is lines[0] else piece
         for line, each in zip(lines, fitted.reduced, strict=True)
         for piece in _between_gaps(line, each.columns)
     ]
     body = paint([*pieces, broken], inner, rows, backdrop=raw)
+    body = coloured(body, plot.traces[0], plot.steps, axis, inner)
     for index, (trace, line) in enumerate(zip(plot.traces, lines, strict=True)):
         if trace.tag and line.points:
             # Each at its own distance from the end, since lines often run together.
@@ -66,6 +72,14 @@ def _between_gaps(line: Layer, columns: list[Column]) -> list[Layer]:
     return [line._replace(points=line.points[a:b]) for a, b in pairwise([0, *cuts, len(columns)])]
 
 
+def _held_until(line: Layer, onsets: set[int]) -> Layer:
+    """A fall to an onset is drawn in the onset's own column, and not on the way there."""
+    points = list(line.points[:1])
+    for (_, before), (x, y) in pairwise(line.points):
+        points += [(x, before), (x, y)] if x in onsets else [(x, y)]
+    return line._replace(points=points)
+
+
 def _raw_dots(columns: list[Column], line: Layer, scale: Scale, top: int) -> list[tuple[int, int]]:
     """Joining every raw value would paint a solid band, so only outliers get a stem."""
     spans = [
@@ -74,8 +88,15 @@ def _raw_dots(columns: list[Column], line: Layer, scale: Scale, top: int) -> lis
     ]
     reaches = [max(high - y, y - low) for _, y, low, high in spans]
     far = _OUTLIER_REACH * median(reaches or [0]) + 2
-    return [
-        (x, dot)
-        for (x, y, low, high), reach in zip(spans, reaches, strict=True)
-        for dot in (range(min(low, y), max(high, y) + 1) if reach > far else {low, high})
-    ]
+    dots = []
+    for index, (x, y, low, high) in enumerate(spans):
+        near = (
+            reaches[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
+            if reaches[index] > far
+            else None
+        )
+        if near and reaches[index] > _OUTLIER_REACH * median(near) + 2:
+            dots += [(x, dot) for dot in range(min(low, y), max(high, y) + 1)]
+        else:
+            dots += (x, low), (x, high)
+    return dots

@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise, product
 
-from rlwatch_tui.runs.snapshot import Metric
-from rlwatch_tui.ui.lines import Line, joined
+from rlwatch_tui.ui.lines import Line, joined, overwritten
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
+from rlwatch_tui.ui.plot.troubles import coloured
+from rlwatch_tui.views.charts.chart import Trace
 from rlwatch_tui.views.charts.columns import Steps, is_spiky, reduce, scale_for
+from rlwatch_tui.views.charts.x_axis import XAxis
 
 _NO_BAR = -1
 _BROKEN = "⠉"
 
 
-def sparkline(metric: Metric, steps: Steps, width: int, style: str, rows: int = 1) -> list[Line]:
+def sparkline(trace: Trace, steps: Steps, width: int, rows: int = 1) -> list[Line]:
     if width < 1:
         return [[]] * rows
+    metric, style = trace.metric, trace.style
     columns, broken = reduce(metric.series, steps, width * DOTS_ACROSS)
     scale, spiky = scale_for(metric, columns), is_spiky(metric)
     top = _heights(rows) - 0.01
@@ -28,15 +31,16 @@ def sparkline(metric: Metric, steps: Steps, width: int, style: str, rows: int = 
         if column.follows_gap:
             bars[before.x + 1 : column.x] = [_NO_BAR] * (column.x - before.x - 1)
     cells = [glyphs[pair] for pair in zip(bars[::2], bars[1::2], strict=True)]
-    lines = [[(cell[row], style) for cell in cells] for row in range(rows)]
+    lines = [[("".join(row), style)] for row in zip(*cells, strict=True)]
     for x in broken:
-        lines[0][x // DOTS_ACROSS] = (_BROKEN, "critical")
-    return list(map(joined, lines))
+        marked = overwritten(lines[0], x // DOTS_ACROSS, (_BROKEN, "critical"))
+        lines[0] = joined(span for span in marked if span[0])
+    return coloured(lines, trace, steps, XAxis(*steps), width)
 
 
 def _heights(rows: int) -> int:
-    # With more than one row, the top dots stay empty to keep neighbours apart.
-    return rows * DOTS_DOWN - (2 if rows > 1 else 0)
+    # The top dots stay empty, to keep a sparkline apart from the one above it.
+    return rows * (DOTS_DOWN - 1)
 
 
 def _bars(points: Sequence[tuple[int, int]], width: int) -> list[int]:

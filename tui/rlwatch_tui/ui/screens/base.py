@@ -15,6 +15,8 @@ from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.key_hints import KeyHints
 from rlwatch_tui.ui.widgets.panel import Panel
 from rlwatch_tui.ui.widgets.run_header import Heading, RunHeader
+from rlwatch_tui.views.charts.spending import logs_unit
+from rlwatch_tui.views.charts.x_axis import Unit
 
 _FOOTER_FROM = 10
 
@@ -40,6 +42,11 @@ class BaseScreen(Screen[None]):
     def runs_here(self) -> list[Snapshot]:
         """This run, and those laid over it."""
         return [self.session.run(path) for path in (self.place.path, *self.place.others)]
+
+    @property
+    def unit(self) -> Unit:
+        """What the charts count in: the user's choice, if every run here logs it."""
+        return self.session.unit if logs_unit(self.runs_here, self.session.unit) else Unit.STEPS
 
     @property
     def keys(self) -> tuple[Key, ...]:
@@ -86,6 +93,11 @@ class BaseScreen(Screen[None]):
 
     def action_open(self, name: str) -> None:
         self.session.open(name, self.here())
+
+    def action_x_axis(self) -> None:
+        units = [unit for unit in Unit if logs_unit(self.runs_here, unit)]
+        self.session.unit = units[(units.index(self.unit) + 1) % len(units)]
+        self.update()
 
     def action_back(self) -> None:
         self.session.back()

@@ -6,7 +6,7 @@ from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.text import count
-from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FIND, entering, moving
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FIND, X_AXIS, entering, moving
 from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
@@ -26,6 +26,7 @@ class CompareScreen(ListScreen):
     KEYS = (
         *moving("metric"),
         entering("Inspect this metric", "inspect"),
+        X_AXIS,
         FIND,
         BACK,
         *EVERYWHERE,
@@ -58,10 +59,11 @@ class CompareScreen(ListScreen):
     def fill(self) -> None:
         runs, metrics, selected = self.runs_here, self._metrics(), self.selected
         whole = whole_run(metric for run in runs for metric in run.metrics)
-        lines = (tuple(trace for _, trace in overlaid(runs, metric)) for metric in metrics)
+        unit = self.unit
+        lines = (tuple(trace for _, trace in overlaid(runs, metric, unit)) for metric in metrics)
         self._charts.show(
             tuple(
-                Chart(Plot(traces, whole, raw=False), selected=index == selected)
+                Chart(Plot(traces, whole, raw=False, unit=unit), selected=index == selected)
                 for index, traces in enumerate(lines)
             )
         )

@@ -12,7 +12,8 @@ from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.readout import Readout, remark
 from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark
 from rlwatch_tui.views import labels
-from rlwatch_tui.views.charts.marks import line_style
+from rlwatch_tui.views.charts.marks import troubles_of
+from rlwatch_tui.views.charts.order import in_order
 from rlwatch_tui.views.charts.spans import whole_run
 from rlwatch_tui.views.metric_help import meaning
 
@@ -39,7 +40,7 @@ class FindScreen(Picker):
         return *super().widgets(), self._meaning
 
     def _matches(self) -> list[Metric]:
-        return best_first(self.typed, ((m, (m.key, m.label)) for m in self.run.metrics))
+        return best_first(self.typed, ((m, (m.key, m.label)) for m in in_order(self.run)))
 
     def names(self) -> list[object]:
         return [metric.key for metric in self._matches()]
@@ -62,9 +63,9 @@ class FindScreen(Picker):
             Entry(
                 (
                     (plain(metric.key), ""),
-                    (metric.label if metric.role and metric.label != metric.key else "", "dim"),
+                    (metric.label if metric.label != plain(metric.key) else "", "dim"),
                     (labels.latest(metric), ""),
-                    Spark(metric, whole, line_style(run, metric)),
+                    Spark(metric, whole, troubles=troubles_of(run, metric)),
                 ),
                 " " if self.session.pin_rank(metric) is None else "•",
             )

@@ -14,6 +14,7 @@ _LEGEND = {
     "Charts": (
         ("The smoothed value, over dim dots for the raw range", "⠤⠔⠒⠉", "line"),
         ("An alert's onset, and the steps that it covers", "▲━━━", "warning"),
+        ("The place that the label beside it stands for", "┬100", "dim"),
         ("A checkpoint on disk, and a resume", "┴ ◆", "accent"),
         ("Along the top: NaN or infinity", "⠉⠉⠉⠉", "critical"),
     ),

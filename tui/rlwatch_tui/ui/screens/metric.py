@@ -7,7 +7,7 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from rlwatch_tui.runs.snapshot import Metric
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, Key, up_and_down
+from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, X_AXIS, Key, up_and_down
 from rlwatch_tui.ui.readings import events_at, exact_value, key_values_at
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
@@ -78,6 +78,7 @@ class MetricScreen(BaseScreen):
         ),
         Key("f", {"f": "follow"}, "Follow the newest data"),
         Key("w", {"w": "window"}, "The latest steps, or the whole run"),
+        X_AXIS,
         Key("y", {"y": "log"}, "Log scale on or off"),
         Key(
             "s S",
@@ -229,11 +230,13 @@ class MetricScreen(BaseScreen):
             self._above.show([remark(run.verdict.summary)])
             return
         step = metric.series.steps[self._zoom.row(metric.series)]
-        alone = not self.place.others
-        named = with_evaluation(run, metric) if alone else overlaid(self.runs_here, metric)
+        alone, unit = not self.place.others, self.unit
+        named = (
+            with_evaluation(run, metric, unit) if alone else overlaid(self.runs_here, metric, unit)
+        )
         whole = self._whole()
         traces, steps = tuple(trace for _, trace in named), self._zoom.steps(whole)
-        plot = Plot(traces, steps, self._log, _SMOOTHING_REACH[self._smoothing], raw=alone)
+        plot = Plot(traces, steps, self._log, _SMOOTHING_REACH[self._smoothing], alone, unit)
         caption = self._caption(metric, whole)
         self._chart.show(Chart(plot, marks_for(run, metric), True, caption, step))
         self._above.show([self._exact_values(named, step)])

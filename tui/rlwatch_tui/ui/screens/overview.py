@@ -19,6 +19,7 @@ from rlwatch_tui.ui.keys import (
     PROMPTS,
     SETTINGS,
     STOP,
+    X_AXIS,
     Key,
     entering,
     moving,
@@ -33,9 +34,11 @@ from rlwatch_tui.ui.widgets.readout import Flow, Readout
 from rlwatch_tui.ui.widgets.run_header import Heading
 from rlwatch_tui.ui.widgets.verdict_bar import Statement, VerdictBar
 from rlwatch_tui.views import labels
-from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
-from rlwatch_tui.views.charts.marks import line_style, marks_for
+from rlwatch_tui.views.charts.chart import Chart, Plot
+from rlwatch_tui.views.charts.marks import marks_for
 from rlwatch_tui.views.charts.spans import View, recent_window, whole_run
+from rlwatch_tui.views.charts.spending import spent
+from rlwatch_tui.views.charts.traces import trace_of
 from rlwatch_tui.views.machine import machine_summary
 
 _EXPECTED_ROLES = (Role.KL, Role.TIED, Role.ENTROPY)
@@ -72,6 +75,7 @@ class OverviewScreen(ListScreen):
             "Swap the recent window and the whole run between charts and sparklines",
             ("w", "window"),
         ),
+        X_AXIS,
         Key("Space", {"space": "pin"}, "Pin this metric to the top, or unpin it"),
         BACK,
         *EVERYWHERE,
@@ -178,12 +182,14 @@ class OverviewScreen(ListScreen):
         metrics, selected = self.session.metrics(run), self.selected
         views = (View(whole_run(metrics), "whole run"), recent_window(metrics))
         for_charts, for_list = reversed(views) if self._charts_recent else views
-        traces = tuple(Trace(metric, line_style(run, metric)) for metric in metrics)
+        unit = self.unit
+        spending = spent(run, unit)
+        traces = tuple(trace_of(run, metric, spending) for metric in metrics)
         caption = for_charts.caption if self._charts_recent else ""
         self._charts.show(
             tuple(
                 Chart(
-                    Plot((trace,), for_charts.steps),
+                    Plot((trace,), for_charts.steps, unit=unit),
                     marks_for(run, trace.metric),
                     index == selected,
                     caption,

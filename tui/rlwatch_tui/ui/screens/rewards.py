@@ -4,16 +4,29 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text import number
-from rlwatch_tui.ui.keys import ALERTS, BACK, COMPLETIONS, EVERYWHERE, FIND, entering, moving
+from rlwatch_tui.ui.keys import (
+    ALERTS,
+    BACK,
+    COMPLETIONS,
+    EVERYWHERE,
+    FIND,
+    X_AXIS,
+    entering,
+    moving,
+)
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
 from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark, Table
 from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
 from rlwatch_tui.views.charts.columns import Steps
-from rlwatch_tui.views.charts.marks import line_style, marks_for
+from rlwatch_tui.views.charts.marks import marks_for
 from rlwatch_tui.views.charts.spans import whole_run
+from rlwatch_tui.views.charts.spending import spent
+from rlwatch_tui.views.charts.traces import trace_of
+from rlwatch_tui.views.charts.x_axis import Unit
 from rlwatch_tui.views.reward_parts import Part, reward_metrics, reward_parts
 
 _COLUMNS = (
@@ -34,6 +47,7 @@ class RewardsScreen(ListScreen):
     KEYS = (
         *moving("function"),
         entering("Inspect this function", "inspect"),
+        X_AXIS,
         *(ALERTS, COMPLETIONS, FIND),
         BACK,
         *EVERYWHERE,
@@ -60,9 +74,10 @@ class RewardsScreen(ListScreen):
     def fill(self) -> None:
         run, height, selected = self.run, self.app.size.height, self.selected
         parts, whole = reward_parts(run), whole_run(run.metrics)
-        styles = ["warning" if part.is_dead else line_style(run, part.metric) for part in parts]
+        unit = self.unit
+        traces = [_trace(run, part, unit) for part in parts]
         entries = tuple(
-            _entry(part, whole, style) for part, style in zip(parts, styles, strict=True)
+            _entry(part, whole, trace) for part, trace in zip(parts, traces, strict=True)
         )
         note = "only the total is logged" if len(parts) == 1 else "means of the latest rows"
         self._table.show(
@@ -74,17 +89,18 @@ class RewardsScreen(ListScreen):
         )
         self._charts.show(
             tuple(
-                Chart(
-                    Plot((Trace(part.metric, style),), whole),
-                    marks_for(run, part.metric),
-                    index == selected,
-                )
-                for index, (part, style) in enumerate(zip(parts, styles, strict=True))
+                Chart(Plot((trace,), whole, unit=unit), marks_for(run, trace.metric), i == selected)
+                for i, trace in enumerate(traces)
             )
         )
 
 
-def _entry(part: Part, whole: Steps, style: str) -> Entry:
+def _trace(run: Snapshot, part: Part, unit: Unit) -> Trace:
+    trace = trace_of(run, part.metric, spent(run, unit))
+    return trace._replace(style="warning") if part.is_dead and not trace.troubles else trace
+
+
+def _entry(part: Part, whole: Steps, trace: Trace) -> Entry:
     def shown(value: float | None, signed: bool = False) -> str:
         return "–" if value is None else "+" * (signed and value > 0) + number(value)
 
@@ -97,6 +113,6 @@ def _entry(part: Part, whole: Steps, style: str) -> Entry:
             (shown(part.change, signed=True), ""),
             (shown(part.below_best), ""),
             (shown(part.spread), ""),
-            Spark(part.metric, whole, style),
+            Spark(part.metric, whole, trace.style, trace.troubles),
         )
     )

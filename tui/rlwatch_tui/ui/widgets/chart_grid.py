@@ -7,7 +7,7 @@ from rlwatch_tui.ui.plot.chart import draw_chart
 from rlwatch_tui.ui.widgets.panel import Panel
 from rlwatch_tui.views.charts.chart import Chart
 
-_CHART_WIDTH, _CHART_HEIGHT, _LEAST_CHART_HEIGHT = 40, 11, 6
+_CHART_WIDTH, _CHART_HEIGHT, _LEAST_CHART_HEIGHT = 40, 11, 5
 _MOST_COLUMNS, _MOST_ROWS = 3, 4
 
 
@@ -32,10 +32,11 @@ class ChartGrid(Panel[tuple[Chart, ...]]):
         columns = min(columns, -(-len(page) // rows))
         bands = [page[index : index + columns] for index in range(0, len(page), columns)]
         lines: list[Line] = []
+        names = tuple(value[index].plot.traces[0].metric.label for index in page)
         for band, tall in zip(bands, split_evenly(height, len(bands)), strict=True):
             blocks, x = [], 0
             for index, wide in zip(band, split_evenly(width, len(band)), strict=True):
-                blocks.append(draw_chart(value[index], wide, tall))
+                blocks.append(draw_chart(value[index], wide, tall, names))
                 self._regions[index] = Region(x, len(lines), wide, tall)
                 x += wide
             lines += side_by_side(blocks)

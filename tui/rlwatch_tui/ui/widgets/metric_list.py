@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from rlwatch_tui.ui.lines import GAP, Line, boxed, pad, shorten_name, side_by_side, split_evenly
+from rlwatch_tui.ui.lines import GAP, Line, boxed, pad, side_by_side, split_evenly
+from rlwatch_tui.ui.names import shorten_among
 from rlwatch_tui.ui.plot.sparkline import sparkline
 from rlwatch_tui.ui.widgets.rows import Rows
 from rlwatch_tui.views import labels
@@ -50,33 +51,38 @@ class MetricList(Rows[Metrics]):
         self._tall, self._columns = 2 if height >= _TALL_FROM else 1, columns
         self._a_column = height // self._tall
         shown = self.visible_range(value.selected, columns * self._a_column, len(value.traces))
-        blocks = []
+        blocks, names = [], tuple(trace.metric.label for trace in value.traces)
         for column, wide in enumerate(split_evenly(width, columns)):
             indexes = shown[column * self._a_column : (column + 1) * self._a_column]
             longest = max((cell_len(value.traces[i].metric.label) for i in indexes), default=0)
             label_width = min(longest, max(wide // 2 - 3, min(wide - 12, _USUAL_LABEL), 4))
             rows = [
-                line for i in indexes for line in _entry(value, i, wide, label_width, self._tall)
+                line
+                for i in indexes
+                for line in _entry(value, names, i, wide, label_width, self._tall)
             ]
             blocks.append(rows + [[(" " * wide, "")]] * (height - len(rows)))
         return side_by_side(blocks)
 
 
-def _entry(value: Metrics, index: int, width: int, label_width: int, tall: int) -> list[Line]:
-    (metric, style, _), selected = value.traces[index], index == value.selected
+def _entry(
+    value: Metrics, names: tuple[str, ...], index: int, width: int, label_width: int, tall: int
+) -> list[Line]:
+    trace, selected = value.traces[index], index == value.selected
+    metric, style = trace.metric, trace.troubles[-1].style if trace.troubles else trace.style
     latest = labels.latest(metric).rjust(_VALUE_WIDTH)
     room = max(label_width + _VALUE_WIDTH - len(latest), 0)
     spark_width = width - label_width - _VALUE_WIDTH - 5
-    mark = "▸" if selected else "!" if style != "line" else "•" if index < value.pinned else " "
+    mark = "▸" if selected else "!" if trace.troubles else "•" if index < value.pinned else " "
     line: Line = [
         (mark, style),
         GAP,
-        (pad(shorten_name(metric.label, room), room), "title" if selected else ""),
+        (pad(shorten_among(metric.label, names, room), room), "title" if selected else ""),
         GAP,
         (latest, "strong" if selected else ""),
     ]
     if spark_width < 2:
         return [[*line, (" " * (spark_width + 2), "")] if spark_width >= -2 else line[:3]]
-    *upper, lowest = sparkline(metric, value.steps, spark_width, style, tall)
+    *upper, lowest = sparkline(trace, value.steps, spark_width, tall)
     indent = " " * (width - spark_width - 1)
     return [*([(indent, ""), *row, GAP] for row in upper), [*line, GAP, *lowest, GAP]]

@@ -7,10 +7,13 @@ from rich.cells import cell_len
 
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.text import count
-from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, pad, shorten, shorten_name
+from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, pad, shorten
+from rlwatch_tui.ui.names import shorten_among
 from rlwatch_tui.ui.plot.sparkline import sparkline
 from rlwatch_tui.ui.widgets.rows import Rows
+from rlwatch_tui.views.charts.chart import Trace, Trouble
 from rlwatch_tui.views.charts.columns import Steps
+from rlwatch_tui.views.charts.x_axis import XAxis
 
 _MARK_WIDTH, _GAP_WIDTH = 3, 2
 
@@ -32,6 +35,7 @@ class Spark(NamedTuple):
     metric: Metric
     steps: Steps
     style: str = "line"
+    troubles: tuple[Trouble, ...] = ()
 
 
 class Timeline(NamedTuple):
@@ -73,12 +77,17 @@ class Table(Rows[Listing]):
         widths = _widths(value, inner - _MARK_WIDTH)
         self._headed = room > 2 and bool(value.entries) and any(c.heading for c in value.columns)
         lines: list[Line] = []
+        names = {
+            index: tuple(str(entry.cells[index][0]) for entry in value.entries)
+            for index in widths
+            if value.columns[index].kind == "name"
+        }
         if self._headed:
             headings = tuple((column.heading, "dim") for column in value.columns)
-            lines.append(_line(value.columns, widths, Entry(headings), selected=False))
+            lines.append(_line(value.columns, widths, names, Entry(headings), selected=False))
         shown = self.visible_range(value.selected, room - len(lines), value.length)
         lines += [
-            _line(value.columns, widths, entry, index == value.selected)
+            _line(value.columns, widths, names, entry, index == value.selected)
             for index, entry in enumerate(value.entries, value.before)
             if index in shown
         ]
@@ -116,17 +125,26 @@ def _widths(value: Listing, room: int) -> dict[int, int]:
     return widths
 
 
-def _line(columns: Sequence[Column], widths: dict[int, int], entry: Entry, selected: bool) -> Line:
+def _line(
+    columns: Sequence[Column],
+    widths: dict[int, int],
+    names: dict[int, tuple[str, ...]],
+    entry: Entry,
+    selected: bool,
+) -> Line:
     line: Line = [("▸" if selected else " ", "accent"), (entry.mark, "accent"), GAP]
     for index, width in widths.items():
         cell, kind = entry.cells[index], columns[index].kind
         if isinstance(cell, Spark):
-            line += sparkline(cell.metric, cell.steps, width, cell.style)[0]
+            trace = Trace(cell.metric, cell.style, troubles=cell.troubles)
+            line += sparkline(trace, cell.steps, width)[0]
         elif isinstance(cell, Timeline):
             line += _timeline(cell, width)
         else:
             text, style = cell
-            text = shorten_name(text, width) if kind == "name" else shorten(text, width)
+            text = (
+                shorten_among(text, names[index], width) if kind == "name" else shorten(text, width)
+            )
             style = "title" if selected and kind == "name" else style
             line.append((text.rjust(width) if kind == "number" else pad(text, width), style))
         line.append((" " * _GAP_WIDTH, ""))
@@ -134,7 +152,8 @@ def _line(columns: Sequence[Column], widths: dict[int, int], entry: Entry, selec
 
 
 def _timeline(cell: Timeline, width: int) -> Line:
-    start, end = (min(max(cell.whole.column(step, width), 0), width - 1) for step in cell.part)
+    axis = XAxis(*cell.whole)
+    start, end = (min(max(axis.column(step, width), 0), width - 1) for step in cell.part)
     bar = "▲" + "━" * (end - start)
     return [
         ("─" * start, "border"),

@@ -3,10 +3,22 @@
 from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Metric
+from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.views.charts.columns import Steps
+from rlwatch_tui.views.charts.x_axis import Unit, XAxis, amount_at
 
 # How many runs can be told apart by colour when they are overlaid.
 RUN_STYLES = 6
+CHECKPOINT, RESUME, ONSET = "┴", "◆", "▲"
+
+
+class Trouble(NamedTuple):
+    """The steps over which a line takes an alert's colour."""
+
+    first: int
+    # None if it goes on.
+    last: int | None
+    style: str
 
 
 class Trace(NamedTuple):
@@ -14,6 +26,10 @@ class Trace(NamedTuple):
     style: str = "line"
     # A character put on the line, to tell it from others without colour.
     tag: str = ""
+    # The worst comes last.
+    troubles: tuple[Trouble, ...] = ()
+    # What its run had spent by each step, if the plot does not count in steps.
+    spent: SeriesView | None = None
 
 
 class Plot(NamedTuple):
@@ -25,6 +41,13 @@ class Plot(NamedTuple):
     log: bool | None = None
     smoothing: int | None = None
     raw: bool = True
+    unit: Unit = Unit.STEPS
+
+    @property
+    def x_axis(self) -> XAxis:
+        """Wide enough for every trace, and placing the steps of the first."""
+        ends = [amount_at(trace.spent, step) for trace in self.traces for step in self.steps]
+        return XAxis(min(ends), max(ends), self.unit, self.traces[0].spent)
 
 
 class Mark(NamedTuple):

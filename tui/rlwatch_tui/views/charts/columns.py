@@ -9,6 +9,7 @@ from rlwatch_tui.stats.windows import median
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.views.charts.scale import SHARE, Scale
+from rlwatch_tui.views.charts.x_axis import XAxis
 
 _SPIKY_ROLES = (Role.KL, Role.GRAD_NORM)
 # A peak this many times the typical value would flatten the rest on a linear axis.
@@ -21,9 +22,6 @@ _GAP_ROWS = 4
 class Steps(NamedTuple):
     first: int
     last: int
-
-    def column(self, step: float, columns: int) -> int:
-        return round((step - self.first) / max(self.last - self.first, 1) * (columns - 1))
 
 
 class Column(NamedTuple):
@@ -42,13 +40,13 @@ class Reduced(NamedTuple):
     broken: list[int]
 
 
-def reduce(series: SeriesView, steps: Steps, width: int) -> Reduced:
-    reduced = Reduced([], [])
+def reduce(series: SeriesView, steps: Steps, width: int, axis: XAxis | None = None) -> Reduced:
+    reduced, logged = Reduced([], []), series.steps
+    column_of, first_step_after = (axis or XAxis(*steps)).converters(width)
     start, end = series.count_before(steps.first), series.count_through(steps.last)
-    steps_a_column = max(steps.last - steps.first, 1) / max(width - 1, 1)
     while start < end:
-        x = steps.column(series.steps[start], width)
-        stop = bisect_left(series.steps, steps.first + (x + 0.5) * steps_a_column, start + 1, end)
+        x = column_of(logged[start])
+        stop = bisect_left(logged, first_step_after(x), start + 1, end) if x < width - 1 else end
         (low, high, total), rows = series.summary(start, stop), stop - start
         if not math.isfinite(total):
             values = series.rows(start, stop).values
@@ -56,14 +54,15 @@ def reduce(series: SeriesView, steps: Steps, width: int) -> Reduced:
             low, high, total = min(values, default=0), max(values, default=0), sum(values)
             rows = len(values)
         if rows:
-            mean = min(max(total / rows, low), high)
+            mean = total / rows
+            mean = low if mean < low else high if mean > high else mean
             reduced.columns.append(Column(x, low, mean, high, rows, _follows_gap(series, start)))
         start = stop
     return reduced
 
 
 def _follows_gap(series: SeriesView, row: int) -> bool:
-    if not 2 <= row < len(series) - 1:
+    if not 2 <= row < series.size - 1:
         return False
     before, last, first, after = series.steps[row - 2 : row + 2]
     return last - before == after - first < (first - last) / _GAP_ROWS
@@ -85,23 +84,3 @@ def scale_for(metric: Metric, columns: list[Column], log: bool | None = None) ->
         if is_spiky(metric) and high > _LOG_RATIO * typical and low > -typical:
             return Scale.logarithmic(max(low, typical / _LOG_DEPTH), high)
     return SHARE if metric.is_share and low >= 0 and high <= 1 else Scale.linear(low, high)
-
-
-def as_line(columns: list[Column], log: bool, reach: int | None = None) -> list[Column]:
-    """The smoothed line alone, for a chart that draws no raw values and need not fit them."""
-    means = _averaged([column.mean for column in columns], log, reach)
-    return [
-        c._replace(low=mean, mean=mean, high=mean) for c, mean in zip(columns, means, strict=True)
-    ]
-
-
-def smoothed(columns: list[Column], scale: Scale, reach: int | None = None) -> list[float]:
-    """Positions on the scale, averaged over neighbours; a median on a log scale."""
-    return _averaged([scale.position(column.mean) for column in columns], scale.log, reach)
-
-
-def _averaged(points: list[float], log: bool, reach: int | None) -> list[float]:
-    # A few points smoothed as much as many would be a flat line.
-    reach = min(math.isqrt(len(points)) // 3, 3) if reach is None else min(reach, len(points) // 8)
-    near = (points[max(i - reach, 0) : i + reach + 1] for i in range(len(points)))
-    return [median(values) if log else sum(values) / len(values) for values in near]

@@ -29,11 +29,11 @@ class Scale(NamedTuple):
 
     def position(self, value: float) -> float:
         """From 0 to 1. Values beyond the range are clamped: plotext hangs on far outliers."""
-        value = min(max(value, self.low), self.high)
-        if self.log:
-            low = math.log(self.low)
-            return (math.log(value) - low) / (math.log(self.high) - low)
-        return (value - self.low) / (self.high - self.low)
+        low, high, log, _ = self
+        value = low if value < low else high if value > high else value
+        if log:
+            value, low, high = math.log(value), math.log(low), math.log(high)
+        return (value - low) / (high - low)
 
 
 SHARE = Scale(0, 1, share=True)

@@ -1,33 +1,34 @@
 """A chart for the page. The drawing stretches and the labels do not, so a phone can read them."""
 
-import math
 from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
 
 from rlwatch_tui.views import labels
-from rlwatch_tui.views.charts.chart import Chart, Mark
-from rlwatch_tui.views.charts.columns import Column, Steps, smoothed
+from rlwatch_tui.views.charts.chart import CHECKPOINT, RESUME, Chart, Mark, Trace
+from rlwatch_tui.views.charts.columns import Column
 from rlwatch_tui.views.charts.fit import fit
 from rlwatch_tui.views.charts.scale import Scale
 from rlwatch_tui.views.charts.value_axis import value_axis
+from rlwatch_tui.views.charts.x_axis import XAxis
 from rlwatch_tui.views.report.markup import Html, tag
 
 _WIDTH, _HEIGHT = 320, 300
 _AXIS_ROWS = 11
 _MOST_MARKS = 60
+_MOST_LABELS = 6
 
 
 def figure(chart: Chart) -> Html:
     plot, metric = chart.plot, chart.plot.traces[0].metric
-    fitted = fit(plot, _WIDTH + 1)
+    fitted, axis = fit(plot, _WIDTH + 1), plot.x_axis
     scale, row_labels = value_axis(fitted.scale, _AXIS_ROWS)
     ticks = list(_ticks(scale, row_labels))
     shapes = [tag("path", d="".join(f"M0 {y}H{_WIDTH}" for y, _ in ticks), class_="grid")]
-    shapes += (_mark(mark, plot.steps) for mark in chart.marks[-_MOST_MARKS:])
+    shapes += (_mark(mark, axis) for mark in chart.marks[-_MOST_MARKS:])
     if plot.raw:
         shapes.append(_band(fitted.reduced[0].columns, scale, plot.traces[0].style))
-    for trace, each, reach in zip(plot.traces, fitted.reduced, fitted.smoothing, strict=True):
-        line = zip(each.columns, smoothed(each.columns, scale, reach), strict=True)
-        shapes.append(tag("path", d=_path((c.x, y) for c, y in line), class_=f"line {trace.style}"))
+    for trace, each, line in zip(plot.traces, fitted.reduced, fitted.lines, strict=True):
+        shapes += _line(trace, each.columns, list(map(scale.position, line)), axis)
         if each.broken:
             path = "".join(f"M{x} 0v12" for x in each.broken)
             shapes.append(tag("path", tag("title", "NaN"), d=path, class_="line critical"))
@@ -45,8 +46,8 @@ def figure(chart: Chart) -> Html:
     caption = tag("small", " · ".join(filter(None, (*notes, chart.caption))))
     values = (tag("i", text, style=f"top:{100 * y / _HEIGHT:.1f}%") for y, text in ticks)
     steps = (
-        tag("u", f"{step:,}", style=f"left:{plot.steps.column(step, 1001) / 10}%")
-        for step in _round_steps(plot.steps)
+        tag("u", label, style=f"left:{axis.column_of(amount, 1001) / 10}%")
+        for amount, label in axis.ticks(_MOST_LABELS)
     )
     return tag(
         "figure",
@@ -65,11 +66,25 @@ def _ticks(scale: Scale, row_labels: list[str]) -> Iterator[tuple[int, str]]:
         yield _y(scale.position(value)), text
 
 
-def _round_steps(steps: Steps) -> range:
-    span = max(steps.last - steps.first, 1)
-    power = 10 ** max(math.floor(math.log10(span / 4)), 0)
-    every = next(power * factor for factor in (1, 2, 5, 10) if span <= 5 * power * factor)
-    return range(-(-steps.first // every) * every, steps.last + 1, every)
+def _line(
+    trace: Trace, columns: list[Column], positions: list[float], axis: XAxis
+) -> Iterator[Html]:
+    """One path for each stretch of one colour, with no stroke across a gap in the rows."""
+    styles = [trace.style] * (_WIDTH + 1)
+    for first, last, style in trace.troubles:
+        start, end = _x(first, axis), _WIDTH if last is None else _x(last, axis)
+        styles[start : end + 1] = [style] * (end + 1 - start)
+    points = [(column.x, y) for column, y in zip(columns, positions, strict=True)]
+    gaps = [index for index, column in enumerate(columns) if index and column.follows_gap]
+    for start, stop in pairwise([0, *gaps, len(points)]):
+        drawn: list[tuple[int, float]] = []
+        for style, stretch in groupby(points[start:stop], lambda point: styles[point[0]]):
+            drawn = [*drawn[-1:], *stretch]
+            yield tag("path", d=_path(drawn), class_=f"line {style}")
+
+
+def _x(step: int, axis: XAxis) -> int:
+    return min(max(axis.column(step, _WIDTH + 1), 0), _WIDTH)
 
 
 def _path(points: Iterable[tuple[int, float]]) -> str:
@@ -84,14 +99,11 @@ def _band(columns: list[Column], scale: Scale, style: str) -> Html:
     return tag("path", d=_path((x, scale.position(v)) for x, v in outline), class_=f"raw {style}")
 
 
-def _mark(mark: Mark, steps: Steps) -> Html:
-    start, end = (
-        min(max(steps.column(step, _WIDTH + 1), 0), _WIDTH)
-        for step in (mark.step, mark.through or mark.step)
-    )
-    if mark.symbol == "┴":
+def _mark(mark: Mark, axis: XAxis) -> Html:
+    start, end = _x(mark.step, axis), _x(mark.through or mark.step, axis)
+    if mark.symbol == CHECKPOINT:
         return tag("path", d=f"M{start} {_HEIGHT}v-14", class_="line saved")
-    if mark.symbol == "◆":
+    if mark.symbol == RESUME:
         title = tag("title", f"resumed at step {mark.step:,}")
         return tag("path", title, d=f"M{start} 0V{_HEIGHT}", class_="mark saved")
     return tag(
