@@ -26,8 +26,6 @@ from rlwatch_tui.text.debug_log import failure
 # Each return of an alert doubles the calm that it takes to resolve, up to this many times.
 _MOST_DOUBLINGS = 4
 _EASE = 0.6
-# Rules about slow changes look this many times in the length of the run so far; the slowest, half.
-_LOOKS_A_RUN = 50
 
 
 @dataclass
@@ -63,7 +61,6 @@ class Tracker:
         if stop and not self._next_row:
             rule.prepare(Past(history, steps[0]))
         past, judge, row, stride = Past(history), rule.judge, self._next_row, rule.longest_stride
-        looks = _LOOKS_A_RUN // (2 if stride > _LOOKS_A_RUN else 1)
         takes_any = rule.sees_non_finite or series.all_finite
         while row < stop:
             past.value = values[row]
@@ -80,7 +77,7 @@ class Tracker:
                 self._trouble(look, past.step)
             # Trouble that is pending is looked at again sooner.
             most = stride // 5 + 1 if self._pending_looks and not self._episode else stride
-            row += min(row // looks + 1, most) if most > 1 else 1
+            row += min(row // rule.looks_a_run + 1, most) if most > 1 else 1
         self._next_row = row
 
     def alerts(self, history: History) -> tuple[Alert, ...]:

@@ -52,7 +52,9 @@ class Rule(ABC, Generic[Evidence]):
     confirm_looks: ClassVar[int] = 1
     clear_looks: ClassVar[int] = 10
 
-    # The most rows between two looks. Rules about slow changes look less often as a run grows.
+    # Rules about slow changes look less often as a run grows: this many times in its length so
+    # far, and with at most this many rows between two looks.
+    looks_a_run: ClassVar[int] = 50
     longest_stride: ClassVar[int] = 1
 
     # Set by the lifecycle: the latest finding while the alert is on, and the part of a threshold

@@ -24,7 +24,7 @@ class KlDrift(Rule[float]):
     needs = (Role.REWARD,)
     confirm_looks = 4
     clear_looks = 4
-    longest_stride = 1000
+    looks_a_run, longest_stride = 25, 1000
 
     # Over the later half of the run, of at least `least_steps`, KL grows this many times.
     growth: float = 1.6

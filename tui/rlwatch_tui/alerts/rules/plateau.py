@@ -25,7 +25,7 @@ class Plateau(Rule[bool]):
     follows = (Role.REWARD,)
     confirm_looks = 2
     clear_looks = 3
-    longest_stride = 1000
+    looks_a_run, longest_stride = 25, 1000
 
     # For a run that has never gained; longer if noise could hide a gain. One that has
     # gained must be level for two thirds of its length, and half as long again as this.
