@@ -74,6 +74,13 @@ def test_a_wandb_export_of_one_run(tmp_path, axis):
     assert (column(run), list(run.feed.store.series)) == (expected(ROWS), ["reward", "reward_std"])
 
 
+def test_a_wandb_export_that_went_through_a_spreadsheet(tmp_path):
+    data = b"Mine - reward,Notes,STEP,Mine - reward__max,Mine - kl\n0.5,,1,9,0\n0.25,,2,9,0\n"
+    run = read_bytes(tmp_path, data, "export.csv")
+    assert column(run) == [(1, 0.5), (2, 0.25)]
+    assert list(run.feed.store.series) == ["reward", "kl"]
+
+
 def test_a_wandb_export_of_several_runs(tmp_path):
     (tmp_path / "export.csv").write_bytes(wandb_export(good=ROWS[:40], bad=dead(ROWS, 20)))
     assert runs_under(tmp_path / "export.csv") == {"good - x": "ok", "bad - x": "critical"}

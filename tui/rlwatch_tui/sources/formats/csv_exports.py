@@ -13,21 +13,24 @@ _BAND = ("__MIN", "__MAX")
 
 
 def run_names(header: Sequence[str]) -> list[str]:
-    """The runs, if the x axis is followed by W&B's `RUN - KEY` headings."""
-    lines = [cell for cell in header[1:] if cell]
-    if not all(_BETWEEN in cell for cell in lines):
+    """The runs, if most headings are W&B's `RUN - KEY`. The others are the x axis, or notes."""
+    lines = [cell for cell in header if _BETWEEN in cell]
+    if 2 * len(lines) < len([cell for cell in header if cell]):
         return []
     return list(dict.fromkeys(part_name(cell.rpartition(_BETWEEN)[0]) for cell in lines))
 
 
 def wandb_columns(header: Sequence[str], run: str) -> list[str]:
     """The key in each column; "" for those that are not this run's."""
-    names = ["step" if header[0].lower() == "step" else header[0]]
-    for owner, _, key in (cell.rpartition(_BETWEEN) for cell in header[1:]):
-        wanted = part_name(owner) == run and not key.endswith(_BAND) and key != names[0]
-        names.append(key if wanted else "")
+    names = []
+    for owner, _, key in (cell.rpartition(_BETWEEN) for cell in header):
+        if not owner:
+            names.append("step" if key.lower() == "step" else key)
+        else:
+            wanted = part_name(owner) == run and not key.upper().endswith(_BAND)
+            names.append(key if wanted and key not in header else "")
     # `Step` is W&B's count of calls, which gives way to a trainer's own counter.
-    return ["_step", *names[1:]] if names[0] == "step" and "_step" not in names else names
+    return ["_step" if name == "step" and "_step" not in names else name for name in names]
 
 
 def tensorboard_key(file_name: str) -> str:
