@@ -73,7 +73,7 @@ def shots_of_a_job(scratch):
     try:
         with Pane([RLWATCH, "--pid", job.pid], env=build_driver(scratch)) as pane:
             time.sleep(30)
-            for name, keys in (("job", ()), ("machine", "m"), ("stop", ("Escape", "X"))):
+            for name, keys in (("job", ()), ("machine", "m")):
                 for key in keys:
                     pane.press(key)
                     time.sleep(0.6)

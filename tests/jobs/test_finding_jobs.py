@@ -206,7 +206,7 @@ def test_the_log_screen(trainer, pane):
     screen.press("/")
     wait_until(lambda: "\n search" in screen.text())
     screen.press(*"wandb", "Enter")
-    screen.wait_for("wandb_key=[masked]")
+    screen.wait_for("wandb_key='[masked]'")
     screen.press("f", "Escape")
     job.go_to(80)
     screen.wait_for("L shows its traceback")

@@ -123,6 +123,11 @@ async def test_two_charts_are_reward_and_the_root_of_the_verdict(recorded, size)
         assert "╭ KL" not in screen.words()
 
 
+async def test_advice_that_is_too_long_makes_way_for_the_next(recorded):
+    async with watching(recorded("reward-dies")) as screen:
+        assert "→ Check" in screen.words()
+
+
 async def test_known_keys_have_plain_names_and_dull_ones_go_last(recorded):
     config = Config(pinned=("completions/max_length",))
     async with watching(recorded("with-eval"), config=config) as screen:

@@ -118,7 +118,7 @@ async def test_a_folder_that_cannot_be_written_costs_one_line(tmp_path):
     marks_path().parent.touch()
     async with watching(write_state(tmp_path / "log", healthy(50))) as screen:
         await screen.press("j", "space", "j")
-        await screen.sees("Marks last only until you quit")
+        await screen.sees("! Marks are not saved to marks.json: file exists. ╭")
         assert "• KL" in screen.words()
         marks_path().parent.unlink()
         await screen.press("space")

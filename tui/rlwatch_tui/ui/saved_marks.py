@@ -56,7 +56,7 @@ class SavedMarks:
         try:
             self.marks = _read(path)
         except ValueError:
-            self.notice = plain(f"Saved marks are damaged, and start afresh: {path}")
+            self.notice = f"Saved marks start afresh: {path.name} is damaged."
         except (OSError, _NewerError) as error:
             self._note_failure(error)
 
@@ -85,7 +85,7 @@ class SavedMarks:
             self.on_notice()
 
     def _note_failure(self, error: Exception) -> None:
-        self.notice = plain(f"Marks last only until you quit ({reason(error)}): {self._path}")
+        self.notice = plain(f"Marks are not saved to {self._path.name}: {reason(error)}.")
 
 
 def _apply(marks: dict[Mark, None], mark: Mark, wanted: bool) -> None:
@@ -101,7 +101,7 @@ def _read(path: Path) -> dict[Mark, None]:
             # A later version may allow itself more.
             saved = json.loads(file.read(16 * _MOST_BYTES))
         if saved["version"] > VERSION:
-            raise _NewerError("a newer rlwatch wrote the file")
+            raise _NewerError("a newer rlwatch wrote it")
         marks = [_KINDS[entry.pop("kind")](**entry) for entry in saved["marks"]]
     except (FileNotFoundError, NotADirectoryError):
         return {}

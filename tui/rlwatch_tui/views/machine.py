@@ -1,5 +1,7 @@
 """The job and its machine, in words and as series to chart."""
 
+from array import array
+from functools import lru_cache
 from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
@@ -16,6 +18,7 @@ from rlwatch_tui.sources.jobs.state import (
     ProcessState,
     gpu_key,
 )
+from rlwatch_tui.store.series import Series, SeriesView
 from rlwatch_tui.text import count, size
 
 _LONGEST_COMMAND = 160
@@ -73,11 +76,12 @@ def _gpu(host: Host, index: int) -> Device:
     def gauge(reading: str, label: str, unit: str) -> Gauge:
         value = host.latest(gpu_key(index, reading))
         text = "" if value is None else f"{value:.0f}{unit}"
-        return Gauge(_metric(host, gpu_key(index, reading), f"GPU {index} {label}"), text)
+        metric = _metric(host, gpu_key(index, reading), f"GPU {index} {label}", 100 * (unit == "%"))
+        return Gauge(metric and metric._replace(is_fraction=unit == "%"), text)
 
-    memory, used = gauge(GPU_MEMORY, "memory, %", "%"), host.latest(gpu_key(index, GPU_BYTES))
+    memory, used = gauge(GPU_MEMORY, "memory", "%"), host.latest(gpu_key(index, GPU_BYTES))
     gauges = (
-        gauge(GPU_LOAD, "load, %", "%"),
+        gauge(GPU_LOAD, "load", "%"),
         memory._replace(text=f"{size(used)} {memory.text}" if used is not None else memory.text),
         gauge(GPU_POWER, "power, W", " W"),
         gauge(GPU_TEMPERATURE, "temperature, °C", "°C"),
@@ -90,10 +94,21 @@ def _job(host: Host) -> Device:
     gauges = (
         Gauge(_metric(host, CPU, "CPU, % of a core"), "" if cpu is None else f"{cpu:.0f}%"),
         Gauge(_metric(host, MEMORY_MB, "memory, MiB"), size(memory * 2**20) if memory else ""),
-        Gauge(_metric(host, DISK_FREE, "free disk, bytes"), "" if free is None else size(free)),
+        Gauge(
+            _metric(host, DISK_FREE, "free disk, GiB", 2**30), "" if free is None else size(free)
+        ),
     )
     return Device("job", gauges)
 
 
-def _metric(host: Host, key: str, label: str) -> Metric | None:
-    return Metric(key, label, host.samples[key]) if key in host.samples else None
+def _metric(host: Host, key: str, label: str, unit: float = 0) -> Metric | None:
+    if key not in host.samples:
+        return None
+    return Metric(key, label, _in_units(host.samples[key], unit) if unit else host.samples[key])
+
+
+@lru_cache(maxsize=64)
+def _in_units(samples: SeriesView, unit: float) -> SeriesView:
+    series, (seconds, values) = Series(), samples.columns_from(0)
+    series.extend(seconds, array("d", (value / unit for value in values)))
+    return series.view()

@@ -37,9 +37,8 @@ class VerdictBar(Panel[Statement]):
         lines[:1] = [[GAP, (badge, f"badge-{value.health.word}"), GAP, (opening, style)]]
         for suggestion in value.advice:
             wrapped = wrap(suggestion, room - 2)
-            if len(lines) + len(wrapped) > most:
-                break
-            lines += _marked("→", wrapped, indent, "accent", "")
+            if len(lines) + len(wrapped) <= most:
+                lines += _marked("→", wrapped, indent, "accent", "")
         lines += _marked("!", notices, indent, "warning", "warning")
         hint = wrap(value.hint or "", room)
         if len(lines) + len(hint) <= value.most_lines:

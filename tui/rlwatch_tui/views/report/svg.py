@@ -23,7 +23,10 @@ def figure(chart: Chart) -> Html:
     fitted, axis = fit(plot, _WIDTH + 1), plot.x_axis
     scale, row_labels = value_axis(fitted.scale, _AXIS_ROWS)
     ticks = list(_ticks(scale, row_labels))
-    shapes = [tag("path", d="".join(f"M0 {y}H{_WIDTH}" for y, _ in ticks), class_="grid")]
+    across = [(axis.column_of(at, 1001) / 1000, label) for at, label in axis.ticks(_MOST_LABELS)]
+    grid = [f"M0 {y}H{_WIDTH}" for y, _ in ticks]
+    grid += (f"M{round(share * _WIDTH)} 0V{_HEIGHT}" for share, _ in across)
+    shapes = [tag("path", d="".join(grid), class_="grid")]
     shapes += (_mark(mark, axis) for mark in chart.marks[-_MOST_MARKS:])
     if plot.raw:
         shapes.append(_band(fitted.reduced[0].columns, scale, plot.traces[0].style))
@@ -45,10 +48,7 @@ def figure(chart: Chart) -> Html:
         notes += [f"peak {labels.value(metric, fitted.peak)}"] * plot.raw + ["log scale"]
     caption = tag("small", " · ".join(filter(None, (*notes, chart.caption))))
     values = (tag("i", text, style=f"top:{100 * y / _HEIGHT:.1f}%") for y, text in ticks)
-    steps = (
-        tag("u", label, style=f"left:{axis.column_of(amount, 1001) / 10}%")
-        for amount, label in axis.ticks(_MOST_LABELS)
-    )
+    steps = (tag("u", label, style=f"left:{share:.1%}") for share, label in across)
     return tag(
         "figure",
         tag("figcaption", tag("b", metric.label), " ", caption),
