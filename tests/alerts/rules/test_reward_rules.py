@@ -4,12 +4,14 @@ import random
 import pytest
 
 from rlwatch_tui.alerts.alert import Severity
+from rlwatch_tui.alerts.learning import learning, shows_no_rise_in_full
+from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules.dead_reward import DeadReward
 from rlwatch_tui.alerts.rules.kl_drift import KlDrift
 from rlwatch_tui.alerts.rules.plateau import Plateau
 from rlwatch_tui.alerts.rules.reward_collapse import RewardCollapse
 from rlwatch_tui.alerts.rules.reward_hacking import RewardHacking
-from tests.support.runs import alerts_of, changed, dead, healthy
+from tests.support.runs import Judge, alerts_of, changed, dead, healthy
 
 ROWS = healthy(600)
 FLAT = changed(ROWS, 1, reward=lambda row: row["reward"] - 0.001 * row["step"])
@@ -52,6 +54,15 @@ def test_plateau_ignores_learning_and_a_solved_task_and_waits_longer_in_noise():
     noisy = changed(healthy(1500), 1, reward=lambda _: rng.gauss(0, 2))
     assert alerts_of(Plateau, ROWS) == alerts_of(Plateau, dead(ROWS, 50, reward=1.0)) == ()
     assert alerts_of(Plateau, noisy)[0].raised[Severity.WARNING] > 450
+
+
+def test_a_gain_that_only_all_the_rows_show_is_no_plateau():
+    # Of 4,000 rows every fifth is sampled, and those alone do not rise.
+    rows = changed(healthy(4000), 1, reward=lambda row: (row["step"] % 5 != 1) * row["step"] / 4000)
+    (judge := Judge([])).add(rows)
+    past = Past(judge.history, 4000)
+    assert learning(past).reward.shows_no_rise
+    assert not shows_no_rise_in_full(past)
 
 
 def test_drift_fires_and_resolves_when_reward_follows():

@@ -12,6 +12,7 @@ from rlwatch_tui.trainers.roles import Role
 _USEFUL = 0.25
 _ROWS_BEFORE = 20
 _SPREAD_ROWS = 200
+_FULL_ROWS = 20_000
 
 
 class Learning(NamedTuple):
@@ -45,6 +46,11 @@ def learning(past: Past, since: float = 0) -> Learning:
     whole = past.sample(Role.REWARD)
     window = past.sample(Role.REWARD, before.steps[0]) if before else whole
     return Learning(trend(window), _scale(past, whole))
+
+
+def shows_no_rise_in_full(past: Past, since: float = 0) -> bool:
+    """A thinned run can hide a small gain, so look at far more rows before saying there is none."""
+    return trend(past.sample(Role.REWARD, since, _FULL_ROWS)).shows_no_rise
 
 
 def _scale(past: Past, whole: Window) -> float:

@@ -105,11 +105,11 @@ class Past:
         stop = series.count_through(self.step)
         return series.rows(max(series.count_before(step), stop - most), stop)
 
-    def sample(self, metric: Role | str, since: float = 0) -> Window:
-        """The values from a step on, thinned evenly if there are many."""
+    def sample(self, metric: Role | str, since: float = 0, most: int = _SAMPLE_ROWS) -> Window:
+        """The values from a step on, thinned evenly if there are more than `most`."""
         series = self._series(metric)
         start, stop = series.count_before(since), series.count_through(self.step)
-        return series.rows(start, stop, every=(stop - start) // _SAMPLE_ROWS + 1)
+        return series.rows(start, stop, every=(stop - start) // most + 1)
 
     def raw(self, metric: Role | str, rows: int) -> Window:
         """The last rows as logged, NaN and infinity included."""

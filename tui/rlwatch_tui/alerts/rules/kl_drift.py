@@ -2,7 +2,7 @@
 
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.learning import learning
+from rlwatch_tui.alerts.learning import learning, shows_no_rise_in_full
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.shift import Shift
@@ -46,6 +46,7 @@ class KlDrift(Rule[float]):
         if end >= max(least, start * growth) and is_steady and late.span >= self.least_steps:
             gain = learning(past, late.steps[0])
             is_flat = gain.reward.shows_no_rise and gain.reward.most <= gain.scale / 2
+            is_flat = is_flat and shows_no_rise_in_full(past, late.steps[0])
             if is_flat or (self.held and not gain.reward.rose):
                 return self.held or Finding(Severity.WARNING, late.steps[0], start)
         # It may also have gone far early on, and stayed there, for next to nothing.

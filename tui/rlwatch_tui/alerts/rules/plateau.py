@@ -2,7 +2,7 @@
 
 from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.learning import learning
+from rlwatch_tui.alerts.learning import learning, shows_no_rise_in_full
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.trend import trend
@@ -46,6 +46,7 @@ class Plateau(Rule[bool]):
             is_sure = gain.is_surely_small or (gain.reward.most <= excused and gain.reward.z <= 0)
             # A run that fell far, or came back, is no plateau.
             is_sure &= whole.deviation <= 1.2 * whole.noise
+            is_sure = is_sure and shows_no_rise_in_full(past)
             return Finding(Severity.WARNING, whole.steps[0], True) if is_sure else FINE
         if late.span >= 1.5 * self.least_steps:
             lately = trend(late)

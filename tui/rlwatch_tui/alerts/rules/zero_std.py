@@ -18,6 +18,7 @@ from rlwatch_tui.trainers.roles import Role
 
 _MEMORY = 400
 _WHOLLY = 0.99
+_YOUNG_STEPS = 150
 # A dead run is looked at afresh only this often, and less often still after a long streak.
 _REVIEW_ROWS = 16
 # Within this part of the range from one end, a reward is at that end.
@@ -100,7 +101,8 @@ class ZeroStd(Rule[str]):
     def _by_share(self, past: Past) -> Severity | None:
         # Where only whole batches are seen to tie, each is surely several groups.
         groups = 1 if past.is_logged(Role.TIED) or past.count(Role.REWARD_STD) else 2
-        severity = None
+        # A young run may yet grow out of a hard start, so there the share must be surer.
+        severity, doubt = None, self.doubt * (1 if past.step > _YOUNG_STEPS else 2 / 3)
         # A short window serves rows of many groups; a long one, rows of a single group.
         for rows in (past.rows_in(Role.TIED, 20, 5), 20, 100):
             window = past.recent(Role.TIED, rows)
@@ -109,7 +111,7 @@ class ZeroStd(Rule[str]):
                 if window.mean >= self.critical_share <= least + self.doubt / 2:
                     return Severity.CRITICAL
                 # Many windows are tried for a share that is near the usual, so this asks for more.
-                if least_share(window, self.errors + 1, groups) + self.doubt >= self.warning_share:
+                if least_share(window, self.errors + 1, groups) + doubt >= self.warning_share:
                     severity = Severity.WARNING
         return severity
 
