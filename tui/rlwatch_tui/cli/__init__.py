@@ -1,38 +1,20 @@
-"""The command line. Each command lives in a module of its own, imported only when it runs."""
+"""The command line. Next to nothing is imported here, so that a repeated `status` is quick."""
 
-import io
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-
-from rlwatch_tui.cli.arguments import parse
-from rlwatch_tui.cli.reading import UNREADABLE, complain, discard_output
-from rlwatch_tui.config.loading import ConfigError, load_config
-from rlwatch_tui.text import reason
-
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+from contextlib import suppress
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = parse(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-        options.ascii = options.ascii or not sys.stdout.encoding.lower().startswith("utf")
-    try:
-        options.config = load_config(options.config_path)
-        for notice in options.config.notices:
-            complain(notice)
-        code: int = import_module(f"rlwatch_tui.cli.{options.command}").run(options)
-        sys.stdout.flush()
-    except ConfigError as error:
-        complain(error)
-        return UNREADABLE
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except OSError as error:
-        discard_output()
-        if isinstance(error, BrokenPipeError):
-            return _PIPE_CLOSED
-        complain(f"{error.filename or 'output'}: {reason(error)}")
-        return UNREADABLE
-    return code
+    words = sys.argv[1:] if argv is None else argv
+    if "status" in words:
+        from rlwatch_tui.cli.status_cache import recall
+
+        # An output that fails is reported by the long way round.
+        with suppress(OSError, UnicodeError):
+            if (line := recall(words)) is not None:
+                print(line, flush=True)
+                return 0
+    from rlwatch_tui.cli.dispatch import dispatch
+
+    return dispatch(words)

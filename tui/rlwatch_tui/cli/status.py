@@ -1,12 +1,17 @@
 """`rlwatch status`: one short line, for a status bar."""
 
 import re
+import time
 from argparse import Namespace
 
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, read_once, say
+from rlwatch_tui.cli.status_cache import remember
+from rlwatch_tui.cli.traced_files import traced_files
+from rlwatch_tui.config.loading import load_config
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.text.ascii import to_ascii
 from rlwatch_tui.views import labels
 
 _LONGEST_NAME = 20
@@ -19,7 +24,11 @@ _TMUX_STYLES = {
 
 
 def run(options: Namespace) -> int:
-    reading = read_once(options)
+    began = time.time()
+    with traced_files() as files:
+        # Loaded again, so that the config files are among those traced.
+        options.config = load_config(options.config_path)
+        reading = read_once(options)
     runs = sorted(reading.snapshots, key=lambda run: run.rank)
     line = _line(runs) if runs else "no run"
     if options.tmux:
@@ -30,6 +39,9 @@ def run(options: Namespace) -> int:
         say(line, options)
     for error in reading.errors:
         complain(error)
+    if runs and not (reading.errors or options.config.notices or options.lists_jobs):
+        until = min(run.state_holds_until(began) for run in reading.runs)
+        remember(options.words, to_ascii(line) if options.ascii else line, files, began, until)
     return UNREADABLE if reading.errors else HEALTHY
 
 

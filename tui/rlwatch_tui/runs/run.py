@@ -2,6 +2,7 @@
 
 import math
 import os
+from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from rlwatch_tui.runs.attachment import Attachment
 
 _MOST_CLOCK_ERROR_SECONDS = 900
+_LOOK_AHEAD_SECONDS = 3600
 _STOP_REQUEST_NAME = "rlwatch.stop"
 
 
@@ -92,6 +94,14 @@ class Run:
             verdict = before.verdict if before.verdict.cause else plain_verdict(())
             self.snapshot = before._replace(verdict=verdict, problems=(self.failure,), loading=None)
         return self.snapshot != before
+
+    def state_holds_until(self, now: float) -> float:
+        """When silence alone would change the state of a run that is looked at once."""
+
+        def has_changed(seconds: int) -> bool:
+            return self._liveness.state_of(self._activity(now + seconds)) is not self.snapshot.state
+
+        return now + bisect_left(range(_LOOK_AHEAD_SECONDS), True, key=has_changed) - 1
 
     def note_hang(self, problem: Problem) -> None:
         """Say that a read does not return. The next refresh that does takes it back."""

@@ -100,7 +100,7 @@ class Liveness:
         before = (self.state, self.alerts, self.suspected)
         if activity.alive is False:
             activity = activity._replace(error=_last_error(activity))
-        self.state, error, step = self._state(activity), activity.error, activity.step or 0
+        self.state, error, step = self.state_of(activity), activity.error, activity.step or 0
         waits = error and error.fatality >= Fatality.LIKELY and self.state not in _ENDS
         self.suspected = error if waits else None
         stall = crash = None
@@ -120,7 +120,7 @@ class Liveness:
         self._track(DISK, DISK_TRAITS, step, disk, Severity.WARNING)
         return before != (self.state, self.alerts, self.suspected)
 
-    def _state(self, activity: Activity) -> State:
+    def state_of(self, activity: Activity) -> State:
         error, patience = activity.error, self._patience(activity)
         if activity.was_stopped and (activity.finished or activity.alive is False):
             return State.STOPPED

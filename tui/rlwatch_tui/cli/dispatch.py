@@ -1,0 +1,38 @@
+"""Runs a command. Each lives in a module of its own, imported only when it runs."""
+
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from rlwatch_tui.cli.arguments import parse
+from rlwatch_tui.cli.reading import UNREADABLE, complain, discard_output
+from rlwatch_tui.config.loading import ConfigError, load_config
+from rlwatch_tui.text import reason
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def dispatch(words: Sequence[str]) -> int:
+    options = parse(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+        options.ascii = options.ascii or not sys.stdout.encoding.lower().startswith("utf")
+    try:
+        options.config = load_config(options.config_path)
+        for notice in options.config.notices:
+            complain(notice)
+        code: int = import_module(f"rlwatch_tui.cli.{options.command}").run(options)
+        sys.stdout.flush()
+    except ConfigError as error:
+        complain(error)
+        return UNREADABLE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except OSError as error:
+        discard_output()
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        complain(f"{error.filename or 'output'}: {reason(error)}")
+        return UNREADABLE
+    return code
