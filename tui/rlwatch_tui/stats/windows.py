@@ -18,11 +18,12 @@ def median(values: Sequence[float]) -> float:
 class Window:
     """Consecutive finite values of a series. Statistics need at least one."""
 
-    __slots__ = ("steps", "values")
+    __slots__ = ("_median", "steps", "values")
 
     def __init__(self, steps: Sequence[int], values: Sequence[float]) -> None:
         self.steps = steps
         self.values = values
+        self._median: float | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -33,11 +34,12 @@ class Window:
     @property
     def span(self) -> float:
         """The steps that the rows stand for."""
-        return self.steps_a_row * len(self)
+        return self.steps_a_row * len(self.values)
 
     @property
     def steps_a_row(self) -> float:
-        return (self.steps[-1] - self.steps[0]) / (len(self) - 1) if len(self) > 1 else 1
+        gaps = len(self.values) - 1
+        return (self.steps[-1] - self.steps[0]) / gaps if gaps > 0 else 1
 
     @property
     def mean(self) -> float:
@@ -45,11 +47,14 @@ class Window:
 
     @property
     def median(self) -> float:
-        return median(self.values)
+        if self._median is None:
+            self._median = median(self.values)
+        return self._median
 
     @property
     def deviation(self) -> float:
-        return math.dist(self.values, [self.mean] * len(self)) / math.sqrt(len(self))
+        rows = len(self.values)
+        return math.dist(self.values, (self.mean,) * rows) / math.sqrt(rows)
 
     @property
     def spread(self) -> float:

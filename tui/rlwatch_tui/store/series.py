@@ -70,8 +70,10 @@ class SeriesView:
 
     def rows(self, start: int, stop: int, every: int = 1) -> Window:
         """The finite values among rows `start` up to `stop`."""
-        part = slice(max(start, 0), max(min(stop, self.size), 0), every)
-        steps, values = self.steps[part], self.values[part]
+        # The rules spend most of their time here, and `min` and `max` would double it.
+        stop = self.size if stop > self.size else stop if stop > 0 else 0
+        start = start if start > 0 else 0
+        steps, values = self.steps[start:stop:every], self.values[start:stop:every]
         if self.all_finite:
             return Window(steps, values)
         keep = list(map(math.isfinite, values))

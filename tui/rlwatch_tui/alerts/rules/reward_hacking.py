@@ -13,6 +13,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.shift import Shift
 from rlwatch_tui.stats.trend import trend
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text import distinct, plain
@@ -63,27 +64,33 @@ class RewardHacking(Rule[Divergence]):
             return FINE if is_back or _latest(Role.REWARD, past) < total_before else self.held
         parts = past.parts
         goals = [part for part in parts if len(parts) > 1 and not _SIDE_GOAL.search(part)]
+        evaluation = [Role.EVAL_REWARD] * bool(past.count(Role.EVAL_REWARD))
+        latest = {metric: _latest(metric, past) for metric in (*evaluation, *goals)}
+        starts = (past.step * share for share in (0, 1 / 2, 3 / 4))
         found = (
-            self._diverges(metric, past.step * start, past)
-            for start in (0, 1 / 2, 3 / 4)
-            for metric in (Role.EVAL_REWARD, *goals)
+            self._diverges(metric, now, since, past)
+            for since in starts
+            if (total := past.sample(Role.REWARD, since))
+            and _latest(Role.REWARD, past) > min(_openings(total))
+            for metric, now in latest.items()
         )
         return next(filter(None, found), FINE)
 
-    def _diverges(self, metric: Role | str, since: float, past: Past) -> Finding[Divergence] | None:
+    def _diverges(
+        self, metric: Role | str, now: float, since: float, past: Past
+    ) -> Finding[Divergence] | None:
         window = past.sample(metric, since)
         if len(window) < 6 or window.span < 12:
             return None
-        # Most of the time nothing falls, and means are much cheaper than trends.
-        before = max(window[:3].mean, window[: len(window) // 6].mean)
-        if (now := _latest(metric, past)) >= before or now >= before - window.noise / 2:
+        before = max(_openings(window))
+        if now >= before or now >= before - window.noise / 2:
             return None
         fall = trend(window)
         # With few points, a line fits well by chance.
         if fall.z > -self.falling_errors * (1 + 2 / len(window)):
             return None
         total = trend(past.sample(Role.REWARD, since))
-        is_still_down = _latest(metric, past) < fall.before + fall.change / 2
+        is_still_down = now < fall.before + fall.change / 2
         if total.rose and -fall.change >= total.change * self.least_fall and is_still_down:
             found = Divergence(metric, fall, total.before)
             return Finding(Severity.WARNING, fall.onset_in(window), found)
@@ -108,6 +115,12 @@ class RewardHacking(Rule[Divergence]):
             ),
             part=part,
         )
+
+
+def _openings(window: Window) -> tuple[float, float]:
+    """The levels that a trend may start from. They rule out most changes far more cheaply."""
+    values, part = window.values, max(len(window) // 6, 1)
+    return sum(values[:3]) / len(values[:3]), sum(values[:part]) / part
 
 
 def _latest(metric: Role | str, past: Past) -> float:
