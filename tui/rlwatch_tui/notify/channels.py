@@ -7,7 +7,6 @@ import sys
 import time
 from typing import NamedTuple
 
-from rlwatch_tui.notify import apprise_child
 from rlwatch_tui.notify.events import Event
 from rlwatch_tui.notify.message import Message
 from rlwatch_tui.notify.process import run_limited
@@ -31,6 +30,9 @@ def push(url: str, message: Message | None, seconds: float, retry: bool = True) 
     name = f"{scheme[0]}…" if scheme else "a push address"
     job = json.dumps({"url": url, "message": message, "seconds": seconds})
     # By its file and not with -m, which would import from the current folder.
+    # Imported here, since its urllib would slow every launch.
+    from rlwatch_tui.notify import apprise_child
+
     command = [sys.executable, apprise_child.__file__]
     cause = ""
     for wait in (0, *(RETRY_SECONDS if retry and message else ())):

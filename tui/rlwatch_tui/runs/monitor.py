@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from weakref import WeakSet
 
 from rlwatch_tui.runs.reader import Reader, StoppedError
 from rlwatch_tui.runs.run import Run
@@ -15,8 +16,9 @@ from rlwatch_tui.runs.wakeups import Wakeups
 from rlwatch_tui.text.debug_log import failure
 
 RESCAN_SECONDS = 1.5
-# Runs that have ended, and the search for new ones, wait for this many rescans.
+# Runs that have ended or whose file events work, and the search for new runs, wait for this many.
 _SLOW_RESCANS = 3
+_QUIET_JOB_SEARCH_SECONDS = 60
 # A file written just after its folder often brings no event, so look again soon after one.
 _FOLLOW_UPS = (0.1, 0.2, 0.4)
 # Writing weights brings a flood of events, which must not become a flood of scans: after
@@ -40,6 +42,9 @@ class Monitor:
         self._events: SimpleQueue[set[str]] = SimpleQueue()
         self._wakeups = Wakeups(self._events.put)
         self._folders: dict[Run, set[str]] = {}
+        # The runs whose last news came with a file event, and not with a rescan.
+        self._sends_events: WeakSet[Run] = WeakSet()
+        self._searched: tuple[float, tuple[Snapshot, ...]] = (0.0, ())
         self._thread = threading.Thread(target=self._supervise, name="rlwatch-monitor", daemon=True)
         self.snapshots = tuple(run.snapshot for run in run_set.runs)
         # Whether every run found at the start has been read.
@@ -113,21 +118,30 @@ class Monitor:
             self._discover()
         runs = self._run_set.candidates
         self._folders = {run: self._folders.get(run, set()) for run in runs}
-        self._refresh(
-            run
-            for run in runs
-            if thorough or len(runs) == 1 or not run.feed.facts.finished or run.attachment
-        )
+        self._refresh(run for run in runs if thorough or self._needs_every_rescan(run))
         if not self.ready:
             self.ready = True
             self._publish()
-        elif thorough or not self.knows_jobs:
+        elif not self.knows_jobs or (thorough and self._job_search_is_due()):
             # Not at the first look, which the first frame waits for.
             self._reader.attach_jobs()
             self._refresh(run for run in runs if run.attachment and not run.snapshot.process)
             if not self.knows_jobs:
                 self.knows_jobs = True
                 self._publish()
+            self._searched = (time.monotonic(), self.snapshots)
+
+    def _needs_every_rescan(self, run: Run) -> bool:
+        facts, is_alone = run.feed.facts, len(self._folders) == 1
+        if run.attachment or facts.ending:
+            return True
+        return run not in self._sends_events and (is_alone or not facts.finished)
+
+    def _job_search_is_due(self) -> bool:
+        """A job that takes up a run mostly shows in its files, and the search is dear."""
+        searched_at, snapshots = self._searched
+        is_quiet = self.snapshots is snapshots and all(run.metrics for run in snapshots)
+        return not is_quiet or time.monotonic() - searched_at > _QUIET_JOB_SEARCH_SECONDS
 
     def _refresh_changed(self, changed: set[str]) -> None:
         if not changed:
@@ -139,13 +153,14 @@ class Monitor:
         ):
             self._discover()
         runs = self._run_set.candidates
-        self._refresh(
-            run for run in runs if run not in self._folders or changed & self._folders[run]
-        )
+        stirred = (run for run in runs if run not in self._folders or changed & self._folders[run])
+        self._refresh(stirred, by_event=True)
 
-    def _refresh(self, runs: Iterable[Run]) -> None:
+    def _refresh(self, runs: Iterable[Run], by_event: bool = False) -> None:
         for run, changed in self._reader.refresh(runs):
             self._folders[run] = {os.path.abspath(folder) for folder in run.feed.folders()}
+            if changed:
+                (self._sends_events.add if by_event else self._sends_events.discard)(run)
             if changed and not run.feed.holds_several_runs:
                 self._publish()
 
@@ -154,6 +169,8 @@ class Monitor:
             raise StoppedError
         if not run.snapshot.metrics and (run.snapshot.loading or 0) + _PROGRESS_STEP <= done < 1:
             run.snapshot = run.snapshot._replace(loading=done)
+            self._publish()
+        elif run.snapshot.loading == 1 and len(self.snapshots) == 1:
             self._publish()
 
     def _publish(self) -> None:

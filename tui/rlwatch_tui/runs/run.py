@@ -118,6 +118,9 @@ class Run:
         if news:
             feed = self.feed
             changed_from = self.history.update(feed.store, feed.clock, feed.facts.settings)
+            if self._watching and self.snapshot.loading is not None and feed.store:
+                self._show_rows_unjudged()
+                progress(1.0)
             self._engine.update(self.history, changed_from)
             self._pace = self._pace_tracker.measure(
                 self.feed, self.history.roles.get(Role.STEP_TIME), now
@@ -142,6 +145,17 @@ class Run:
         )
         if news and (snapshot := self._take_snapshot()) != self.snapshot:
             self.snapshot = snapshot
+
+    def _show_rows_unjudged(self) -> None:
+        """Judging takes longer than reading, and the charts need not wait for it."""
+        self.snapshot = self.snapshot._replace(
+            verdict=Verdict(Health.UNKNOWN, "Checking the rows."),
+            state=State.UNKNOWN,
+            step=self.feed.facts.step,
+            max_steps=self.feed.facts.max_steps,
+            metrics=list_metrics(self.history),
+            loading=1.0,
+        )
 
     def _activity(self, now: float) -> Activity:
         facts, pace, ending = self.feed.facts, self._pace, self.feed.facts.ending

@@ -4,7 +4,8 @@ import os
 import threading
 from collections.abc import Callable, Collection
 
-_BATCH_MS = 50
+# watchfiles wakes this often, even when nothing happens, and reports a change two wakes later.
+_BATCH_MS = 100
 
 
 class Wakeups:

@@ -3,24 +3,21 @@
 import asyncio
 import os
 import time
-from codecs import getincrementaldecoder
 from collections.abc import Callable, Sequence
-from functools import partial
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.console import RenderableType
 from textual import on
 from textual.app import App
 from textual.binding import Binding, BindingType
-from textual.drivers import linux_driver
-from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
 from textual.message import Message
 
 from rlwatch_tui.config import DEFAULTS, Config
 from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.runs.monitor import Monitor
+from rlwatch_tui.ui.driver import Driver
 from rlwatch_tui.ui.look import INK_CLASSES, THEMES, AsciiFilter
 from rlwatch_tui.ui.plot.plot import paint_plot
 from rlwatch_tui.ui.saved_marks import SavedMarks, marks_path
@@ -35,24 +32,14 @@ _CLOCK_SECONDS = 10
 _DRAWING_SHARE = 0.03
 _BURST_SECONDS = 10.0
 _LONGEST_REST_SECONDS = 2.0
+# While a sweep is first read, drawing its table would take the time from reading it.
+_SWEEP_REST_SECONDS = 1.0
 # Textual keeps a blank screen of its own at the bottom of the stack.
 _ROOT = 1
 
 
 class _News(Message):
     """The monitor has new snapshots."""
-
-
-class _SharedDriver(LinuxDriver):
-    """Textual cannot set the terminal's title, but lets an app bring a driver that can."""
-
-    def __init__(self, app: "WatchApp", **options: Any) -> None:
-        super().__init__(app, **options)
-        app.write_codes = self.write
-        # Textual stops at the first byte from the keyboard that is not UTF-8.
-        vars(linux_driver)["getincrementaldecoder"] = lambda name: partial(
-            getincrementaldecoder(name), "replace"
-        )
 
 
 def _screen_class(name: str) -> type[BaseScreen]:
@@ -76,7 +63,7 @@ class WatchApp(App[None]):
         dispatcher: Dispatcher | None = None,
     ) -> None:
         theme = THEMES["terminal" if "NO_COLOR" in os.environ else config.theme]
-        super().__init__(_SharedDriver, ansi_color=theme.ansi)
+        super().__init__(Driver, ansi_color=theme.ansi)
         # Writes escape codes in turn with the frames. Without a terminal, they go nowhere.
         self.write_codes: Callable[[str], None] = lambda _: None
         self.register_theme(theme)
@@ -87,7 +74,7 @@ class WatchApp(App[None]):
         )
         self._signals = Signals()
         self._extra_filters = [AsciiFilter()] if ascii_only else []
-        self._news_pending = self.has_failed = False
+        self._news_pending = self._told_ready = self._was_ready = self.has_failed = False
         self._paid_off_at = 0.0
         self._event_loop: asyncio.AbstractEventLoop | None = None
         self.after_first_frame: Callable[[], None] = lambda: None
@@ -154,14 +141,19 @@ class WatchApp(App[None]):
 
     def _announce(self, *_: object) -> None:
         """Runs on another thread. However far behind the screen is, one message waits."""
-        if not self._news_pending:
-            self._news_pending = True
+        if not self._news_pending or (self._has_just_loaded and not self._told_ready):
+            self._news_pending, self._told_ready = True, self._monitor.ready
             self.post_message(_News())
+
+    @property
+    def _has_just_loaded(self) -> bool:
+        """The end of the first read is shown at once, however much was drawn during it."""
+        return self._monitor.ready and not self._was_ready
 
     @on(_News)
     def _take_news(self) -> None:
         rest = self._paid_off_at - _BURST_SECONDS - time.monotonic()
-        if rest > 0:
+        if rest > 0 and not self._has_just_loaded:
             self.set_timer(rest, self._show_latest)
         else:
             self._show_latest()
@@ -169,6 +161,8 @@ class WatchApp(App[None]):
     def _show_latest(self) -> None:
         self._news_pending = False
         started, ready = time.thread_time(), self._monitor.ready
+        if ready and not self._was_ready:
+            self._was_ready, self._paid_off_at = True, 0.0
         session, before = self._session, self._session.runs
         session.runs = self._monitor.snapshots
         deliveries = self._dispatcher.notices if self._dispatcher else ()
@@ -192,6 +186,8 @@ class WatchApp(App[None]):
             screen.update()
         debt = min((time.thread_time() - started) / _DRAWING_SHARE, _LONGEST_REST_SECONDS)
         self._paid_off_at = max(self._paid_off_at, time.monotonic()) + debt
+        if not ready and sum(run.loading is None for run in session.runs) > 1:
+            self._paid_off_at = time.monotonic() + _BURST_SECONDS + _SWEEP_REST_SECONDS
 
     def _is_root(self, screen: BaseScreen) -> bool:
         """A folder can turn out to hold one run, or several, as they appear."""

@@ -6,7 +6,7 @@ import time
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
 
-# A first read that takes less is waited for, so that the first frame carries the verdict.
+# A first read that takes less is waited for, so that the first frame carries the charts.
 _SHORT_READ_SECONDS = 0.4
 # A terminal that nobody reads may never take the frame, and must not hold up watching.
 _LONGEST_TURN_SECONDS = 1.0
@@ -21,7 +21,7 @@ class FirstFrame:
         monitor.subscribe(self._give_way)
 
     def wait_for_turn(self) -> None:
-        """Return once all is read, or once it is clear that that will take a while."""
+        """Return once there are rows to draw, or once it is clear that that will take a while."""
         self._screens_turn.wait(_SHORT_READ_SECONDS)
 
     def drawn(self) -> None:
@@ -32,6 +32,6 @@ class FirstFrame:
             return
         done = sum(1 if run.loading is None else run.loading for run in runs) / len(runs)
         spent = time.monotonic() - self._began
-        if self._monitor.ready or spent > _SHORT_READ_SECONDS * max(done, 0.1):
+        if self._monitor.ready or runs[0].metrics or spent > _SHORT_READ_SECONDS * max(done, 0.1):
             self._screens_turn.set()
             self._drawn.wait(_LONGEST_TURN_SECONDS)
