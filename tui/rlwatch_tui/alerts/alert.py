@@ -71,10 +71,16 @@ class Alert(NamedTuple):
     metric: str | None = None
     # The trouble is over, like a spike, even if the alert stays on for a while.
     momentary: bool = False
+    # The id that it first had, if revised rows have since moved the step at which it fired.
+    kept_id: str = ""
 
     @property
     def id(self) -> str:
-        return f"{self.rule}@{min(self.raised.values())}"
+        return self.kept_id or f"{self.rule}@{self.fired_step}"
+
+    @property
+    def fired_step(self) -> int:
+        return min(self.raised.values())
 
     @property
     def severity(self) -> Severity:

@@ -82,10 +82,29 @@ class Engine:
 
     def _collect(self, history: History) -> None:
         alerts = [alert for tracker in self._trackers for alert in tracker.alerts(history)]
-        self.alerts = tuple(sorted(alerts, key=lambda alert: min(alert.raised.values())))
+        self.alerts = _with_ids_of(self.alerts, sorted(alerts, key=lambda alert: alert.fired_step))
         rules = [tracker.rule for tracker in self._trackers]
         self.unavailable = tuple(
             rule for rule in rules if rule.name in self.failures or not rule.followed(history)
         )
         missing = {rule.name for rule in self.unavailable}
         self.available = tuple(rule.name for rule in rules if rule.name not in missing)
+
+
+def _with_ids_of(earlier: Sequence[Alert], alerts: Sequence[Alert]) -> tuple[Alert, ...]:
+    """Exact values in place of rounded ones can move an alert, but it keeps its id."""
+    known = {(alert.rule, alert.fired_step): alert for alert in earlier}
+    unmoved = [known.pop((alert.rule, alert.fired_step), None) for alert in alerts]
+    result = []
+    for alert, same in zip(alerts, unmoved, strict=True):
+        if not same and (key := next((k for k in known if _overlap(known[k], alert)), None)):
+            same = known.pop(key)
+        result.append(alert._replace(kept_id=same.id) if same and same.id != alert.id else alert)
+    return tuple(result)
+
+
+def _overlap(first: Alert, second: Alert) -> bool:
+    ends = (
+        math.inf if each.resolved_step is None else each.resolved_step for each in (first, second)
+    )
+    return first.rule == second.rule and max(first.onset_step, second.onset_step) <= min(ends)

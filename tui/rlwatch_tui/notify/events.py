@@ -83,14 +83,12 @@ def alert_events(change: Change) -> list[Event]:
     run, before = change.run, change.before
     known = {alert.id: alert for alert in before.alerts} if before else {}
     present = {alert.id for alert in run.alerts}
-    # More exact values can move an alert by a step, and so give it another id.
-    moved = {a.rule: a for a in known.values() if a.current and a.id not in present}
     seen_through = (before.step or 0) if before else -1
     events = []
     for alert in run.alerts:
-        earlier = known.get(alert.id) or (moved.pop(alert.rule, None) if alert.current else None)
+        earlier = known.get(alert.id)
         if earlier is None:
-            in_the_past = change.on_attach or min(alert.raised.values()) < seen_through
+            in_the_past = change.on_attach or alert.fired_step < seen_through
             kinds = [RAISED] if alert.current else [] if in_the_past else [RAISED, RESOLVED]
         elif not earlier.current:
             kinds = [RAISED] if alert.current else []
@@ -99,9 +97,9 @@ def alert_events(change: Change) -> list[Event]:
                 not alert.current
             )
         events += [Event(kind, run, alert, change.on_attach) for kind in kinds]
-    # What is left was taken back, as by a resume from before its onset.
-    for alert in moved.values():
-        events.append(Event(RESOLVED, run, alert.resolved_at(run.step)))
+    # An alert can be taken back, as by a resume from before its onset.
+    gone = (alert for alert in known.values() if alert.current and alert.id not in present)
+    events += [Event(RESOLVED, run, alert.resolved_at(run.step)) for alert in gone]
     if change.finished:
         events.append(Event(FINISHED, run, on_attach=change.on_attach))
     return events

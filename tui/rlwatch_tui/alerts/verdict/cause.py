@@ -150,7 +150,7 @@ def _explains(cause: Alert, effect: Alert, timing: _Timing) -> bool:
     plausible = effect.rule in cause.traits.leads_to and not effect.wording.explained
     # A fall is dated from a third of the way down, so what comes with it can seem to be earlier.
     lead = 2 * timing.slack * (cause.rule == RewardCollapse.name)
-    began = min(effect.raised.values()) if effect.rule in _GRADUAL else effect.onset_step
+    began = effect.fired_step if effect.rule in _GRADUAL else effect.onset_step
     return plausible and cause.onset_step <= began + timing.slack + lead
 
 
