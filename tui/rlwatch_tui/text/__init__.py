@@ -88,7 +88,7 @@ def percent(share: float) -> str:
 def times(ratio: float) -> str:
     if not math.isfinite(ratio) or ratio >= 1e6:
         return "over a million times"
-    return f"{float(f'{ratio:.2g}'):,g}x"
+    return f"{float(f'{ratio:.2g}'):,.7g}x"
 
 
 def duration(seconds: float) -> str:
