@@ -185,3 +185,18 @@ def test_export_says_how_to_log_completions(rlwatch, tmp_path):
     write_parquet(write_log(tmp_path / "b", ROWS), 1, BATCH)
     result = rlwatch("export", "--prompts", tmp_path)
     assert (result.returncode, result.stdout.splitlines()[1][:8]) == (0, "b,mixed,")
+
+
+def test_a_half_written_table_is_forgotten_once_another_layout_is_read(tmp_path):
+    tables = write_log(tmp_path, ROWS) / "files/media/table"
+    tables.mkdir(parents=True)
+    torn = tables / "completions_0_ab.table.json"
+    torn.write_text('{"columns": ["st')
+    clues = clues_of(read(tmp_path).snapshot)
+    reader = Completions(clues)
+    reader.look(clues)
+    assert len(reader.problems) == 1
+    torn.unlink()
+    write_swift(tmp_path, 1, BATCH)
+    reader.look(clues)
+    assert (reader.steps, reader.problems) == ((1,), [])

@@ -67,6 +67,7 @@ class Completions:
     def look(self, clues: RunClues) -> None:
         """Take the first layout that has anything, training batches before held-out ones."""
         self.clues, self.stored, self.problems, self.why_none = clues, {}, [], NONE_LOGGED
+        self._tables.damaged.clear()
         for find in self._layouts():
             try:
                 self.stored = find()

@@ -92,11 +92,11 @@ class WandbTables:
 
     def __init__(self) -> None:
         self._known: dict[tuple[Path, Stamp], list[int]] = {}
+        # The tables that could not be read. The caller empties it before each look.
         self.damaged: list[Path] = []
 
     def training(self, attempts: Sequence[Path]) -> Steps:
         steps: Steps = {}
-        self.damaged = []
         for folder in attempts:
             # In reverse, since a step's second table is its evaluation.
             for _, path, stamp in reversed(_numbered(folder / "files/media/table", _TABLE_NAME)):
