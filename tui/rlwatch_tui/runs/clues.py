@@ -14,7 +14,7 @@ def clues_of(run: Snapshot) -> RunClues:
     weights = weights if isinstance(weights, list) else []
     sizes = (setting(run.settings, name) for name in setting_names("group_size"))
     scoring = Scoring(
-        frozenset(metric.part for metric in run.metrics if metric.part is not None),
+        run.reward_functions,
         tuple(weights) if all(isinstance(each, (int, float)) for each in weights) else (),
         next((size for size in sizes if isinstance(size, int)), 0),
     )

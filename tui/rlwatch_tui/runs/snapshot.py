@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import NO_DATA, Health, Verdict
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
+from rlwatch_tui.alerts.verdict.trigger import ChangedSettings
 from rlwatch_tui.sources.jobs.state import Host, ProcessState
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.store.series import SeriesView
@@ -71,8 +73,8 @@ class Snapshot(NamedTuple):
     trainer: str = ""
     # The run's hyper-parameters, flat, under the trainer's own names.
     settings: Mapping[str, object] = {}
-    # For the first step of each resumed attempt, each setting's value before and after.
-    changed_settings: Mapping[int, Mapping[str, tuple[object, object]]] = {}
+    # What was set differently at each resume.
+    changed_settings: ChangedSettings = MappingProxyType({})
     # The files that its rows come from.
     logs: tuple[Path, ...] = ()
     # The kinds of log in use, the most up to date first.
@@ -102,7 +104,7 @@ class Snapshot(NamedTuple):
     # Each log with the console's text, and a way to read its last so many bytes.
     consoles: tuple[tuple[Path, Callable[[int], bytes]], ...] = ()
     problems: tuple[Problem, ...] = ()
-    # The share done, while a long read is under way.
+    # The share done, while a long read is under way; 1 once the rows are shown but not judged.
     loading: float | None = None
 
     @property
@@ -119,6 +121,14 @@ class Snapshot(NamedTuple):
         if self.state is State.RUNNING and self.seconds_per_step and self.max_steps:
             return max(self.max_steps - (self.step or 0), 0) * self.seconds_per_step
         return None
+
+    @property
+    def alerts_by_urgency(self) -> list[Alert]:
+        return sorted(self.alerts, key=lambda alert: alert.urgency)
+
+    @property
+    def reward_functions(self) -> frozenset[str]:
+        return frozenset(metric.part for metric in self.metrics if metric.part is not None)
 
     def twin_of(self, metric: Metric) -> Metric | None:
         """This run's counterpart of another run's metric."""

@@ -80,14 +80,9 @@ def spread(left: Line, right: Line, width: int, filler: Span = GAP) -> Line:
 
 
 def boxed(
-    body: Sequence[Line],
-    width: int,
-    title: Line,
-    note: str = "",
-    footnote: str = "",
-    border: str = "border",
+    body: Sequence[Line], width: int, title: Line, note: str = "", footnote: str = ""
 ) -> list[Line]:
-    inner = width - 2
+    inner, border = width - 2, "border"
     side: Span = ("│", border)
     return [
         edge("╭╮", title, note, width, border),

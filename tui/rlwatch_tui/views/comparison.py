@@ -190,8 +190,7 @@ def _reward_functions(standing: Standing) -> _Functions:
     run = standing.runs[0]
     weights = rounded(setting(run.settings, "reward_weights"))
     is_weighted = isinstance(weights, tuple) and any(each != 1 for each in weights)
-    names = frozenset(metric.part for metric in run.metrics if metric.part is not None)
-    return names, weights if is_weighted else None
+    return run.reward_functions, weights if is_weighted else None
 
 
 def _by_reward_functions(standings: Sequence[Standing]) -> dict[_Functions, list[Standing]]:

@@ -12,11 +12,11 @@ from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import words
 
 PER_STEP_WAYS = 'report_to="tensorboard", --log FILE, or the LiveLog callback'
-_MOST_UNCHECKED = 3
+_MOST_UNCHECKED, _MOST_LATEST = 3, 7
 
 
 def freshness_hint(run: Snapshot) -> str | None:
-    """How to get data sooner, for a run that gives it only with each save."""
+    """How to get data sooner, for a run whose rows come late or only with each save."""
     if run.is_held_back and run.state in (State.RUNNING, State.UNKNOWN, State.WAITING):
         return (
             "W&B before 0.31 writes 32 kB at a time, so rows come late. Upgrade, or add --log FILE."
@@ -32,11 +32,14 @@ def progress(run: Snapshot) -> str:
     return f"step {run.step:,}" + (f" / {run.max_steps:,}" if run.max_steps else "")
 
 
+def state(run: Snapshot) -> str:
+    return "" if run.state is State.UNKNOWN else run.state.value
+
+
 def outline(run: Snapshot) -> str:
     """What stays true of a run in a report that is read later."""
-    state = "" if run.state is State.UNKNOWN else run.state.value
     trainer = "" if run.trainer == "unknown" else run.trainer
-    return " · ".join(filter(None, (progress(run), state, trainer)))
+    return " · ".join(filter(None, (progress(run), state(run), trainer)))
 
 
 def share_done(run: Snapshot) -> float | None:
@@ -94,7 +97,7 @@ def notice(run: Snapshot, problem: Problem) -> str:
 
 
 def without_alerts(run: Snapshot) -> str:
-    if run.unavailable and run.metric(Role.REWARD):
+    if has_unchecked(run):
         return f"None. {count(len(run.unavailable), 'check')} could not run; press a to see why."
     return f"None. Muted: {', '.join(run.muted)}." if run.muted else "None."
 
@@ -105,6 +108,16 @@ def value(metric: Metric, amount: float) -> str:
 
 def latest(metric: Metric) -> str:
     return "no data" if metric.stopped else value(metric, metric.series.last_value)
+
+
+def latest_values(run: Snapshot) -> str:
+    main = [metric for metric in run.metrics if metric.role] or run.metrics
+    return ", ".join(f"{metric.label} {latest(metric)}" for metric in main[:_MOST_LATEST])
+
+
+def has_unchecked(run: Snapshot) -> bool:
+    """With no reward most checks cannot run, and a summary gains nothing by listing them."""
+    return bool(run.unavailable and run.metric(Role.REWARD))
 
 
 def unchecked(run: Snapshot) -> str:
@@ -122,7 +135,7 @@ def unchecked_briefly(run: Snapshot) -> str:
     names = [rule for rule, _ in run.unavailable]
     more = len(names) - _MOST_UNCHECKED
     shown = [*names[:_MOST_UNCHECKED], f"{more} more"] if more > 1 else names
-    return f"{listing(shown)}"
+    return listing(shown)
 
 
 def tally(runs: Iterable[Snapshot]) -> tuple[str, ...]:

@@ -76,9 +76,7 @@ def differing(runs: Sequence[Snapshot]) -> list[Setting]:
 def changes_at_resumes(run: Snapshot) -> list[str]:
     return [
         f"At the resume at step {step:,}: "
-        + ", ".join(
-            f"{each.label} {' → '.join(each.texts)}" for each in _in_order(dict(changes.items()))
-        )
+        + ", ".join(f"{each.label} {' → '.join(each.texts)}" for each in _in_order(changes))
         + "."
         for step, changes in run.changed_settings.items()
     ]

@@ -6,13 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text import count, plain
-from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.machine import job_line
 
 _LABEL_WIDTH = 10
 _MOST_ALERTS = 6
-_MOST_METRICS = 7
 
 
 def write_reports(
@@ -28,8 +26,7 @@ def write_reports(
     for run, row in zip(runs, cells, strict=True):
         lines.append("  ".join(map(str.ljust, row, widths)).rstrip())
         indent = " " * (widths[0] + 2)
-        notices = (f"{problem}" for problem in run.problems if problem not in told)
-        for text in (run.verdict.summary, *map(plain, notices)):
+        for text in (run.verdict.summary, *_notices(run, told)):
             lines += textwrap.wrap(
                 text, max(width, 40), initial_indent=indent, subsequent_indent=indent
             )
@@ -60,22 +57,21 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
     yield "Restart", [run.verdict.way_back] if run.verdict.way_back else []
     yield "Do", list(run.verdict.advice)
     yield "Alerts", _alert_table(run)
-    main = [metric for metric in run.metrics if metric.role] or run.metrics
-    latest = (f"{m.label} {labels.latest(m)}" for m in main[:_MOST_METRICS])
-    yield "Latest", [", ".join(latest)] if main else []
-    yield (
-        "Unchecked",
-        [labels.unchecked_briefly(run)] if run.unavailable and run.metric(Role.REWARD) else [],
-    )
+    yield "Latest", [labels.latest_values(run)] if run.metrics else []
+    yield "Unchecked", [labels.unchecked_briefly(run)] if labels.has_unchecked(run) else []
     yield "Inferred", [inferred] if (inferred := labels.inferred(run)) else []
     yield "Job", [job_line(run.process)] if run.process else []
     yield "Muted", [", ".join(run.muted)] if run.muted else []
     yield "Source", [hint] if (hint := labels.freshness_hint(run)) else []
-    yield "Notice", [plain(str(problem)) for problem in run.problems if problem not in told]
+    yield "Notice", _notices(run, told)
+
+
+def _notices(run: Snapshot, told: Collection[Problem]) -> list[str]:
+    return [plain(str(problem)) for problem in run.problems if problem not in told]
 
 
 def _alert_table(run: Snapshot) -> list[str]:
-    alerts = sorted(run.alerts, key=lambda alert: alert.urgency)
+    alerts = run.alerts_by_urgency
     cells = [labels.alert_cells(alert) for alert in alerts[:_MOST_ALERTS]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rows = [

@@ -9,7 +9,7 @@ from rlwatch_tui.ui.lines import Line, overwritten
 from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
 from rlwatch_tui.ui.plot.troubles import coloured
 from rlwatch_tui.views.charts.chart import Plot
-from rlwatch_tui.views.charts.columns import Column
+from rlwatch_tui.views.charts.columns import Column, between_gaps
 from rlwatch_tui.views.charts.fit import fit
 from rlwatch_tui.views.charts.scale import Scale
 from rlwatch_tui.views.charts.value_axis import value_axis
@@ -52,7 +52,7 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
     pieces = [
         _held_until(piece, onsets) if onsets and line is lines[0] else piece
         for line, each in zip(lines, fitted.reduced, strict=True)
-        for piece in _between_gaps(line, each.columns)
+        for piece in _pieces(line, each.columns)
     ]
     body = paint([*pieces, broken], inner, rows, backdrop=raw)
     body = coloured(body, plot.traces[0], plot.steps, axis, inner)
@@ -67,9 +67,8 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
     return Painted([label.rjust(gutter) for label in labels], body, inner, peak)
 
 
-def _between_gaps(line: Layer, columns: list[Column]) -> list[Layer]:
-    cuts = [index for index, column in enumerate(columns) if index and column.follows_gap]
-    return [line._replace(points=line.points[a:b]) for a, b in pairwise([0, *cuts, len(columns)])]
+def _pieces(line: Layer, columns: list[Column]) -> list[Layer]:
+    return [line._replace(points=line.points[part]) for part in between_gaps(columns)]
 
 
 def _held_until(line: Layer, onsets: set[int]) -> Layer:

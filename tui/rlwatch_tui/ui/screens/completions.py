@@ -18,7 +18,7 @@ from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.notes import Notes, Sentences
-from rlwatch_tui.ui.widgets.prompt import Prompt
+from rlwatch_tui.ui.widgets.prompt import Prompt, step_prompt
 from rlwatch_tui.ui.widgets.prose import Page, Paragraph, Prose
 from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Table
 from rlwatch_tui.views.completions import Browser, Excerpt, Item
@@ -89,7 +89,7 @@ class CompletionsScreen(ListScreen):
         self.chosen = 1
         self._prompts = {
             "text": Prompt("search", max_length=200, disabled=True),
-            "step": Prompt("go to step", restrict=r"[0-9,]*", max_length=19, disabled=True),
+            "step": step_prompt(),
         }
         self._asking: str | None = None
         self._notes, self._table, self._text = Notes(), Table(), Prose()

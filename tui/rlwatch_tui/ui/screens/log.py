@@ -10,7 +10,7 @@ from textual.worker import Worker
 from rlwatch_tui.alerts.liveness import CRASH
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.text import plain, reason
-from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FAR, Key, up_and_down
+from rlwatch_tui.ui.keys import BACK, BY_TENS, EVERYWHERE, FAR, Key, up_and_down
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.log_view import LogPage, LogView
@@ -24,12 +24,7 @@ _NO_CONSOLE = "No console log is known. Give one with --log FILE, or watch the r
 class LogScreen(BaseScreen):
     KEYS = (
         up_and_down("line"),
-        Key(
-            "PgUp PgDn",
-            {"pageup": "move(-10)", "pagedown": "move(10)"},
-            "Ten lines at a time",
-            names=("Up ten", "Down ten"),
-        ),
+        BY_TENS._replace(help="Ten lines at a time"),
         Key("g", {"g,home": f"move(-{FAR})"}, "The first line kept"),
         Key("G f", {"G,end,f": f"move({FAR})"}, "Follow the end", ("f", "follow")),
         Key("/", {"slash": "search"}, "Search", ("/", "search")),

@@ -12,7 +12,7 @@ from rlwatch_tui.ui.readings import events_at, exact_value, key_values_at
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.one_chart import OneChart
-from rlwatch_tui.ui.widgets.prompt import Prompt
+from rlwatch_tui.ui.widgets.prompt import step_prompt
 from rlwatch_tui.ui.widgets.readout import Flow, Item, Readout, remark
 from rlwatch_tui.views.charts.chart import Chart, Plot
 from rlwatch_tui.views.charts.columns import Steps, reduce, scale_for
@@ -99,7 +99,7 @@ class MetricScreen(BaseScreen):
         self._zoom = Zoom(place.step)
         self._log: bool | None = None
         self._smoothing = 2
-        self._prompt = Prompt("go to step", restrict=r"[0-9,]*", max_length=19, disabled=True)
+        self._prompt = step_prompt()
         self._prompt.display = False
         self._above, self._chart, self._below = Readout(), OneChart(), Readout()
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from textual.widget import Widget
 
-from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.text import count, duration, plain
 from rlwatch_tui.trainers.roles import Role
@@ -230,7 +229,7 @@ def _alert(standing: Standing) -> str:
 
 
 def _state(standing: Standing) -> str:
-    return "" if standing.worst.state is State.UNKNOWN else standing.worst.state.value
+    return labels.state(standing.worst)
 
 
 def _column(field: Field, arrow: str) -> Column:

@@ -18,3 +18,7 @@ class Prompt(Horizontal):
 
     def compose(self) -> ComposeResult:
         yield from (Static(self._word, markup=False), self.input)
+
+
+def step_prompt() -> Prompt:
+    return Prompt("go to step", restrict=r"[0-9,]*", max_length=19, disabled=True)

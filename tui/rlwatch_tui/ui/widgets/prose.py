@@ -18,8 +18,7 @@ class Paragraph(NamedTuple):
 
 class Page(NamedTuple):
     paragraphs: tuple[Paragraph, ...]
-    # With a title, it gets a frame.
-    title: str = ""
+    title: str
     note: str = ""
     # Text to highlight, in any case.
     sought: str = ""
@@ -40,7 +39,7 @@ class Prose(Panel[Page]):
         self.redraw()
 
     def draw(self, value: Page, width: int, height: int) -> list[Line]:
-        framed = bool(value.title) and height >= 4
+        framed = height >= 4
         inner, room = (width - 2, height - 2) if framed else (width, height)
         lines = _flow(value.paragraphs, inner - 2)
         if value.sought:

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from itertools import pairwise
 from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Metric
@@ -66,6 +67,12 @@ def _follows_gap(series: SeriesView, row: int) -> bool:
         return False
     before, last, first, after = series.steps[row - 2 : row + 2]
     return last - before == after - first < (first - last) / _GAP_ROWS
+
+
+def between_gaps(columns: list[Column]) -> list[slice]:
+    """The stretches of columns that one line may join."""
+    cuts = [index for index, column in enumerate(columns) if index and column.follows_gap]
+    return [slice(start, stop) for start, stop in pairwise([0, *cuts, len(columns)])]
 
 
 def is_spiky(metric: Metric) -> bool:

@@ -18,7 +18,7 @@ _LEAST_EDGE = 0.1
 
 
 def smoothed(
-    columns: Sequence[Column], log: bool, reach: int | None = None, onsets: Iterable[int] = ()
+    columns: Sequence[Column], log: bool, reach: int | None, onsets: Iterable[int]
 ) -> list[float]:
     """Each column's value, averaged with its neighbours; a median on a log scale.
 

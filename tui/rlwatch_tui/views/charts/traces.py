@@ -16,7 +16,7 @@ def legend_name(index: int, run: Snapshot) -> str:
     return f"━{index + 1}━ {run.name}"
 
 
-def trace_of(run: Snapshot, metric: Metric, spending: SeriesView | None = None) -> Trace:
+def trace_of(run: Snapshot, metric: Metric, spending: SeriesView | None) -> Trace:
     return Trace(metric, troubles=troubles_of(run, metric), spent=spending)
 
 

@@ -10,7 +10,7 @@ from rlwatch_tui.views import comparison_table, labels, settings
 
 # Emphasis, links, tags and entities, and what hosts turn into mentions, links, maths or emoji.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|#~&@$]|:\S|\w\.[A-Za-z]")
-_MOST_ALERTS, _MOST_METRICS, _MOST_SETTINGS, _MOST_RUNS = 6, 7, 12, 20
+_MOST_ALERTS, _MOST_SETTINGS, _MOST_RUNS = 6, 12, 20
 _WIDTH = 160
 
 
@@ -23,11 +23,9 @@ def _one_run(run: Snapshot) -> Iterator[str]:
     yield f"### {_code(run.name)}: {run.health.name}"
     yield f"**Verdict:** {_prose(' '.join(filter(None, (verdict.summary, verdict.cost))))}"
     yield _bullets([each for each in (verdict.way_back, *verdict.advice) if each])
-    alerts = sorted(run.alerts, key=lambda alert: alert.urgency)[:_MOST_ALERTS]
+    alerts = run.alerts_by_urgency[:_MOST_ALERTS]
     yield _table([[*labels.alert_cells(alert), alert.wording.brief] for alert in alerts])
-    main = [metric for metric in run.metrics if metric.role] or run.metrics
-    latest = ", ".join(f"{each.label} {labels.latest(each)}" for each in main[:_MOST_METRICS])
-    yield f"**Latest:** {_prose(labels.outline(run))} · {_prose(latest)}"
+    yield f"**Latest:** {_prose(labels.outline(run))} · {_prose(labels.latest_values(run))}"
     known = (each for each in settings.settings_of(run) if each.is_important)
     pairs = [_code(f"{e.label}={e.texts[0]}") for e in known if e.values != (None,)]
     yield f"**Settings:** {', '.join(pairs[:_MOST_SETTINGS]) or _prose(settings.NONE_LOGGED)}"

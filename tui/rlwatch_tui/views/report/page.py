@@ -54,7 +54,7 @@ def _one_run(run: Snapshot) -> Iterator[Html]:
     yield _charts(run, _main_metrics(run, _MOST_CHARTS))
     yield tag("p", tag("small", _KEY_TO_CHARTS))
     yield from (tag("h2", "Alerts"), _alerts(run))
-    if run.unavailable and run.metric(Role.REWARD):
+    if labels.has_unchecked(run):
         yield tag("p", tag("small", f"Not checked: {labels.unchecked(run)}"))
     yield from (tag("h2", "Completions"), _completions(run, _LONGEST_SAMPLE))
     yield from (tag("h2", "Settings"), *_settings(run))
@@ -106,8 +106,7 @@ def _verdict(run: Snapshot) -> Html:
 
 def _main_metrics(run: Snapshot, most: int) -> list[Metric]:
     """Reward, then the metrics that show the trouble, then the rest in their usual order."""
-    alerts = sorted(run.alerts, key=lambda alert: alert.urgency)
-    troubled = (run.by_key(alert.metric) for alert in alerts)
+    troubled = (run.by_key(alert.metric) for alert in run.alerts_by_urgency)
     known = [each for each in run.metrics if each.role or each.part] or run.metrics
     usual = (each for each in known if each.role is not Role.EVAL_REWARD)
     return list(dict.fromkeys(filter(None, (run.metric(Role.REWARD), *troubled, *usual))))[:most]
@@ -124,7 +123,7 @@ def _charts(run: Snapshot, metrics: Iterable[Metric]) -> Html:
 
 def _alerts(run: Snapshot) -> Html:
     items = []
-    for alert in sorted(run.alerts, key=lambda alert: alert.urgency)[:_MOST_ALERTS]:
+    for alert in run.alerts_by_urgency[:_MOST_ALERTS]:
         severity, rule, span = labels.alert_cells(alert)
         opening = tag("b", severity, class_=labels.alert_style(alert))
         items.append(tag("li", opening, " ", tag("b", rule), f" {span}. {alert.wording.message}"))

@@ -1,11 +1,11 @@
 """A chart for the page. The drawing stretches and the labels do not, so a phone can read them."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import groupby
 
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.charts.chart import CHECKPOINT, RESUME, Chart, Mark, Trace
-from rlwatch_tui.views.charts.columns import Column
+from rlwatch_tui.views.charts.columns import Column, between_gaps
 from rlwatch_tui.views.charts.fit import fit
 from rlwatch_tui.views.charts.scale import Scale
 from rlwatch_tui.views.charts.value_axis import value_axis
@@ -75,10 +75,9 @@ def _line(
         start, end = _x(first, axis), _WIDTH if last is None else _x(last, axis)
         styles[start : end + 1] = [style] * (end + 1 - start)
     points = [(column.x, y) for column, y in zip(columns, positions, strict=True)]
-    gaps = [index for index, column in enumerate(columns) if index and column.follows_gap]
-    for start, stop in pairwise([0, *gaps, len(points)]):
+    for part in between_gaps(columns):
         drawn: list[tuple[int, float]] = []
-        for style, stretch in groupby(points[start:stop], lambda point: styles[point[0]]):
+        for style, stretch in groupby(points[part], lambda point: styles[point[0]]):
             drawn = [*drawn[-1:], *stretch]
             yield tag("path", d=_path(drawn), class_=f"line {style}")
 
