@@ -28,10 +28,14 @@ class Engine:
         self._trackers = [tracker.copy() for tracker in self._start.trackers]
         self._judged_through = -math.inf
         self.alerts: tuple[Alert, ...] = ()
-        self.available: tuple[str, ...] = ()
         self.unavailable: tuple[Rule[Any], ...] = tuple(rules)
         # Rules that raised an error, and what it was. The others carry on.
         self.failures: dict[str, str] = {}
+
+    @property
+    def checks_ran(self) -> bool:
+        """Whether some rule could judge the run, and none failed."""
+        return len(self.unavailable) < len(self._trackers) and not self.failures
 
     @property
     def notices(self) -> list[str]:
@@ -87,8 +91,6 @@ class Engine:
         self.unavailable = tuple(
             rule for rule in rules if rule.name in self.failures or not rule.followed(history)
         )
-        missing = {rule.name for rule in self.unavailable}
-        self.available = tuple(rule.name for rule in rules if rule.name not in missing)
 
 
 def _with_ids_of(earlier: Sequence[Alert], alerts: Sequence[Alert]) -> tuple[Alert, ...]:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from importlib.util import find_spec
 
 from rlwatch_tui.alerts.alert import Severity
-from rlwatch_tui.alerts.liveness import CRASH, STALL
+from rlwatch_tui.alerts.liveness import HALTS
 from rlwatch_tui.cli.reading import complain
 from rlwatch_tui.config import Config, Delivery
 from rlwatch_tui.config.loading import ConfigError, rule_names
@@ -21,7 +21,7 @@ def delivery_for(options: Namespace) -> Delivery:
     rules = _rules("--on-alert-rules", options.on_alert_rules, options.config)
     stop_rules = _rules("--stop-on", options.stop_on, options.config)
     able = [rule.name for rule in options.config.rules() if rule.may_be_critical]
-    able += [name for name in (STALL, CRASH) if name not in options.config.muted]
+    able += [name for name in HALTS if name not in options.config.muted]
     if unable := next((name for name in stop_rules if name not in able), None):
         why = "is muted" if unable in options.config.muted else "never turns critical"
         raise ConfigError(f"--stop-on: {unable} {why}; these can: {', '.join(able)}")

@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from rlwatch_tui.alerts.liveness import State
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.cli.delivery import delivery_for
 from rlwatch_tui.cli.live import live_monitor
@@ -25,7 +24,6 @@ from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text import reason
 
-_ENDED = (State.FINISHED, State.CRASHED, State.STOPPED)
 # When a job is cancelled, its own last message should still get out.
 _SECONDS_AFTER_SIGNAL = 10
 _SIGNALLED = 128
@@ -152,7 +150,7 @@ def _exit_code(runs: Sequence[Snapshot], exit_on: str | None) -> int | None:
         if not (run.metrics or problem.missing or problem.cut_short or problem.minor)
     ]
     failed = exit_on == "critical" and any(run.health is Health.CRITICAL for run in runs)
-    if hopeless or failed or all(run.state in _ENDED for run in runs):
+    if hopeless or failed or all(run.state.has_ended for run in runs):
         return exit_code(runs, hopeless, "critical")
     return None
 

@@ -18,7 +18,7 @@ _START_SECONDS = 10
 
 
 class CommandResult(NamedTuple):
-    # None if it had to be killed, or could not be started.
+    # None if it had to be killed, or could not be started. A stop gives 0 if under way, else 1.
     code: int | None
     # A sentence without its full stop, in lower case.
     text: str

@@ -1,11 +1,11 @@
-"""When the user's command may run. It may end the job, so it never runs on a guess."""
+"""When the user's command, or a stop, may run. Either can end the job, so never on a guess."""
 
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.alerts.liveness import CRASH, STALL
+from rlwatch_tui.alerts.liveness import CRASH, HALTS
 from rlwatch_tui.notify.events import RESOLVED, Change, Event
 from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.runs.snapshot import Snapshot
@@ -36,7 +36,7 @@ class CommandGuard:
         if waiting is None or alert is None:
             self._waiting.pop(run.path, None)
             return None
-        if rule in (STALL, CRASH):
+        if rule in HALTS:
             del self._waiting[run.path]
             return waiting if run.seen_alive and not (rule == CRASH and run.has_vanished) else None
         if run.arrivals <= (change.before.arrivals if change.before else 0):

@@ -141,8 +141,7 @@ class Dispatcher:
             )
         finally:
             command.ended.set()
-        if self._command:
-            self._notices[self._command] = command.result.text
+        self._notices[self._command] = command.result.text
         self.on_command(command.event, command.result)
         return command.result.text
 

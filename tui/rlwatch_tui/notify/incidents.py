@@ -12,7 +12,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.alerts.liveness import CRASH, STALL
+from rlwatch_tui.alerts.liveness import HALTS
 from rlwatch_tui.notify.events import ESCALATED, RAISED, RESOLVED, Change, Event
 
 
@@ -27,7 +27,7 @@ class Incidents:
         run = change.run
         firing = {
             alert.rule: alert
-            for alert in sorted(run.alerts, key=lambda alert: alert.urgency)
+            for alert in run.alerts_by_urgency
             if alert.current and alert.current >= self._least
             if not self._rules or alert.rule in self._rules
         }
@@ -44,7 +44,7 @@ class Incidents:
         for group in filter(None, (related, *([a] for a in firing.values() if a not in related))):
             before = max((told[alert.rule] for alert in group if alert.rule in told), default=0)
             # A job that dies of an incident, or is cancelled for it, is no second one.
-            if all(alert.rule in (STALL, CRASH) for alert in group):
+            if all(alert.rule in HALTS for alert in group):
                 before = max(told.values(), default=0)
             if (group[0].current or 0) > before:
                 events.append(

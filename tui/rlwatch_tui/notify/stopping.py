@@ -3,11 +3,9 @@
 import json
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.liveness import CRASH, STALL, State
+from rlwatch_tui.alerts.liveness import HALTS, State
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text import plain, reason
-
-_ENDED = (State.FINISHED, State.STOPPED)
 
 
 class StopPlan(NamedTuple):
@@ -19,12 +17,11 @@ class StopPlan(NamedTuple):
 
 def plan_stop(run: Snapshot) -> StopPlan:
     process, cause = run.process, run.verdict.cause
-    if run.state in _ENDED or (process and not process.alive):
+    # A job that has crashed may linger, and hold its GPUs.
+    if run.state in (State.FINISHED, State.STOPPED) or (process and not process.alive):
         return StopPlan("it has ended")
     # A trainer that hangs or has crashed never comes to look for the request.
-    is_stuck = run.state in (State.STALLED, State.CRASHED) or (
-        cause and cause.rule in (STALL, CRASH)
-    )
+    is_stuck = run.state in (State.STALLED, State.CRASHED) or (cause and cause.rule in HALTS)
     if run.stop_request and not is_stuck:
         return StopPlan("all ranks will finish the step, save and exit", asks_callback=True)
     if process and not process.refusal:
@@ -54,6 +51,6 @@ def stop(run: Snapshot) -> tuple[bool, str]:
 def stop_notice(run: Snapshot) -> str | None:
     """What someone who gave `--stop-on` should know from the start."""
     plan = plan_stop(run)
-    if plan.asks_callback or run.state in (*_ENDED, State.CRASHED) or run.is_placeholder:
+    if plan.asks_callback or run.state.has_ended or run.is_placeholder:
         return None
     return f"--stop-on: {run.name}{':' if plan.signals else ' cannot be stopped:'} {plan.text}"

@@ -207,8 +207,7 @@ class Run:
         alerts = (*engine.alerts, *self._liveness.alerts)
         notices = [*engine.notices, *filter(None, [self._liveness.wording_failure])]
         try:
-            checks_ran = bool(engine.available) and not engine.failures
-            verdict = reach_verdict(self.history, alerts, checks_ran, context)
+            verdict = reach_verdict(self.history, alerts, engine.checks_ran, context)
         except Exception as error:
             verdict = plain_verdict(alerts)
             notices.append(failure("the verdict", error))

@@ -21,6 +21,9 @@ class Spike(NamedTuple):
         return self.peak / self.usual
 
 
+Spikes = tuple[Spike, ...]
+
+
 def spike(step: int, value: float, earlier: Window, ratio: float) -> Spike | None:
     logarithms = earlier.logarithms()
     if len(logarithms) < _LEAST_ROWS:

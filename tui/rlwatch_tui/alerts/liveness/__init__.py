@@ -1,4 +1,4 @@
-"""Whether the trainer is still there: the `stall` and `crash` checks, which follow the clock."""
+"""The checks that follow the clock and the machine, not the rows: stall, crash and disk space."""
 
 import math
 from collections.abc import Callable
@@ -21,6 +21,8 @@ from rlwatch_tui.store.errors import VANISHED, Error, Fatality
 from rlwatch_tui.text.debug_log import failure
 
 STALL, CRASH, DISK = "stall", "crash", "disk-space"
+# The alerts which say that the trainer is no longer at work.
+HALTS = (STALL, CRASH)
 _DAY = 24 * 3600
 # For each kind of error, the usual gaps and the seconds of silence that make it a crash.
 _ERROR_WAITS = {
@@ -39,8 +41,9 @@ class State(Enum):
     CRASHED = "crashed"
     UNKNOWN = "unknown"
 
-
-_ENDS = (State.FINISHED, State.STOPPED, State.CRASHED)
+    @property
+    def has_ended(self) -> bool:
+        return self in (State.FINISHED, State.STOPPED, State.CRASHED)
 
 
 class Activity(NamedTuple):
@@ -101,7 +104,7 @@ class Liveness:
         if activity.alive is False:
             activity = activity._replace(error=_last_error(activity))
         self.state, error, step = self.state_of(activity), activity.error, activity.step or 0
-        waits = error and error.fatality >= Fatality.LIKELY and self.state not in _ENDS
+        waits = error and error.fatality >= Fatality.LIKELY and not self.state.has_ended
         self.suspected = error if waits else None
         stall = crash = None
         if self.state is State.STALLED:
@@ -109,13 +112,13 @@ class Liveness:
             stall = self._worded(
                 STALL_TRAITS,
                 step,
-                lambda: stall_wording(step, activity.silence, gap, activity.machine, past),
+                lambda: stall_wording(step, activity.silence, gap, activity.machine),
             )
         elif error and self.state is State.CRASHED:
             crash = self._worded(CRASH_TRAITS, step, lambda: crash_wording(step, error, past))
         self._track(STALL, STALL_TRAITS, step, stall)
         self._track(CRASH, CRASH_TRAITS, step, crash)
-        lacks_room = self.state not in _ENDS and activity.machine.lacks_room
+        lacks_room = not self.state.has_ended and activity.machine.lacks_room
         disk = disk_wording(activity.machine, past) if lacks_room else None
         self._track(DISK, DISK_TRAITS, step, disk, Severity.WARNING)
         return before != (self.state, self.alerts, self.suspected)

@@ -1,4 +1,4 @@
-"""What the `stall` and `crash` alerts say."""
+"""What the `stall`, `crash` and `disk-space` alerts say."""
 
 import math
 import re
@@ -53,7 +53,7 @@ class Machine(NamedTuple):
 
 
 def stall_wording(
-    step: int, silent_for: float, usual_gap: float | None, machine: Machine, past: Past
+    step: int, silent_for: float, usual_gap: float | None, machine: Machine
 ) -> Wording:
     silence = duration(silent_for) if silent_for >= 60 else "under a minute"
     usual = f"; data usually comes every {seconds(usual_gap)}" if usual_gap else ""

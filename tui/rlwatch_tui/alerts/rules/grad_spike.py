@@ -6,11 +6,9 @@ from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.stats.spike import Spike, spike
+from rlwatch_tui.stats.spike import Spikes, spike
 from rlwatch_tui.text import number, times
 from rlwatch_tui.trainers.roles import Role
-
-Spikes = tuple[Spike, ...]
 
 
 class GradSpike(Rule[Spikes]):

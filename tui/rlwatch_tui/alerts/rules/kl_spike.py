@@ -4,11 +4,10 @@ from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.stats.spike import Spike, spike
+from rlwatch_tui.stats.spike import Spike, Spikes, spike
 from rlwatch_tui.text import number, times
 from rlwatch_tui.trainers.roles import Role
 
-Spikes = tuple[Spike, ...]
 # A leap that lasts longer is a change of level.
 _WIDEST_ROWS = 3
 

@@ -1,4 +1,4 @@
-"""The one or two sentences that say how a run is doing."""
+"""How a run is doing: its health, the cause of any trouble, and what to do."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import MOST_SUGGESTIONS, Fallback
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.alerts.liveness import CRASH, STALL
+from rlwatch_tui.alerts.liveness import HALTS, STALL
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules.zero_std import ZeroStd
 from rlwatch_tui.alerts.verdict.cause import Explanation, explain_alerts
@@ -95,7 +95,7 @@ def reach_verdict(
         trigger = find_trigger(cause.onset_step, past, resumes, context.changed_settings)
     bad_from = min(each.onset_step for each in (cause, story.headline))
     bad_from = min(bad_from, trigger.step) if trigger else bad_from
-    if cause.rule in (STALL, CRASH) and math.isfinite(past.latest(Role.GRAD_NORM) or 0):
+    if cause.rule in HALTS and math.isfinite(past.latest(Role.GRAD_NORM) or 0):
         # The last step itself was sound, unless something else had gone wrong before.
         harmful = (a for a in firing if a.traits.go_back and not a.wording.is_harmless)
         bad_from = min([bad_from + 1, *(a.onset_step for a in harmful if a is not cause)])

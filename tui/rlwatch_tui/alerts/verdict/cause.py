@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.alerts.liveness import CRASH, STALL
+from rlwatch_tui.alerts.liveness import HALTS
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules import RULES
 from rlwatch_tui.alerts.rules.dead_reward import DeadReward
@@ -26,7 +26,6 @@ _SAME_TIME_ROWS = 3
 _REACH_STEPS, _LEAST_REACH_ROWS = 110, 10
 _OPENING_ROWS = 5
 _MOST_CLAUSES = 4
-_ENDS = (STALL, CRASH)
 # Their onset is the start of a long stretch, and not a moment at which anything happened.
 _GRADUAL = (Plateau.name, KlDrift.name)
 _GRAVITY = {rule.name: index for index, rule in enumerate(RULES)}
@@ -71,8 +70,10 @@ class Explanation(NamedTuple):
 
 
 class _Timing(NamedTuple):
+    # In steps: how close two onsets count as one, and how far a cause can precede its effect.
     slack: float
     reach: float
+    # Trouble that began by this step was there from the start.
     opening: float
 
     def is_shortly_before(self, cause: Alert, effect: Alert) -> bool:
@@ -90,7 +91,7 @@ def explain_alerts(alerts: Sequence[Alert], past: Past) -> Explanation:
     reach = max(_REACH_STEPS, _LEAST_REACH_ROWS * row)
     timing = _Timing(_SAME_TIME_ROWS * row, reach, first + _OPENING_ROWS * row)
     lead = _lead(firing)
-    end = next((alert for alert in firing if alert.rule in _ENDS and alert is not lead), None)
+    end = next((alert for alert in firing if alert.rule in HALTS and alert is not lead), None)
     firing = [alert for alert in firing if alert is not end]
     cause = _root(lead, firing, timing)
     blamed = list({alert.id: alert for alert in (cause, lead)}.values())
@@ -120,11 +121,11 @@ def _rank(alert: Alert) -> int:
 
 def _lead(firing: Sequence[Alert]) -> Alert:
     # A trainer that has stopped is the news, unless the run had failed before it did.
-    has_failed = any(a.current is Severity.CRITICAL and a.rule not in _ENDS for a in firing)
+    has_failed = any(a.current is Severity.CRITICAL and a.rule not in HALTS for a in firing)
     end_rank = len(RULES) + 1 if has_failed else -1
 
     def gravity(alert: Alert) -> tuple[int, int]:
-        rank = end_rank if alert.rule in _ENDS else _rank(alert)
+        rank = end_rank if alert.rule in HALTS else _rank(alert)
         return -(alert.current or 0), rank
 
     return min(firing, key=gravity)

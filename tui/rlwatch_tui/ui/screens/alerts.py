@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.alerts.liveness import CRASH, STALL
+from rlwatch_tui.alerts.liveness import HALTS
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.ui.keys import (
     BACK,
@@ -77,7 +77,7 @@ class AlertsScreen(ListScreen):
 
     def action_enter(self) -> None:
         if alert := self._alert():
-            self.action_open("log" if alert.rule in (CRASH, STALL) else "metric")
+            self.action_open("log" if alert.rule in HALTS else "metric")
 
     def action_move(self, by: int) -> None:
         super().action_move(by)
