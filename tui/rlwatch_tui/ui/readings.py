@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.text import number
+from rlwatch_tui.text import number, plain
 from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.names import shorten_among
 from rlwatch_tui.ui.widgets.readout import Item
@@ -46,7 +46,7 @@ def exact_value(name: str, trace: Trace, step: int) -> Item:
 def events_at(run: Snapshot, step: int) -> tuple[Item, ...]:
     notes: list[Item] = [(("resumed here", "accent"),)] * (step in run.resumes)
     if step in run.saved.checkpoints:
-        notes.append(((f"checkpoint-{step}", "accent"),))
+        notes.append(((plain(run.saved.checkpoints[step].name), "accent"),))
     covering = (alert for alert in run.alerts if alert.onset_step <= step <= alert.last_step)
     for alert in sorted(covering, key=lambda alert: -alert.severity):
         notes.append(
