@@ -23,6 +23,8 @@ _SCREEN_KEYS = ("theme", "pinned")
 _NOTIFY_KEYS = ("urls", "severity", "command", "command_rules", "timeout")
 _TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Liveness}
 _BUILT_IN = (*_TUNABLE, CRASH, DISK)
+# Configs from before these rules may have given their names to custom ones.
+_LATER_RULES = ("instability", DISK)
 _SEVERITIES = [severity.word for severity in Severity]
 
 
@@ -33,10 +35,6 @@ class ConfigError(Exception):
 def user_config_path() -> Path:
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return Path(folder, "rlwatch", _FILE_NAME)
-
-
-# Configs from before these rules may have given their names to custom ones.
-_LATER_RULES = ("instability", DISK)
 
 
 def rule_names(custom: Sequence[Custom]) -> tuple[str, ...]:
@@ -96,7 +94,7 @@ def _interpret(top: Table) -> Config:
     return Config(
         muted=frozenset(top.texts("mute", rule_names(custom))),
         thresholds={name: _thresholds(rules, name) for name in rules.content},
-        roles={Role(name): roles.get(name, str) for name in roles.content},
+        roles={Role(name): roles.text(name) for name in roles.content},
         custom=custom,
         theme=screen.choice("theme", THEMES, DEFAULTS.theme),
         pinned=screen.texts("pinned"),
@@ -109,7 +107,7 @@ def _delivery(top: Table, custom: Sequence[Custom]) -> Delivery:
     return Delivery(
         urls=table.texts("urls"),
         severity=Severity[table.choice("severity", ("warning", "critical"), "critical").upper()],
-        command=table.get("command", str, ""),
+        command=table.text("command", ""),
         command_rules=table.texts("command_rules", rule_names(custom)),
         timeout=table.amount("timeout", DEFAULTS.delivery.timeout),
     )
@@ -131,7 +129,7 @@ def _custom_rules(top: Table) -> tuple[Custom, ...]:
         table = Table(
             "custom", entry, ("name", "metric", "above", "below", "steps", "severity", "advice")
         )
-        name = table.get("name", str)
+        name = table.text("name")
         if not re.fullmatch(r"[\w.-]{1,32}", name):
             raise MistakeError(f"custom.name {name!r} must be up to 32 letters, digits or dashes")
         if name in rule_names(rules) and (
@@ -143,12 +141,12 @@ def _custom_rules(top: Table) -> tuple[Custom, ...]:
         rules.append(
             Custom(
                 name,
-                table.get("metric", str),
+                table.text("metric"),
                 above=table.number("above", math.inf),
                 below=table.number("below", -math.inf),
                 steps=int(table.amount("steps", 1)),
                 severity=Severity[table.choice("severity", _SEVERITIES, "warning").upper()],
-                advice=table.get("advice", str, ""),
+                advice=table.text("advice", ""),
             )
         )
     return tuple(rules)

@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any
 
 from rlwatch_tui.text import nearest
-
-_Value = TypeVar("_Value")
-_KINDS = {str: "text in quotes", bool: "true or false", list: "a list", dict: "a table"}
 
 
 class MistakeError(Exception):
@@ -36,17 +33,17 @@ class Table:
     def table(self, key: str, keys: Collection[str]) -> "Table":
         return Table(self.path(key), self.content.get(key, {}), keys)
 
-    def get(self, key: str, kind: type[_Value], default: _Value | None = None) -> _Value:
+    def text(self, key: str, default: str | None = None) -> str:
         """With no default, the key is required."""
         value = self.content.get(key, default)
         if value is None:
             raise MistakeError(f"{self.path(key)} is missing")
-        if not isinstance(value, kind):
-            raise MistakeError(f"{self.path(key)} must be {_KINDS[kind]}")
+        if not isinstance(value, str):
+            raise MistakeError(f"{self.path(key)} must be text in quotes")
         return value
 
     def choice(self, key: str, valid: Collection[str], default: str) -> str:
-        value = self.get(key, str, default)
+        value = self.text(key, default)
         if value not in valid:
             raise unknown(f"{self.path(key)} cannot be {value}", value, valid)
         return value

@@ -75,7 +75,7 @@ def distinct(first: float, second: float) -> tuple[str, str]:
 
 def percent(share: float) -> str:
     """A share as a percentage that reads 0% or 100% only when it is exactly that."""
-    if not math.isfinite(share) or not 0 <= share <= 1:
+    if not 0 <= share <= 1:
         return number(share)
     rounded = round(share * 100)
     if rounded == 100 and share < 1:
@@ -115,8 +115,8 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
-def listing(items: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+def listing(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def size(amount: float) -> str:

@@ -18,12 +18,23 @@ _LOOKALIKES = {
     "◆": "R",
     "✓": "x",
 }
+# For a braille character, by which of its rows have a dot, from the top.
+_BY_ROWS = {
+    "    ": " ",
+    "x   ": "'",
+    "xx  ": "'",
+    " x  ": "-",
+    " xx ": "-",
+    "  x ": ".",
+    "  xx": ".",
+    "   x": "_",
+    "xxxx": "|",
+}
 
 
 def _braille_lookalike(dots: int) -> str:
     rows = "".join("x" if dots & sum(row) else " " for row in reversed(DOT_BITS))
-    lines = {"    ": " ", "x   ": "'", "xx  ": "'", " x  ": "-", " xx ": "-", "xxxx": "|"}
-    return lines.get(rows) or {"  x ": ".", "  xx": ".", "   x": "_"}.get(rows, ":")
+    return _BY_ROWS.get(rows, ":")
 
 
 class _Table(dict[int, str]):
