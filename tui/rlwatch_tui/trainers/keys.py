@@ -23,7 +23,7 @@ KEY_NAMES = {key: name for each in TRAINERS for key, name in each.key_names.item
 TOTAL_TOKEN_KEYS = tuple(key for each in TRAINERS for key in each.total_token_keys)
 STEP_TOKEN_KEYS = tuple(key for each in TRAINERS for key in each.step_token_keys)
 # Counters that evaluation rows and training rows both carry.
-_SHARED_KEYS = frozenset({EPOCH_KEY, "num_tokens", "num_input_tokens_seen"})
+_SHARED_KEYS = frozenset({EPOCH_KEY, *TOTAL_TOKEN_KEYS})
 
 
 @lru_cache(maxsize=8192)

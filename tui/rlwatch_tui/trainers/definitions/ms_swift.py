@@ -12,7 +12,8 @@ TRAINER = TRL._replace(
         Role.ENTROPY: ("entropy/mean",),
         Role.SAMPLER_GAP: ("rollout_correction/log_ppl_abs_diff",),
     },
-    # Its speed counts twice, since on a CPU nothing else outweighs TRL's mark.
+    # The speed is listed so that it scores two points. A run on a CPU logs no memory, and one
+    # point would only tie with the one that TRL gets for `completions/max_length`.
     other_keys=(
         "train_speed(*)",
         "train_speed(s/it)",

@@ -47,7 +47,7 @@ TRAINER = Trainer(
         Role.SAMPLER_GAP: ("sampling/sampling_logp_difference/mean",),
         Role.SAMPLER_RATIO: ("sampling/importance_sampling_ratio/mean",),
     },
-    # Else this key alone would make a log that of ms-swift on Megatron.
+    # ms-swift on Megatron scores a point for this key, and would otherwise win TRL's logs by it.
     other_keys=("completions/max_length",),
     reward_parts=("rewards/*/mean", "rewards/*"),
     reward_part_spread="rewards/*/std",
