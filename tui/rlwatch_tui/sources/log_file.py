@@ -5,7 +5,7 @@ from collections.abc import Set
 from pathlib import Path
 
 from rlwatch_tui.sources.formats.registry import reader_for
-from rlwatch_tui.sources.problem import BadInputError, Problem
+from rlwatch_tui.sources.problem import EMPTY_FILE, BadInputError, Problem
 from rlwatch_tui.sources.source import Progress, Source, Stamp
 from rlwatch_tui.text.debug_log import debug, failure
 from rlwatch_tui.trainers.keys import is_known
@@ -79,7 +79,7 @@ class LogFile:
             return
         reader = reader_for(self._file)
         if reader is None:
-            self._problem = Problem(self.path, "the file is empty", cut_short=True)
+            self._problem = Problem(self.path, EMPTY_FILE, cut_short=True)
         elif type(self.source) is not reader:
             self._try(reader)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.text import reason
 
+EMPTY_FILE = "the file is empty"
 NOT_TEXT = "binary data, or text that is not UTF-8"
 
 

@@ -1,5 +1,6 @@
 """From records as logs hold them to rows of numbers in a store."""
 
+import json
 import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,6 +27,15 @@ def as_step(value: object) -> int | None:
     if step is None or not math.isfinite(step) or step != int(step):
         return None
     return int(step) if 0 <= step < _MOST_STEPS else None
+
+
+def json_object(text: Any) -> dict[str, Any] | None:
+    """None for anything but the text or bytes of one JSON object."""
+    try:
+        found = json.loads(text)
+    except (TypeError, ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
 
 
 def numbers_in(record: Mapping[str, object]) -> dict[str, float]:

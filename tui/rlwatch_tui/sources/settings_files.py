@@ -1,12 +1,12 @@
 """The settings that trainers save in files of their own, beside the logs."""
 
-import json
 import stat
 from collections.abc import Sequence
 from pathlib import Path
 
 from rlwatch_tui.sources.formats.pickled_settings import read_pickled_settings
 from rlwatch_tui.sources.problem import BadInputError, Problem
+from rlwatch_tui.sources.rows import json_object
 from rlwatch_tui.sources.source import Stamp
 from rlwatch_tui.store.settings import flatten_settings
 
@@ -21,7 +21,7 @@ class SettingsFiles:
         self._stamps: dict[Path, Stamp] = {}
 
     def poll(self, paths: Sequence[Path]) -> bool:
-        """Later files go before earlier ones. What was read stays when a checkpoint is deleted."""
+        """Later files overrule earlier ones. What was read stays when a checkpoint is deleted."""
         stamps = {}
         for path in paths:
             try:
@@ -46,10 +46,7 @@ def _read(path: Path) -> dict[str, object]:
     if path.name == PICKLED_NAME:
         return read_pickled_settings(path)
     with path.open("rb") as file:
-        try:
-            settings = json.loads(file.read(_MOST_BYTES))
-        except (ValueError, RecursionError):
-            settings = None
-    if not isinstance(settings, dict):
+        settings = json_object(file.read(_MOST_BYTES))
+    if settings is None:
         raise BadInputError("it is not a JSON object of settings")
     return settings

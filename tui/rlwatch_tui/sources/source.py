@@ -125,6 +125,11 @@ class Source(ABC):
         return True
 
     @property
+    def is_timed(self) -> bool:
+        """Whether it has rows that carry the time of day."""
+        return self.has_clock and bool(self.times)
+
+    @property
     def has_summary(self) -> bool:
         summary = self.store.series.get(SUMMARY_KEY)
         return bool(summary and summary.last_step == self.store.last_step)

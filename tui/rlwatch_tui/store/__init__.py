@@ -1,1 +1,1 @@
-"""A run's numbers: compact series, rolling windows over them, and the role of each key."""
+"""A run's numbers: compact series, the role of each key, and the run's settings."""

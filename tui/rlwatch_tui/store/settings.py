@@ -1,6 +1,5 @@
 """A run's hyper-parameters. A token is text, so text is kept only under names that we list."""
 
-import math
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
@@ -46,7 +45,7 @@ def _may_be_kept(name: str, value: object) -> bool:
         harmless = len(value) <= _LONGEST_TEXT and "://" not in value
         return harmless and f".{name}".endswith(_TEXT_ENDINGS)
     if isinstance(value, (int, float)):
-        return abs(value) < 1e300 and math.isfinite(value)
+        return abs(value) < 1e300
     return value is None
 
 

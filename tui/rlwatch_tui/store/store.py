@@ -19,6 +19,7 @@ class Store:
         self.nulls: set[str] = set()
         # The steps from which the rows were replaced while earlier ones stayed.
         self.restarts: list[int] = []
+        # Grows with each row that goes back, and fades with each that does not.
         self._disorder = 0.0
         self._changed_from: float = math.inf
 
@@ -39,16 +40,16 @@ class Store:
             if not any(map(is_training, row)):
                 # An evaluation that reports late says nothing about the steps since.
                 row = {key: value for key, value in row.items() if is_evaluation(key)}
-            elif not self.is_ahead_of_its_keys(step, row):
+            elif any(self.has_reached(key, step) for key in row):
                 self.cut(step)
                 self._disorder += 1.5
         for key, value in row.items():
             self._series(key).put(step, value)
         self._touch(step, step)
 
-    def is_ahead_of_its_keys(self, step: int, row: Mapping[str, float]) -> bool:
-        """Whether no key of a row has reached its step. Such a row is late, but no resume."""
-        return all(key not in self.series or self.series[key].last_step < step for key in row)
+    def has_reached(self, key: str, step: int) -> bool:
+        """A row that goes back is a resume only if one of its keys has; else it is just late."""
+        return key in self.series and self.series[key].last_step >= step
 
     def add_columns(self, steps: "array[int]", columns: "Mapping[str, array[float]]") -> None:
         """Add many rows that share their keys; much faster than one by one."""

@@ -45,11 +45,7 @@ def _newest_first(sources: Sequence[Source], behind: Collection[Source]) -> list
         sources, key=lambda each: (is_side_file(each), age(each, each.written_at or 0))
     )
     # Copying scrambles file times, so logs with a clock of their own are ranked by that.
-    timed = [
-        source
-        for source in ordered
-        if source.has_clock and source.times and not is_side_file(source)
-    ]
+    timed = [source for source in ordered if source.is_timed and not is_side_file(source)]
     by_clock = iter(sorted(timed, key=lambda source: age(source, source.times.last_value)))
     return [next(by_clock) if source in timed else source for source in ordered]
 
@@ -111,9 +107,9 @@ def _are_of_different_trainers(old: Source, new: Source) -> bool:
 
 def _ended_before(old: Source, new: Source) -> bool:
     """A rerun with the same seed can agree in every value; then only the clock tells."""
-    if not (new.has_clock and new.times):
+    if not new.is_timed:
         return False
-    if old.has_clock and old.times:
+    if old.is_timed:
         return old.times.last_value < new.times.values[0]
     return (old.written_at or 0) < (new.began_at or 0) - CLOCK_SLACK_SECONDS
 

@@ -100,7 +100,7 @@ class ParallelRuns:
 
 
 def _are_timed(*logs: Source) -> bool:
-    return all(log.has_clock and log.times for log in logs)
+    return all(log.is_timed for log in logs)
 
 
 def _are_ranks(*logs: Source) -> bool:

@@ -13,7 +13,7 @@ from rlwatch_tui.sources.completions import layouts
 from rlwatch_tui.sources.completions.batch import Batch, Scoring, grouped
 from rlwatch_tui.sources.completions.layouts import Steps, Stored
 from rlwatch_tui.sources.find.checkpoints import output_folder, run_folder_of
-from rlwatch_tui.sources.find.trackers import is_wandb_run
+from rlwatch_tui.sources.find.trackers import WANDB_SUFFIX, is_wandb_run
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.text import count, how_to_install, reason
@@ -96,7 +96,7 @@ class Completions:
         folder = folder if os.path.isdir(folder) else folder.parent
         named = output_folder(self.clues.settings, folder) if is_wandb_run(folder) else None
         homes = [folder, *([named] if named else [])]
-        wandb = {log.parent for log in self.clues.logs if log.suffix == ".wandb"}
+        wandb = {log.parent for log in self.clues.logs if log.suffix == WANDB_SUFFIX}
         attempts = sorted(wandb or [folder], key=lambda each: each.name.partition("run-")[2])
         yield lambda: self._parquet_files(homes[-1])
         yield lambda: self._appended_lines(homes[-1] / "completions.jsonl")

@@ -17,7 +17,7 @@ from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.store.settings import flatten_settings, output_folders
 from rlwatch_tui.text.patterns import pattern
 
-WANDB_FOLDER = "wandb"
+WANDB_FOLDER, WANDB_SUFFIX = "wandb", ".wandb"
 _RUN_FOLDER = pattern(r"(?:offline-)?run-(\d{8}_\d{6})-(.+)")
 _HEAD_BYTES = 512 * 1024
 _MOST_LEVELS_UP = 4
@@ -54,7 +54,7 @@ def _wandb_attempts(wandb: Path, _modified: int) -> list[list[Path]]:
     runs: dict[str, list[Path]] = {}
     matches = filter(None, map(_RUN_FOLDER.fullmatch, os.listdir(wandb)))
     for match in sorted(matches, key=lambda match: match[1])[-_MOST_RUNS:]:
-        runs.setdefault(match[2], []).append(wandb / match[0] / f"run-{match[2]}.wandb")
+        runs.setdefault(match[2], []).append(wandb / match[0] / f"run-{match[2]}{WANDB_SUFFIX}")
     return list(runs.values())
 
 

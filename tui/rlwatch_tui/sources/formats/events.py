@@ -1,6 +1,5 @@
 """TensorBoard event files."""
 
-import json
 import math
 from operator import lt
 from typing import Any
@@ -16,7 +15,7 @@ from rlwatch_tui.sources.formats.event_steps import StepLayout, layout_of, shape
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.problem import BadInputError
-from rlwatch_tui.sources.rows import as_step
+from rlwatch_tui.sources.rows import as_step, json_object
 from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import state_name
@@ -152,15 +151,8 @@ class EventSource(GrowingSource):
                     self._note_tag(tag)
                 scalars[self._names[tag]] = number
             elif tag == _SETTINGS_TAG and value.tensor.texts:
-                self._note_settings(value.tensor.texts[0])
+                if (settings := json_object(value.tensor.texts[0])) is not None:
+                    self.facts.note_settings(settings)
                 self.note_start(event.wall_time)
         scalars.pop("step", None)
         return scalars
-
-    def _note_settings(self, text: bytes) -> None:
-        try:
-            settings = json.loads(text)
-        except (ValueError, RecursionError):
-            return
-        if isinstance(settings, dict):
-            self.facts.note_settings(settings)

@@ -101,11 +101,11 @@ class GrowingSource(Source):
         except BadInputError as error:
             self.problem = Problem.of(self.path, error)
         else:
-            self._tell_notice()
+            self.tell_notice()
         self._stamp, self.first_read = stamp, False
         return True
 
-    def _tell_notice(self) -> None:
+    def tell_notice(self) -> None:
         notice = self.notice or (_TORN if self._torn else None)
         self.problem = Problem(self.path, notice, minor=True) if notice else None
 
@@ -115,7 +115,7 @@ class GrowingSource(Source):
         self._rest_at = None
         self.at_rest(self._rest)
         if self.problem is None or self.problem.minor:
-            self._tell_notice()
+            self.tell_notice()
         return True
 
     def _read(self, file: IO[bytes], stamp: Stamp, progress: Progress) -> None:

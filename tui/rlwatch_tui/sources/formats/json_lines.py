@@ -1,6 +1,5 @@
 """JSON Lines: ms-swift's, verl's, LLaMA-Factory's, our callback's, or anyone's own rows."""
 
-import json
 import math
 from typing import Any
 
@@ -9,7 +8,7 @@ from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.records import interpret
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.problem import BadInputError
-from rlwatch_tui.sources.rows import as_number, as_step
+from rlwatch_tui.sources.rows import as_number, as_step, json_object
 from rlwatch_tui.trainers.keys import NULL_IS_NAN
 
 # The newest version of the callback's format that this reader knows.
@@ -21,11 +20,7 @@ _CALLBACK = Format("callback", Exactness.FULL, has_clock=True, has_settings=True
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:
-    try:
-        record = json.loads(line.decode("utf-8-sig", errors="replace"))
-    except (ValueError, RecursionError):
-        return None
-    return record if isinstance(record, dict) else None
+    return json_object(line.decode("utf-8-sig", errors="replace"))
 
 
 class JsonLinesSource(TabularSource):

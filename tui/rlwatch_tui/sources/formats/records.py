@@ -24,6 +24,8 @@ _RENAMED = [
 _MOST_DEPTH = 4
 # A smaller number under a name like `time` is a duration, not a date.
 _EARLIEST_CLOCK = 1e9
+# A larger one is in milliseconds.
+_LATEST_CLOCK = 1e11
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -66,7 +68,7 @@ def interpret_numbers(row: dict[str, float]) -> Record:
     calls, clock = row.get(CALLS_KEY), row.pop("_timestamp", math.nan)
     row.pop("_runtime", None)
     counter, step, max_steps = _take_step(row)
-    dated = _EARLIEST_CLOCK < clock < _EARLIEST_CLOCK * 100
+    dated = _EARLIEST_CLOCK < clock < _LATEST_CLOCK
     return Record(
         step, row, max_steps, clock if dated else None, None, False, counter, as_step(calls)
     )
@@ -120,7 +122,7 @@ def _take_clock(fields: dict[str, object]) -> tuple[float | None, bool]:
                 seconds, has_zone = moment.timestamp(), moment.tzinfo is not None
             except (ValueError, OverflowError, OSError):
                 continue
-        if seconds is not None and _EARLIEST_CLOCK < seconds < _EARLIEST_CLOCK * 1e4:
+        if seconds is not None and _EARLIEST_CLOCK < seconds < _LATEST_CLOCK * 100:
             del fields[key]
-            return seconds if seconds < _EARLIEST_CLOCK * 100 else seconds / 1000, has_zone
+            return seconds if seconds < _LATEST_CLOCK else seconds / 1000, has_zone
     return None, True

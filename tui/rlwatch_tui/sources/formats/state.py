@@ -12,7 +12,7 @@ from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.opening import open_log
 from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
 from rlwatch_tui.sources.limits import check_store
-from rlwatch_tui.sources.problem import BadInputError, Problem
+from rlwatch_tui.sources.problem import EMPTY_FILE, BadInputError, Problem
 from rlwatch_tui.sources.rows import add_records, as_step
 from rlwatch_tui.sources.source import LONGEST_COPY_SECONDS, Progress, Source, Stamp
 from rlwatch_tui.store.store import Store
@@ -147,10 +147,10 @@ class StateSource(Source):
             self.found_whole = True
             return None
         if not self._seen[path].size:
-            return Problem(path, "the file is empty", cut_short=True)
+            return Problem(path, EMPTY_FILE, cut_short=True)
         where = "before its first row"
         if path == self.path and self.store:
-            where = f"after step {self.store.last_step:,}"
+            where = self.place
         elif state.has_history and self.store:
             where = "in its history"
         return Problem(path, f"the file is cut short {where}", cut_short=True)

@@ -69,7 +69,7 @@ class TabularSource(GrowingSource):
             return
         elif self._continues_held(step):
             self._hold(record)
-        elif self._replaced and self._is_return(step, self._replaced.order):
+        elif self._replaced and self._is_return(step, self._replaced):
             self._undo_resume(self._replaced)
             self._advance(record)
         elif step == last or self._order.is_next(step, _MOST_MISSED_ROWS):
@@ -83,12 +83,9 @@ class TabularSource(GrowingSource):
     def take_columns(self, steps: "array[int]", columns: "Mapping[str, array[float]]") -> bool:
         """Rows like the last one taken, if they go on at its pace. Much faster than one by one."""
         last, gap = self._order.last or 0, self._order.regular_gap
-        is_settled = gap and not (self._held or self._replaced) and self.store.last_step == last
-        if not (
-            gap
-            and is_settled
-            and list(steps) == list(range(last + gap, last + gap * (len(steps) + 1), gap))
-        ):
+        if not gap or self._held or self._replaced or self.store.last_step != last:
+            return False
+        if list(steps) != list(range(last + gap, last + gap * (len(steps) + 1), gap)):
             return False
         self._order.extend(steps)
         self.store.add_columns(steps, columns)
@@ -131,15 +128,14 @@ class TabularSource(GrowingSource):
             return step == held.last or held.is_by_next(step)
         return step == ours.last and step - held.last <= (ours.gap or 0)
 
-    def _is_return(self, step: int, replaced: StepOrder) -> bool:
+    def _is_return(self, step: int, replaced: _Replaced) -> bool:
         """Whether a row goes on from the rows that were replaced, and not from the latest."""
         is_ours = self._order.count > 0 and (
             step == self._order.last or self._order.is_by_next(step)
         )
-        began_here = not self._order.count and step <= (
-            self._replaced.from_step if self._replaced else 0
-        ) + (replaced.regular_gap or 1)
-        return replaced.is_by_next(step) and not (is_ours or began_here)
+        gap = replaced.order.regular_gap or 1
+        began_here = not self._order.count and step <= replaced.from_step + gap
+        return replaced.order.is_by_next(step) and not (is_ours or began_here)
 
     def _hold(self, record: Record) -> None:
         if self._held and (record.step or 0) < (self._held[-1].step or 0):
@@ -205,9 +201,7 @@ class TabularSource(GrowingSource):
 
     def _late_part(self, step: int, row: dict[str, float]) -> dict[str, float]:
         """Another part of the trainer may log keys of its own, and a timer, a little behind."""
-        late = {
-            k: value for k, value in row.items() if self.store.is_ahead_of_its_keys(step, {k: 0})
-        }
+        late = {key: value for key, value in row.items() if not self.store.has_reached(key, step)}
         return late if 2 * len(late) > len(row) else {}
 
     def _is_blank_repeat(self, step: int, row: dict[str, float]) -> bool:

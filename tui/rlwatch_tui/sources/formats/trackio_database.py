@@ -1,18 +1,18 @@
 """trackio's SQLite database, which holds every run of a project."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.records import interpret
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.limits import check_store
 from rlwatch_tui.sources.problem import BadInputError, Problem
+from rlwatch_tui.sources.rows import json_object
 from rlwatch_tui.sources.source import Progress, Stamp, part_name
 from rlwatch_tui.trainers.counters import CALLS_KEY
 
@@ -84,16 +84,8 @@ def runs_of(path: Path) -> Mapping[str, tuple[object, Mapping[str, object]]]:
     for identity, name in names.items():
         seen[name := part_name(str(name))] += 1
         unique = f"{name} ({seen[name]})" if seen[name] > 1 else name
-        runs[unique] = (identity, _parse(settings.get(identity)))
+        runs[unique] = (identity, json_object(settings.get(identity)) or {})
     return runs
-
-
-def _parse(text: Any) -> dict[str, object]:
-    try:
-        found = json.loads(text)
-    except (TypeError, ValueError, RecursionError):
-        return {}
-    return found if isinstance(found, dict) else {}
 
 
 class TrackioSource(TabularSource):
@@ -136,7 +128,7 @@ class TrackioSource(TabularSource):
             self.modified = max(stamp.modified for stamp in stamps if stamp)
             self._read_rows(progress)
             self._stamps = stamps
-            self.problem = Problem(self.path, self.notice, minor=True) if self.notice else None
+            self.tell_notice()
         except BusyError:
             return True
         except (OSError, BadInputError) as error:
@@ -161,7 +153,8 @@ class TrackioSource(TabularSource):
                     (self._last_id, self._run, _ROWS_A_READ),
                 ).fetchall()
             for self._last_id, calls, time, metrics in rows:
-                record = interpret({CALLS_KEY: calls, "_timestamp": time, **_parse(metrics)})
+                fields = json_object(metrics) or {}
+                record = interpret({CALLS_KEY: calls, "_timestamp": time, **fields})
                 self.take(record._replace(has_text=False))
             check_store(self.store)
             if len(rows) < _ROWS_A_READ:

@@ -12,7 +12,8 @@ from rlwatch_tui.sources.formats.messages import message_classes
 MAGIC = b":W&B\xe1\xbe\x00"
 BLOCK_BYTES = 32768
 CHUNK = struct.Struct("<IHB")
-WHOLE, FIRST, MIDDLE, LAST = 1, 2, 3, 4
+# A chunk's kind: which part of a record it holds. A middle part is 3.
+WHOLE, FIRST, LAST = 1, 2, 4
 
 _ITEM = {"key": (1, "bytes"), "*path": (2, "bytes"), "json": (16, "bytes")}
 _MESSAGES = {

@@ -11,7 +11,7 @@ import psutil
 from rlwatch_tui.sources.find.checkpoints import find_checkpoints
 from rlwatch_tui.sources.find.logs import is_log_folder
 from rlwatch_tui.sources.find.runs import find_runs
-from rlwatch_tui.sources.find.trackers import output_folder_of
+from rlwatch_tui.sources.find.trackers import WANDB_SUFFIX, output_folder_of
 from rlwatch_tui.sources.jobs.command_line import options_of, output_arguments
 
 _RECIPE = re.compile(r"""(?m)^\s*"?output_dir"?\s*[:=]\s*["']?([^"'#\s,]+)""")
@@ -73,7 +73,7 @@ def named_folders(command: Sequence[str], cwd: Path, since: float) -> Iterator[P
 
 def folder_of(log: Path) -> Path:
     """The run's folder, from a file that only a trainer writes."""
-    if log.suffix == ".wandb":
+    if log.suffix == WANDB_SUFFIX:
         return Path(os.path.realpath(output_folder_of([log]) or log.parent))
     inside = [folder for folder in log.parents[:3] if is_log_folder(folder.name)]
     # `runs/NAME` is a run's own folder, unless transformers named it after the time.

@@ -9,9 +9,10 @@ _LAUNCHERS = re.compile(
     r"torchrun|torch\.distributed\.(?:run|launch)|accelerate(?:[-.]\S+)?|deepspeed(?:\.launcher\S*)?"
     r"|swift|megatron|llamafactory-cli|trl"
 )
+_NOTEBOOK = "a notebook kernel"
 # They start or hold other people's work too, so ending one would end more than the job.
 _HOSTS = {
-    "a notebook kernel": re.compile(r"ipykernel\S*|i?python_?kernel|jupyter\S*|ipython\d?|marimo"),
+    _NOTEBOOK: re.compile(r"ipykernel\S*|i?python_?kernel|jupyter\S*|ipython\d?|marimo"),
     "a Ray node": re.compile(r"ray|ray::.*|raylet|gcs_server|default_worker\.py|ray\.\S+"),
     "a sweep agent": re.compile(r"wandb|optuna|clearml-agent"),
 }
@@ -54,7 +55,7 @@ def is_launcher(command: Sequence[str]) -> bool:
 def may_train(command: Sequence[str]) -> bool:
     kind = host_kind(command)
     is_other = _NEVER_JOBS.fullmatch(program_of(command)) or "vllm-serve" in command
-    return is_python(command) and not is_other and kind in (None, "a notebook kernel")
+    return is_python(command) and not is_other and kind in (None, _NOTEBOOK)
 
 
 def speaks_of_training(command: Sequence[str]) -> bool:

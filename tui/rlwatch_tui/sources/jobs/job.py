@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from rlwatch_tui.sources.find.trackers import WANDB_FOLDER, WANDB_SUFFIX
 from rlwatch_tui.sources.formats.registry import is_trainer_file, may_be_log
 from rlwatch_tui.sources.jobs import clues
 from rlwatch_tui.sources.jobs.command_line import (
@@ -118,10 +119,10 @@ class Job:
             if clues.is_written(process.pid, number) and os.path.isfile(name)
         ]
         trainers = [log for log in self.open_logs if is_trainer_file(log.name)]
-        trainers.sort(key=lambda log: log.suffix == ".wandb")
+        trainers.sort(key=lambda log: log.suffix == WANDB_SUFFIX)
         named = clues.named_folders(self.command, self.cwd, self.started)
         opened = [clues.folder_of(log) for log in trainers]
-        own = [folder for folder in opened if folder.parent.name != "wandb"]
+        own = [folder for folder in opened if folder.parent.name != WANDB_FOLDER]
         folder = next((each for each in named if not own or each in own), None)
         if folder := folder or next(iter(opened), None):
             self.folder, self.is_folder_certain = folder, True

@@ -11,6 +11,7 @@ from rlwatch_tui.sources.formats.console.errors import ErrorWatch
 from rlwatch_tui.sources.formats.console.last_bar import count_back
 from rlwatch_tui.sources.formats.console.lines import (
     LONGEST_LINE,
+    WHOLE_ENDINGS,
     Line,
     Unwrapper,
     decode,
@@ -31,7 +32,7 @@ _BELOW_MAIN_BAR = b"\x1b[A"
 _CONTROL_BYTES = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
 _MOST_CONTROL_SHARE = 0.05
 _LEAST_WIPE = 10
-_WHOLE_ENDINGS = (b"it/s]", b"s/it]", b"}")
+_WHOLE_ENDINGS = tuple(map(str.encode, WHOLE_ENDINGS))
 _MOST_WAITING_ROWS = 1000
 # Marks our copy of a tmux pane, in which a bar is only ever seen as it was last drawn.
 PANE_SUFFIX = ".pane"

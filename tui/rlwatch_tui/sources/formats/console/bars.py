@@ -120,21 +120,21 @@ class Bars:
         self._wiped: list[Bar] = []
         self._first_after_wipe = False
 
-    def wipe(self, trainers: Bar | None) -> None:
+    def wipe(self, trainers_bar: Bar | None) -> None:
         latest = next((bar for bar in self.recent if bar.may_be_training), None)
-        self._wiped = [*filter(None, (trainers, latest))]
+        self._wiped = [*filter(None, (trainers_bar, latest))]
         self._first_after_wipe = not self._wiped
 
-    def draw(self, draw: Draw, below: bool, trainers: Bar | None) -> tuple[Bar, bool]:
+    def draw(self, draw: Draw, below: bool, trainers_bar: Bar | None) -> tuple[Bar, bool]:
         """Returns the bar that was drawn, and whether it advanced. The trainer's is tried first."""
-        known = (*filter(None, (trainers, self.last_marked)), *self.recent)
+        known = (*filter(None, (trainers_bar, self.last_marked)), *self.recent)
         fitting = (bar for bar in known if bar.continues_with(draw, bar in self._wiped))
         bar = next(fitting, None) or Bar(draw, below)
         wiped = bar in self._wiped or (self._first_after_wipe and bar.may_be_training)
         advanced = draw.done > bar.last.done
         bar.add(draw, wiped)
         if wiped:
-            self._wiped = [] if bar is trainers else [b for b in self._wiped if b is not bar]
+            self._wiped = [] if bar is trainers_bar else [b for b in self._wiped if b is not bar]
             self.last_marked, self._first_after_wipe = bar, False
         if not self.recent or self.recent[0] is not bar:
             self.recent = [bar, *(each for each in self.recent if each is not bar)][:_MOST_BARS]

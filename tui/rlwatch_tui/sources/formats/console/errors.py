@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from rlwatch_tui.sources.formats.console.lines import Line
+from rlwatch_tui.sources.formats.console.lines import TABLE_EDGE, Line
 from rlwatch_tui.store.errors import Error, Fatality
 from rlwatch_tui.text.patterns import pattern
 
@@ -100,7 +100,7 @@ class ErrorWatch:
             self._note(Error(text.partition(":")[0]), fatal=True, sure=True, is_wrapper=True)
         elif text == "Killed":
             self._note(Error(text), fatal=False, sure=False)
-        elif _HINTS.search(text) and not text.startswith("│"):
+        elif _HINTS.search(text) and not text.startswith(TABLE_EDGE):
             ended = _JOB_ENDED.search(text)
             if match := ended or _PROCESS_DIED.search(text):
                 error = Error(match[0], _rank_in(writer + text[: match.start()]))

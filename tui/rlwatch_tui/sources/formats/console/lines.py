@@ -13,10 +13,13 @@ _PREFIX = pattern(
 )
 _ROW_START = pattern(r"\{'|(?i:\bstep)\W{0,3}\d")
 _PAIR = pattern(r"[A-Za-z'][:=] ?'?-?\d")
-_ENDS_A_LINE = ("}", "it/s]", "s/it]")
+# How a whole row or progress bar ends.
+WHOLE_ENDINGS = ("}", "it/s]", "s/it]")
 _SEPARATORS = (", '", " - ", " | ", "=")
 _WIDTHS = range(40, 401)
 LONGEST_LINE = 200_000
+# Completions are printed inside a table, and may hold anything. Its lines begin with this.
+TABLE_EDGE = "│"
 
 
 class Line(NamedTuple):
@@ -58,7 +61,7 @@ class Unwrapper:
             if _ROW_START.match(split_writer(text).text):
                 joined += self.release()
             # A space at the edge is lost in copying, which leaves the line one short.
-            if len(text) >= self._width - 1 and not text.endswith(_ENDS_A_LINE):
+            if len(text) >= self._width - 1 and not text.endswith(WHOLE_ENDINGS):
                 self._held = (self._held + text.ljust(self._width).encode())[:LONGEST_LINE]
             else:
                 joined.append(self._held + line)
@@ -77,7 +80,7 @@ def _is_wrapped(texts: list[str], width: int) -> bool:
     breaks = (
         any(text.count(mark) > 1 and mark in after for mark in _SEPARATORS)
         for text, after in pairwise(texts)
-        if len(text) >= width - 1 and _ROW_START.search(text) and not text.endswith(_ENDS_A_LINE)
+        if len(text) >= width - 1 and _ROW_START.search(text) and not text.endswith(WHOLE_ENDINGS)
         if _PAIR.search(after)
         and not _ROW_START.search(after)
         and split_writer(after).text == after

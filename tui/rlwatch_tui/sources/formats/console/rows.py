@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rlwatch_tui.sources.formats.console.lines import Line
+from rlwatch_tui.sources.formats.console.lines import TABLE_EDGE, Line
 from rlwatch_tui.sources.formats.records import Record, interpret
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_evaluation
@@ -68,8 +68,7 @@ def letters(text: str) -> str:
 
 def rows_in(line: Line) -> list[Printed]:
     text = line.text
-    # Completions are printed inside a table, and may hold anything.
-    if text.startswith("│"):
+    if text.startswith(TABLE_EDGE):
         return []
     if "step:" in text and (start := _DASHED_START.search(text)):
         found = [_dashed(line, start)]

@@ -2,6 +2,7 @@
 
 import re
 
+from rlwatch_tui.sources.formats.console.lines import TABLE_EDGE
 from rlwatch_tui.sources.formats.console.rows import NUMBER
 from rlwatch_tui.text.patterns import pattern
 
@@ -25,7 +26,7 @@ class PrintedSettings:
 
     def see(self, text: str) -> None:
         """The first value of a name counts: what the model prints comes after the real ones."""
-        if text.startswith("│") or len(self.found) > _MOST_SETTINGS:
+        if text.startswith(TABLE_EDGE) or len(self.found) > _MOST_SETTINGS:
             return
         for match in _SETTING.finditer(text):
             name = match["bare"]

@@ -69,10 +69,9 @@ class Voice:
         return bool(voice and (not self._is_young(voice) or self._reads >= _READS_TO_RESUME))
 
     def hear(self, row: Printed) -> Takeover | None:
-        voice, marked = self.sequence, self._bars.last_marked
+        voice = self.sequence
         self.is_being_resumed = False
-        # Once another bar is being wiped, the dicts that follow are that trainer's.
-        if voice and (voice.has_steps or marked in (None, voice.bar)):
+        if voice and self._may_go_on(voice):
             steps = voice.order.count
             if voice.take(row, strict=False):
                 if voice.order.count > steps:
@@ -106,8 +105,11 @@ class Voice:
 
     def _takes(self, challenger: _Challenger, row: Printed) -> bool:
         sequence = challenger.sequence
-        on_its_bar = sequence.has_steps or self._bars.last_marked in (None, sequence.bar)
-        return on_its_bar and sequence.take(row, strict=True)
+        return self._may_go_on(sequence) and sequence.take(row, strict=True)
+
+    def _may_go_on(self, sequence: Sequence) -> bool:
+        """Once another bar is being wiped, the dicts that follow are that trainer's."""
+        return sequence.has_steps or self._bars.last_marked in (None, sequence.bar)
 
     def _new_challenger(self, row: Printed) -> _Challenger | None:
         voice, marked = self.sequence, self._bars.last_marked
