@@ -71,7 +71,7 @@ class LiveNews:
         if now - seen.since >= _YOUNG_SECONDS:
             return source.is_confirmed
         few = source.format.only_at_saves or seen.rows - before.rows <= _MOST_ROWS_OF_A_YOUNG_LOG
-        timed = source.has_clock and source.clock_has_zone and source.times
+        timed = source.is_timed and source.clock_has_zone
         old = bool(timed) and now - source.times.last_value > _OLD_SECONDS
         return source.is_confirmed and few and not old and now - seen.since >= _INSTANT_SECONDS
 

@@ -1,10 +1,8 @@
 """From samples of a machine to what the snapshot and the liveness checks hold of it."""
 
-import re
-
 from rlwatch_tui.alerts.liveness.wording import Machine
 from rlwatch_tui.sources.feed import Feed
-from rlwatch_tui.sources.jobs.state import DISK_FREE, GPU_LOAD, Host, ProcessState, gpu_key
+from rlwatch_tui.sources.jobs.state import DISK_FREE, GPU_LOAD, Host, ProcessState, gpu_key, gpus_in
 
 _RECENT_SAMPLES = 6
 
@@ -15,8 +13,7 @@ def recorded_host(feed: Feed) -> Host:
     if not stores:
         return Host()
     samples = {key: series.view() for key, series in stores[0].series.items()}
-    gpus = {int(match[1]) for key in samples if (match := re.match(r"gpu\.(\d{1,3})\.", key))}
-    return Host(samples, tuple(sorted(gpus)), is_recorded=True)
+    return Host(samples, gpus_in(samples), is_recorded=True)
 
 
 def machine_of(process: ProcessState | None, host: Host) -> Machine:

@@ -94,7 +94,7 @@ def _last_heard(feed: Feed, sources: Sequence[Source], now: float) -> _Heard:
     clocks += [
         (each.times.last_value, each.clock_has_zone)
         for each in sources
-        if each.has_clock and each.times and each.store.last_step == feed.facts.step
+        if each.is_timed and each.store.last_step == feed.facts.step
     ]
     if not clocks:
         trusted = len(_saves(feed)) > 1 or any(map(_grew_in_place, sources))

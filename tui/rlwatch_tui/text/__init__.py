@@ -65,12 +65,12 @@ def number(value: float, digits: int = 3) -> str:
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
 
 
-def distinct(first: float, second: float) -> tuple[str, str]:
-    """Two values with enough digits to show how they differ."""
+def from_to(first: float, second: float) -> str:
+    """A change, with enough digits to show how the two values differ."""
     gap, size = abs(first - second), max(abs(first), abs(second))
     extra = math.ceil(math.log10(size / gap)) if 0 < gap < size < math.inf else 0
     digits = min(max(2, extra + 1), 9)
-    return number(first, digits), number(second, digits)
+    return f"from {number(first, digits)} to {number(second, digits)}"
 
 
 def percent(share: float) -> str:

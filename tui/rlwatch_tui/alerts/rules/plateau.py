@@ -6,7 +6,7 @@ from rlwatch_tui.alerts.learning import learning, shows_no_rise_in_full
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.trend import trend
-from rlwatch_tui.text import distinct, number
+from rlwatch_tui.text import from_to, number
 from rlwatch_tui.trainers.roles import Role
 
 _LEAST_ROWS = 10
@@ -59,7 +59,7 @@ class Plateau(Rule[bool]):
         since = "the start" if never else f"step {finding.onset:,}"
         story = f"stayed near {number(rewards.mean)}"
         if (change := trend(rewards)).fell:
-            story = "slipped from {} to {}".format(*distinct(change.before, change.after))
+            story = f"slipped {from_to(change.before, change.after)}"
         return Wording(
             f"Reward has {story} since {since}, with no sign of learning.",
             f"reward {story}",

@@ -12,7 +12,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.shift import Shift, level_shift
 from rlwatch_tui.stats.windows import Window
-from rlwatch_tui.text import distinct
+from rlwatch_tui.text import from_to
 from rlwatch_tui.trainers.roles import Role
 
 _MEMORY = 1000
@@ -118,7 +118,7 @@ class RewardCollapse(Rule[Best]):
 
     def explain(self, finding: Finding[Best], past: Past) -> Wording:
         now = past.since(Role.REWARD, finding.onset, 20).mean
-        change = "from {} to {}".format(*distinct(finding.evidence.rows.mean, now))
+        change = from_to(finding.evidence.rows.mean, now)
         return Wording(
             f"Reward has fallen {change} since step {finding.onset:,}.",
             f"reward fell {change}",

@@ -16,7 +16,7 @@ from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.text import distinct, plain
+from rlwatch_tui.text import from_to, plain
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
 
@@ -100,8 +100,8 @@ class RewardHacking(Rule[Divergence]):
         metric, change, total_before = finding.evidence
         part = None if isinstance(metric, Role) else metric
         name = plain(part) if part else "evaluation reward"
-        fall = "from {} to {}".format(*distinct(change.before, _latest(metric, past)))
-        rise = "from {} to {}".format(*distinct(total_before, _latest(Role.REWARD, past)))
+        fall = from_to(change.before, _latest(metric, past))
+        rise = from_to(total_before, _latest(Role.REWARD, past))
         return Wording(
             f"Since about step {finding.onset:,}, {name} has fallen {fall} while total reward rose "
             f"{rise}: likely {'reward hacking' if part else 'overfitting or reward hacking'}.",

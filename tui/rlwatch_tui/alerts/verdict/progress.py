@@ -7,7 +7,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.store.history import History
-from rlwatch_tui.text import count, distinct, number, plain
+from rlwatch_tui.text import count, from_to, number, plain
 from rlwatch_tui.trainers.inference import reward_candidates
 from rlwatch_tui.trainers.keys import is_training
 from rlwatch_tui.trainers.roles import Role
@@ -25,7 +25,7 @@ def describe_progress(history: History) -> tuple[str, bool]:
         losses = trend(past.sample(Role.LOSS))
         if not (losses.rose or losses.fell):
             return "Not an RL run: it logs what supervised or preference training does.", False
-        change = "from {} to {}".format(*distinct(losses.before, losses.after))
+        change = from_to(losses.before, losses.after)
         return f"Not an RL run: no reward is logged. Loss went {change}.", False
     rewards, reward = past.sample(Role.REWARD), learning(past).reward
     if len(rewards) < _LEAST_ROWS:
@@ -34,7 +34,7 @@ def describe_progress(history: History) -> tuple[str, bool]:
             False,
         )
     span = f"over steps {rewards.steps[0]:,}–{history.roles[Role.REWARD].last_step:,}"
-    change = "from {} to {}".format(*distinct(reward.before, reward.after))
+    change = from_to(reward.before, reward.after)
     if reward.fell:
         return f"Not learning so far: reward fell {change} {span}, too little for an alert.", True
     if not reward.rose:

@@ -1,6 +1,7 @@
 """What a snapshot holds of a run's job and its machine."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from rlwatch_tui.store.series import SeriesView
@@ -13,6 +14,11 @@ CPU, MEMORY_MB, DISK_FREE = "cpu", "proc.memory.rssMB", "disk.freeBytes"
 
 def gpu_key(index: int, reading: str) -> str:
     return f"gpu.{index}.{reading}"
+
+
+def gpus_in(keys: Iterable[str]) -> tuple[int, ...]:
+    matches = (re.match(r"gpu\.(\d{1,3})\.", key) for key in keys)
+    return tuple(sorted({int(match[1]) for match in matches if match}))
 
 
 class ProcessState(NamedTuple):
