@@ -135,8 +135,14 @@ class KlExplosion(Rule[Rise]):
                     "Or train without the KL term: {no_kl}.",
                 ),
             )
-        change = f"from {number(usual, 2)} to {number(level, 2)}"
-        change += f" ({times(level / usual)})" if usual >= _NEAR_ZERO else ""
+        since = past.sample(Role.KL, finding.onset)
+        highest = max((since[i : i + 4].median for i in range(len(since) - 3)), default=level)
+        # Once KL has come well down again, its level now no longer tells what happened.
+        reached, now = (
+            (highest, f", now {number(level, 2)}") if highest > 2 * level else (level, "")
+        )
+        change = f"from {number(usual, 2)} to {number(reached, 2)}"
+        change += (f" ({times(reached / usual)})" if usual >= _NEAR_ZERO else "") + now
         return Wording(
             f"KL {finding.evidence.verb} step {finding.onset:,}, {change}.",
             f"KL went {change}",

@@ -128,9 +128,10 @@ class ZeroStd(Rule[str]):
         is_dead = finding.severity is Severity.CRITICAL
         opening = f"learning signal since step {finding.onset:,}"
         share = f"{percent(ties.mean)} of groups"
-        if is_dead and ties.mean < self.critical_share:
+        lately = past.lately(Role.TIED, 5).mean
+        if is_dead and ties.mean < self.critical_share <= lately:
             opening += ", and now almost none"
-            share = f"{percent(past.lately(Role.TIED, 5).mean)} of groups now"
+            share = f"{percent(lately)} of groups now"
         amount = "No" if is_dead and ties.mean >= self.critical_share else "Little"
         why, advice, has_fallen = _reason(finding, past)
         return Wording(
