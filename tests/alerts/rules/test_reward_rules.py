@@ -56,6 +56,13 @@ def test_plateau_ignores_learning_and_a_solved_task_and_waits_longer_in_noise():
     assert alerts_of(Plateau, noisy)[0].raised[Severity.WARNING] > 450
 
 
+def test_a_run_that_gained_early_and_then_stayed_level_is_a_plateau():
+    rows = changed(FLAT, 1, reward=lambda row: row["reward"] + min(row["step"], 100) / 200)
+    (alert,) = alerts_of(Plateau, rows)
+    assert 100 <= alert.onset_step <= 200
+    assert alert.raised[Severity.WARNING] >= alert.onset_step + 300
+
+
 def test_a_gain_that_only_all_the_rows_show_is_no_plateau():
     # Of 4,000 rows every fifth is sampled, and those alone do not rise.
     rows = changed(healthy(4000), 1, reward=lambda row: (row["step"] % 5 != 1) * row["step"] / 4000)
