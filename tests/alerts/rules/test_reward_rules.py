@@ -83,6 +83,10 @@ def test_drift_ignores_kl_that_buys_reward_or_is_level():
     assert alerts_of(KlDrift, changed(FLAT, 1, kl=1.0)) == ()
 
 
+def test_a_leap_that_undoes_what_was_learned_is_no_drift_from_the_start():
+    assert alerts_of(KlDrift, changed(ROWS, 300, kl=7.0, reward=0.2)) == ()
+
+
 def test_a_function_that_never_fires_until_it_does():
     (alert,) = alerts_of(DeadReward, changed(PARTS, 1, 200, rewards__format=0.0))
     assert (alert.severity, alert.onset_step, alert.metric) == (

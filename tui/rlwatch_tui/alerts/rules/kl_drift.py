@@ -41,8 +41,9 @@ class KlDrift(Rule[float]):
             return FINE
         quarter, growth = len(late) // 4, self.growth**self.ease
         start, middle, end = (w.median for w in (late[:quarter], late, late[-quarter:]))
-        # Growth in both halves tells a drift from a single leap.
-        is_steady = self.held or min(middle, end * start / max(middle, 1e-9)) > start * growth**0.25
+        # A drift has a quarter of its growth in each half, which a single leap has not.
+        halves = Shift(start, middle).ratio, Shift(middle, end).ratio
+        is_steady = self.held or min(halves) > max(Shift(start, end).ratio, growth) ** 0.25
         if end >= max(least, start * growth) and is_steady and late.span >= self.least_steps:
             gain = learning(past, late.steps[0])
             is_flat = gain.reward.shows_no_rise and gain.reward.most <= gain.scale / 2
@@ -57,9 +58,11 @@ class KlDrift(Rule[float]):
             or (gain := learning(past)).reward.change >= gain.scale / 2
         ):
             return FINE
-        if not learning(past, late.steps[0]).reward.rose:
-            return self.held or Finding(Severity.WARNING, whole.steps[0], opening.before)
-        return FINE
+        # Reward that was gained before KL went far, and then lost, is a collapse and no drift.
+        had_learned = learning(past.at(opening.onset_in(whole))).is_useful
+        if had_learned or learning(past, late.steps[0]).reward.rose:
+            return FINE
+        return self.held or Finding(Severity.WARNING, whole.steps[0], opening.before)
 
     def explain(self, finding: Finding[float], past: Past) -> Wording:
         now = past.recent(Role.KL, 20).median
