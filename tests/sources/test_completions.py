@@ -8,6 +8,7 @@ import pytest
 
 from rlwatch_tui.runs.clues import clues_of
 from rlwatch_tui.sources.completions import Completions
+from rlwatch_tui.sources.completions.batch import Scoring, grouped
 from rlwatch_tui.sources.completions.prompts import PromptIndex
 from rlwatch_tui.views import prompts
 from tests.support.completions import (
@@ -200,3 +201,10 @@ def test_a_half_written_table_is_forgotten_once_another_layout_is_read(tmp_path)
     write_swift(tmp_path, 1, BATCH)
     reader.look(clues)
     assert (reader.steps, reader.problems) == ((1,), [])
+
+
+def test_who_speaks_is_named_only_in_a_completion_of_several_messages():
+    reply, tool = {"role": "assistant", "content": "cold"}, {"role": "tool", "content": "4"}
+    columns = {"prompt": ["hot?"] * 2, "completion": [[reply], [reply, tool]], "reward": [1, 0]}
+    _, (group,) = grouped(columns, Scoring())
+    assert [each.text for each in group.completions] == ["cold", "assistant: cold\ntool: 4"]

@@ -68,7 +68,8 @@ def prompt_key(prompt: str) -> int:
 
 def grouped(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...], tuple[Group, ...]]:
     """The reward columns' names, and the groups. Raises if this is no table of completions."""
-    prompts, texts = (list(map(_as_text, _first(columns, each))) for each in (_PROMPTS, _TEXTS))
+    prompts = list(map(_as_text, _first(columns, _PROMPTS)))
+    texts = list(map(_as_reply, _first(columns, _TEXTS)))
     rows = min(len(prompts), len(texts))
     if not rows and not all(columns.keys() & each for each in (_PROMPTS, _TEXTS)):
         raise ValueError
@@ -128,6 +129,14 @@ def _numbers(values: Sequence[Any], rows: int) -> list[float | None]:
 def _total(rewards: Sequence[float | None], weights: Sequence[float]) -> float | None:
     parts = [each * w for each, w in zip(rewards, weights, strict=True) if each is not None and w]
     return sum(parts) if parts and abs(sum(parts)) < 1e100 else None
+
+
+def _as_reply(value: Any) -> str:
+    """A completion of one message needs no word of who speaks."""
+    match value:
+        case [{"role": "assistant", "content": content}]:
+            return _as_text(content)
+    return _as_text(value)
 
 
 def _as_text(value: Any) -> str:
