@@ -12,7 +12,7 @@ from rlwatch_tui.views.charts.chart import RUN_STYLES
 
 _INKS = (
     *("accent", "border", "dim", "key", "line", "raw", "selected", "strong", "title"),
-    *("cursor", "match", *(f"run-{index}" for index in range(RUN_STYLES))),
+    *("cursor", "current", "match", *(f"run-{index}" for index in range(RUN_STYLES))),
     *("ok", "info", "warning", "critical"),
     *("badge-unknown", "badge-ok", "badge-warning", "badge-critical"),
 )

@@ -83,7 +83,6 @@ def _chart(metric: Metric, span: Steps) -> Chart:
     series = Series()
     for second, value in zip(*metric.series.columns_from(0), strict=True):
         series.put((second - span.first) // unit, value)
-    plot = Plot(
-        (Trace(metric._replace(series=series.view())),), Steps(0, length // unit), log=False
-    )
+    trace = Trace(metric._replace(series=series.view()))
+    plot = Plot((trace,), Steps(0, length // unit), log=False, from_zero=True)
     return Chart(plot, caption=name)

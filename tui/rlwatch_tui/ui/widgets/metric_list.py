@@ -77,7 +77,7 @@ def _entry(
     line: Line = [
         (mark, style),
         GAP,
-        (pad(shorten_among(metric.label, names, room), room), "title" if selected else ""),
+        (pad(shorten_among(metric.label, names, room), room), "current" if selected else ""),
         GAP,
         (latest, "strong" if selected else ""),
     ]

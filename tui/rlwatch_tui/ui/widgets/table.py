@@ -145,7 +145,7 @@ def _line(
             text = (
                 shorten_among(text, names[index], width) if kind == "name" else shorten(text, width)
             )
-            style = "title" if selected and kind == "name" else style
+            style = "current" if selected and kind == "name" else style
             line.append((text.rjust(width) if kind == "number" else pad(text, width), style))
         line.append((" " * _GAP_WIDTH, ""))
     return line[:-1]

@@ -42,6 +42,8 @@ class Plot(NamedTuple):
     smoothing: int | None = None
     raw: bool = True
     unit: Unit = Unit.STEPS
+    # For an amount like free disk, whose tiny changes would otherwise fill the chart.
+    from_zero: bool = False
 
     @property
     def x_axis(self) -> XAxis:

@@ -25,7 +25,8 @@ def fit(plot: Plot, width: int) -> Fitted:
         for trace, axis in zip(plot.traces, axes, strict=True)
     ]
     columns = [column for each in reduced for column in each.columns]
-    scale = scale_for(metric, columns, plot.log)
+    zero = [each._replace(low=0, mean=0, high=0) for each in columns[:1] if plot.from_zero]
+    scale = scale_for(metric, [*columns, *zero], plot.log)
     lines = [
         smoothed(
             each.columns,
