@@ -54,7 +54,7 @@ def test_runs_at_different_steps_are_compared_again_at_the_earlier(rlwatch, tmp_
 @pytest.mark.parametrize(
     ("rows", "settings", "words"),
     [
-        ({"rewards__style__mean": 1.0}, {}, "odd also has style"),
+        ({"rewards__style__mean": 1.0}, {}, "odd is also rewarded for style"),
         ({}, {"reward_weights": [2.0]}, "odd has other reward weights"),
     ],
 )

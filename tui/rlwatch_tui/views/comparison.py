@@ -233,8 +233,8 @@ def _on_functions(kinds: dict[_Functions, list[Standing]], prefix: str) -> Itera
     for kind in others[:_MOST_NAMED]:
         one = len(kinds[kind]) == 1
         more, fewer = (listing(sorted(map(plain, s))) for s in (kind[0] - usual, usual - kind[0]))
-        ways = [f"also {'has' if one else 'have'} {more}"] if more else []
-        ways += [f"{'lacks' if one else 'lack'} {fewer}"] if fewer else []
+        ways = [f"{'is' if one else 'are'} also rewarded for {more}"] if more else []
+        ways += [f"{'is' if one else 'are'} not rewarded for {fewer}"] if fewer else []
         ways = ways or [f"{'has' if one else 'have'} other reward weights"]
         clauses.append(f"{_names(kinds[kind], prefix)} {listing(ways)}")
     yield f"Totals do not all compare: {'; '.join(clauses)}."

@@ -37,10 +37,11 @@ def describe_progress(history: History) -> tuple[str, bool]:
     change = from_to(reward.before, reward.after)
     if reward.fell:
         return f"Not learning so far: reward fell {change} {span}, too little for an alert.", True
+    if not reward.rose and rewards.span < _EARLY_STEPS:
+        return f"Too early to tell: no clear trend in reward {span}.", False
     if not reward.rose:
-        opening = "Too early to tell" if rewards.span < _EARLY_STEPS else "Level"
         return (
-            f"{opening}: reward is near {number(rewards.mean, 2)}, with no clear trend {span}.",
+            f"Level: reward is near {number(rewards.mean, 2)}, with no clear trend {span}.",
             False,
         )
     # The gain ended where reward first came within a tenth of it of its present level.
