@@ -152,7 +152,7 @@ def test_help_and_version(rlwatch):
 
 def test_the_demo_reports_without_a_terminal(rlwatch):
     result = rlwatch("demo")
-    assert (result.returncode, "KL exploded at step 164" in " ".join(result.stdout.split())) == (
+    assert (result.returncode, "KL exploded at step 37" in " ".join(result.stdout.split())) == (
         0,
         True,
     )

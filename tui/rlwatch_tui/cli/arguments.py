@@ -10,7 +10,7 @@ from rlwatch_tui import __version__
 from rlwatch_tui.text import without_addresses
 
 _COMMANDS = {
-    "demo": "replay a recorded run that starts healthy and then fails",
+    "demo": "replay a small sweep of real runs, one of which fails",
     "check": "print one report; exit 1 if the run is in trouble, 2 if it cannot be read",
     "export": "print the history, or the prompts, as CSV or JSON Lines",
     "status": "print one short line, for a status bar",

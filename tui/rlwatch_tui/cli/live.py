@@ -18,7 +18,7 @@ def live_monitor(options: Namespace) -> Monitor:
     # Absolute, since the current folder may itself be deleted and made again.
     paths = [Path(os.path.abspath(run_folder_of(path))) for path in options.paths]
     log = options.log and Path(os.path.abspath(options.log))
-    wanted = Wanted(options.command != "demo", options.lists_jobs, options.pid)
+    wanted = Wanted(True, options.lists_jobs, options.pid)
     if options.pid is not None:
         _require_process(options.pid)
     return Monitor(RunSet(paths, log, options.config, watching=True, wanted=wanted))

@@ -4,6 +4,7 @@ import gc
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 
 from rlwatch_tui.cli.delivery import delivery_for
 from rlwatch_tui.cli.live import live_monitor
@@ -19,7 +20,10 @@ def has_terminal() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
-def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
+def run(
+    options: Namespace, clean_up: Callable[[], None] = lambda: None, opened: Path | None = None
+) -> int:
+    """`opened` is a run of a sweep to show first."""
     if not has_terminal():
         from rlwatch_tui.cli import check
 
@@ -36,6 +40,7 @@ def run(options: Namespace, clean_up: Callable[[], None] = lambda: None) -> int:
     from rlwatch_tui.ui.terminal import show_screens
 
     app = WatchApp(monitor, options.config, options.ascii, dispatcher)
+    app.opened_first = opened
     sys.setswitchinterval(_SWITCH_SECONDS)
     first_frame = FirstFrame(monitor)
     app.after_first_frame = first_frame.drawn

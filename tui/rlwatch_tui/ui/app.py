@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import ClassVar
 
 from rich.console import RenderableType
@@ -77,6 +78,7 @@ class WatchApp(App[None]):
         self._news_pending = self._told_ready = self._was_ready = self.has_failed = False
         self._paid_off_at = 0.0
         self._event_loop: asyncio.AbstractEventLoop | None = None
+        self.opened_first: Path | None = None
         self.after_first_frame: Callable[[], None] = lambda: None
         self.before_leaving: Callable[[], None] = lambda: None
 
@@ -91,6 +93,7 @@ class WatchApp(App[None]):
             self._dispatcher.on_outcome = self._dispatcher.on_command = self._announce
         self._session.runs = self._monitor.snapshots
         self.push_screen(self._root_screen())
+        self._open_first()
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
         self.call_after_refresh(self.after_first_frame)
         self.call_after_refresh(self._announce, None)
@@ -126,6 +129,12 @@ class WatchApp(App[None]):
         runs = self._session.runs
         kind = _screen_class("runs" if len(runs) > 1 else "overview")
         return kind(self._session, Place(runs[0].path))
+
+    def _open_first(self) -> None:
+        path = self.opened_first
+        if path and any(run.path == path for run in self._session.runs):
+            self.opened_first = None
+            self._open("overview", Place(path))
 
     def _open(self, name: str, place: Place) -> None:
         kind = _screen_class(name)
@@ -184,6 +193,7 @@ class WatchApp(App[None]):
             self.switch_screen(self._root_screen())
         else:
             screen.update()
+        self._open_first()
         debt = min((time.thread_time() - started) / _DRAWING_SHARE, _LONGEST_REST_SECONDS)
         self._paid_off_at = max(self._paid_off_at, time.monotonic()) + debt
         if not ready and sum(run.loading is None for run in session.runs) > 1:
