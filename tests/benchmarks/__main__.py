@@ -41,6 +41,7 @@ LARGE = (160, 48)
 
 
 def report(measure, result, met):
+    """`met` is whether the result is within the project's target."""
     print(f"| {measure} | {result} | {'met' if met else 'MISSED'} |", flush=True)
 
 
@@ -68,7 +69,7 @@ def launch(short):
     report(
         "Launch to first chart",
         f"{ours:.2f} s, {ours / empty:.1f}x an empty app",
-        ours <= 2 * empty,
+        ours <= 1.5 * empty,
     )
 
 
@@ -177,7 +178,7 @@ def live(folder):
             report(
                 "A quiet live run",
                 f"{cpu:.2%} of a core, {written:.0f} B/s",
-                cpu < 0.005 and written < 100,
+                cpu < 0.0015 and written < 100,
             )
         shares = []
         for size in ((80, 24), LARGE):
@@ -213,6 +214,7 @@ def sweep(folder, rows):
     for index in range(50):
         save(folder / f"run-{index}", rows[: 500 + 10 * index])
     with Terminal([RLWATCH, folder], LARGE) as terminal:
+        first = terminal.until(rb"CRITICAL") - terminal.started
         loaded = terminal.until(rb"50 critical") - terminal.started
         terminal.settle(2)
         delays = []
@@ -222,15 +224,18 @@ def sweep(folder, rows):
             delays.append(terminal.settle() - start)
         cpu, _ = terminal.watch(10, tick=1)
     result = f"read in {loaded:.1f} s; a key {median(delays) * 1000:.0f} ms; idle {cpu:.1%}"
-    report("A sweep of 50 runs", result, median(delays) < 0.1)
+    report("A sweep of 50 runs", f"first row in {first:.1f} s, {result}", median(delays) < 0.1)
 
 
-def status(short):
-    ours, bare = side_by_side((RLWATCH, "status", short), (*JSON_LOAD, short), times=9)
+def status(short, long):
+    commands = (RLWATCH, "status", short), (RLWATCH, "status", long), (*JSON_LOAD, short)
+    (first, _), *_ = side_by_side(*commands, times=1)
+    (few, _), (many, _), (bare, _) = side_by_side(*commands, times=9)
     report(
-        "`rlwatch status`",
-        f"{ours[0] * 1000:.0f} ms, {ours[0] / bare[0]:.1f}x `json.load`",
-        ours[0] <= 3 * bare[0],
+        "`status`, asked again",
+        f"{few * 1000:.0f} ms, {few / bare:.1f}x `json.load`; {many * 1000:.0f} ms at 100,000 "
+        f"rows; the first time {first * 1000:.0f} ms",
+        max(few, many) <= 2 * bare,
     )
 
 
@@ -262,7 +267,7 @@ def main():
             "attached": lambda: attached(scratch / "job"),
             "sweep": lambda: sweep(scratch / "sweep", rows),
             "prompts": lambda: prompts.measure(scratch / "prompts", report),
-            "status": lambda: status(short),
+            "status": lambda: status(short, long),
         }
         for part, measure in parts.items():
             if part in options.only.split():
