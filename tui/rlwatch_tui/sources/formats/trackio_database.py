@@ -48,7 +48,7 @@ def _connect(path: Path) -> Iterator["Connection"]:
     mode = "mode=ro&readonly_shm=1" if before[1] and before[1].size else "immutable=1"
     try:
         with closing(
-            sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", 0, uri=True)
+            sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", timeout=0, uri=True)
         ) as database:
             database.text_factory = lambda raw: raw.decode(errors="replace")
             yield database
