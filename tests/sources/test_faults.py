@@ -26,6 +26,7 @@ def rows_of(run):
     return dict(run.feed.store.rows())
 
 
+@pytest.mark.thorough
 @every_format
 def test_a_writer_killed_at_any_byte(kind, tmp_path):
     small = [{key: row[key] for key in ("step", "loss", "reward")} for row in ROWS[:3]]

@@ -69,6 +69,7 @@ def assert_sound(run, context):
     assert write_reports([snapshot], 1.9e9, 80, ()).replace("\n", "").isprintable(), context
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", SEEDS)
 def test_no_mutation_breaks_a_reader(kind, tmp_path):
     rng = random.Random(kind)
@@ -77,6 +78,7 @@ def test_no_mutation_breaks_a_reader(kind, tmp_path):
         assert_sound(read(tmp_path / "log"), data[:3000])
 
 
+@pytest.mark.thorough
 def test_no_values_break_a_rule(tmp_path):
     rng = random.Random(0)
     extremes = (0.0, -1.0, 1.0, 5e-324, 1e-200, 1e200, 1.7e308, -1.7e308, math.inf, math.nan, None)

@@ -110,6 +110,7 @@ def watched(path, pieces):
     return watcher
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", [*RECORDED, "verl", "verl with a bar"])
 def test_text_between_the_rows_changes_nothing(name, recorded, tmp_path):
     total = 1000 if "verl" in name else None

@@ -23,6 +23,7 @@ RUNS = {
 STEPS = int(os.environ.get("WALK_STEPS", "70"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", [*RUNS, "live", "sweep"])
 async def test_no_keys_or_sizes_make_it_raise(kind, tmp_path, monkeypatch):
     # The palette can write a report.

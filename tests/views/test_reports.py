@@ -69,6 +69,7 @@ def test_the_page_tells_the_whole_of_a_real_run(rlwatch, recorded, tmp_path):
     assert "<td>beta</td><td>0.04</td>" in page
 
 
+@pytest.mark.thorough
 def test_a_long_run_is_small_and_keeps_its_one_spike(rlwatch, tmp_path):
     rows = changed(healthy(100_000), 50_000, 50_000, kl=4321.0)
     page = page_of(rlwatch, write_state(tmp_path / "log", rows), tmp_path)
