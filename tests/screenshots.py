@@ -26,7 +26,6 @@ class Shot(NamedTuple):
 
 
 SHOTS = (
-    Shot("overview", "demo", (100, 27), ready="step 23"),
     Shot("overview-80x24", "reward-dies"),
     Shot("overview-160x48", "kl-blowup", (160, 48)),
     Shot("overview-80x8", "reward-dies", (80, 8)),
@@ -38,8 +37,8 @@ SHOTS = (
     Shot("find", "reward-hacking", keys="/ r e w"),
     Shot("alerts", "kl-blowup", keys="a"),
     Shot("rewards", "reward-hacking", keys="r"),
-    Shot("completions", "reward-dies", keys="c"),
-    Shot("search", "reward-dies", keys="c / b Space c Enter"),
+    Shot("completions", "demo", keys="c : 7 Enter", ready="finished"),
+    Shot("search", "demo", keys="c / c o l d Enter", ready="finished"),
     Shot("prompts", "../planted-prompts", keys="p"),
     Shot("settings", "healthy", keys="s"),
     Shot("differences", "healthy saturated truncation with-eval", keys="s", ready="with-eval 2"),
@@ -92,6 +91,8 @@ def main():
         for shot in SHOTS:
             with Pane([RLWATCH, *shot.arguments.split()], shot.size, cwd=runs) as pane:
                 pane.wait_for(shot.ready, seconds=60)
+                # The charts come first, and the verdict a moment later.
+                time.sleep(1.5)
                 for key in shot.keys.split():
                     pane.press(key)
                     time.sleep(0.4)

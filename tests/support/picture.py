@@ -24,6 +24,7 @@ _STROKES = {
     "━": "M0 9H9M0 8H9M0 10H9",
     "│": "M4.5 0V18",
     "┴": "M0 9H9M4.5 9V2",
+    "┬": "M0 9H9M4.5 9V16",
     "╭": "M9 9Q4.5 9 4.5 14V18",
     "╮": "M0 9Q4.5 9 4.5 14V18",
     "╰": "M9 9Q4.5 9 4.5 4V0",
@@ -32,10 +33,10 @@ _STROKES = {
 _BRAILLE_DOTS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
 
 
-def to_png(captured, size, theme=DARK):
+def to_png(captured, size, theme=DARK, zoom=1.5):
     import resvg_py
 
-    return bytes(resvg_py.svg_to_bytes(svg_string=_to_svg(captured, size, theme), zoom=1.5))
+    return bytes(resvg_py.svg_to_bytes(svg_string=_to_svg(captured, size, theme), zoom=zoom))
 
 
 def _to_svg(captured, size, theme):

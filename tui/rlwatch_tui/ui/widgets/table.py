@@ -133,6 +133,9 @@ def _line(
     selected: bool,
 ) -> Line:
     line: Line = [("▸" if selected else " ", "accent"), (entry.mark, "accent"), GAP]
+    # The cell that says which entry this is.
+    kinds = [column.kind for column in columns]
+    label = next((kinds.index(kind) for kind in ("name", "prose") if kind in kinds), 0)
     for index, width in widths.items():
         cell, kind = entry.cells[index], columns[index].kind
         if isinstance(cell, Spark):
@@ -145,7 +148,7 @@ def _line(
             text = (
                 shorten_among(text, names[index], width) if kind == "name" else shorten(text, width)
             )
-            style = "current" if selected and kind == "name" else style
+            style = "current" if selected and index == label else style
             line.append((text.rjust(width) if kind == "number" else pad(text, width), style))
         line.append((" " * _GAP_WIDTH, ""))
     return line[:-1]
