@@ -23,7 +23,7 @@ def record():
         tempfile.TemporaryDirectory() as state,
         Pane([RLWATCH, "demo"], SIZE, env={"XDG_STATE_HOME": state}) as pane,
     ):
-        pane.wait_for("reward")
+        pane.wait_for("↑↓ metric")
         while "finished" not in pane.text() and len(frames) < 200:
             time.sleep(FRAME_SECONDS)
             frames.append((pane.text(colours=True), FRAME_SECONDS))
