@@ -8,6 +8,8 @@ from rlwatch_tui import alerts
 from rlwatch_tui.alerts.advice import OPTIONS, advise
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.history import History
+from tests.support.completions import write_log
+from tests.support.runs import changed, healthy, read
 
 
 def placeholders():
@@ -34,3 +36,12 @@ def test_an_option_that_this_trainer_lacks_is_left_out():
 def test_an_option_that_no_trainer_has_is_an_error():
     with pytest.raises(KeyError, match="lerning_rate"):
         advise(Past(History()), "Lower {lerning_rate}.")
+
+
+@pytest.mark.parametrize(
+    ("logged", "words"), [(2e-7, "now 1e-6"), (0.01, "set to 1e-6, but logged as 0.01")]
+)
+def test_a_learning_rate_far_above_its_setting_is_quoted_too(logged, words, tmp_path):
+    rows = changed(healthy(200), 150, kl=3.0, learning_rate=logged)
+    alerts = read(write_log(tmp_path, rows, learning_rate=1e-6)).snapshot.alerts
+    assert f"Lower learning_rate ({words})." in alerts[-1].wording.advice

@@ -80,7 +80,13 @@ def _worded(past: Past, option: str, condition: str | None) -> str | None:
         return f" ({text})" if text and not (is_set or (value and not wanted)) else ""
     if text is None or is_set or is_foreign or (condition == "set" and (amount or 0) > 0):
         return None
-    return text if wanted or amount is None else f"{text} (now {number(amount, 4)})"
+    if wanted or amount is None:
+        return text
+    # A schedule only lowers the rate, so a far higher one was set some other way.
+    rate = past.latest(Role.LEARNING_RATE) if option == "learning_rate" else None
+    if rate and rate > 2 * amount:
+        return f"{text} (set to {number(amount, 4)}, but logged as {number(rate, 4)})"
+    return f"{text} (now {number(amount, 4)})"
 
 
 def _is_same(value: object, wanted: str | None) -> bool:

@@ -109,7 +109,8 @@ class RewardHacking(Rule[Divergence]):
             advise(
                 past,
                 "Read the best-paid completions{show_completions:how}.",
-                "Give {name} more of {reward_weights}, or pay the rest only with it." * bool(part),
+                "Raise the weight of {name} in {reward_weights}, or pay the other rewards only "
+                "when it is earned." * bool(part),
                 "Raise {kl_weight}.",
                 name=name,
             ),
