@@ -83,7 +83,7 @@ def test_seeds_are_grouped_and_their_spread_is_the_noise(rlwatch, tmp_path):
         write_log(tmp_path / name, shifted(by), seed=seed, beta=beta, run_name=name)
     (group,) = compared(rlwatch, tmp_path)["seed_groups"]
     assert (group["runs"], group["reward_error"]) == (["a", "b"], pytest.approx(0.1))
-    assert "Grouped by seed:" in rlwatch("check", tmp_path).stdout
+    assert "Grouped by seed" in rlwatch("check", tmp_path).stdout
 
 
 def test_runs_with_no_reward_or_wild_values_still_compare(rlwatch, tmp_path):
@@ -143,3 +143,11 @@ def test_a_changed_setting_is_named_even_if_the_task_looks_solved(tmp_path):
     summary = read(tmp_path).snapshot.verdict.summary
     assert "its ceiling" in summary
     assert summary.endswith("changing temperature from 1.0 to 0.05.")
+
+
+def test_the_text_shows_eight_settings_and_json_all(rlwatch, tmp_path):
+    for run in (1, 2):
+        write_log(tmp_path / str(run), shifted(run), **{f"knob_{n}": run + n for n in range(11)})
+    text = rlwatch("check", tmp_path).stdout
+    assert (text.count("knob_"), "Not shown: 3 more settings" in text) == (8, True)
+    assert len(compared(rlwatch, tmp_path)["differing_settings"]) == 11

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.store.differences import UNKNOWN
-from rlwatch_tui.text import number
+from rlwatch_tui.text import count, number
 from rlwatch_tui.views.comparison import Comparison, Standing, compare
 from rlwatch_tui.views.settings import NONE_LOGGED, Setting, short_headings, written
 
 KEY_TO_COLUMNS = "Reward is the recent mean ± its standard error, and KL the recent median."
+# In text, of the settings that differ. Those that matter to RL come first.
+_MOST_SETTINGS = 8
 
 
 class Field(NamedTuple):
@@ -104,7 +106,7 @@ def comparisons(runs: Sequence[Snapshot]) -> list[tuple[str, Comparison]]:
     each, grouped = compare(runs), compare(runs, by_seed=True)
     found = [(f"Runs{f' {each.prefix}*' if each.prefix else ''}, the highest reward first", each)]
     if len(grouped.standings) < len(each.standings):
-        found.append(("Grouped by seed", grouped))
+        found.append(("Grouped by seed (+N counts the other seeds)", grouped))
     return found
 
 
@@ -116,8 +118,15 @@ def remarks(comparison: Comparison) -> list[str]:
 def write_comparison(runs: Sequence[Snapshot], width: int) -> str:
     lines: list[str] = []
     for title, comparison in comparisons(runs):
-        lines += ["", f"{title}:", *aligned(table(comparison, full_names=True), width), ""]
-        for note in remarks(comparison):
+        rows, hidden = table(comparison, full_names=True), len(comparison.settings) - _MOST_SETTINGS
+        notes = remarks(comparison)
+        if hidden > 0:
+            rows = [row[:-hidden] for row in rows]
+            notes.append(
+                f"Not shown: {count(hidden, 'more setting')}. --json lists all that differ."
+            )
+        lines += ["", f"{title}:", *aligned(rows, width), ""]
+        for note in notes:
             lines += textwrap.wrap(note, max(width, 40), subsequent_indent="  ")
     return "\n".join([*lines, *textwrap.wrap(KEY_TO_COLUMNS, max(width, 40))])
 

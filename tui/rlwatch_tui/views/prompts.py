@@ -14,11 +14,15 @@ def summary(table: PromptTable) -> str:
     prompts = count(len(table.order), "prompt")
     if not table.groups:
         return f"{prompts}, each with one completion at a time, so there are no groups to tie."
+    places = [
+        f"{table.tied_at_floor:,} at the floor ({number(table.floor)})",
+        f"{table.tied_at_ceiling:,} at the ceiling ({number(table.ceiling)})",
+    ]
+    if between := table.tied - table.tied_at_floor - table.tied_at_ceiling:
+        places.append(f"{between:,} between")
     ties = (
         f"{table.tied:,} of {count(table.groups, 'group')} tied "
-        f"({percent(table.tied / table.groups)}) and gave no gradient: "
-        f"{table.tied_at_floor:,} at the floor ({number(table.floor)}) and "
-        f"{table.tied_at_ceiling:,} at the ceiling ({number(table.ceiling)})."
+        f"({percent(table.tied / table.groups)}) and gave no gradient: {listing(places)}."
     )
     if table.is_of_evaluations:
         ties = ties.replace(" and gave no gradient", "")
