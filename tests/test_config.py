@@ -74,7 +74,7 @@ def test_a_rule_for_a_key_that_is_not_logged_is_unavailable(check):
 @pytest.mark.parametrize(
     ("config", "words"),
     [
-        ('mute = ["platau"]', "mute cannot hold platau; did you mean plateau?"),
+        ('mute = ["platau"]', "unknown name platau in mute; did you mean plateau?"),
         ("[rules.zero_std]", "unknown key rules.zero_std; did you mean zero-std?"),
         (
             "[rules.zero-std]\nwarn_share = 0.7",

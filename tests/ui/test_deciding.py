@@ -66,6 +66,13 @@ async def test_any_column_sorts_and_seeds_group(sweep):
         assert "No clear winner" in screen.words()
 
 
+async def test_the_table_of_runs_leads_to_the_selected_runs_machine(sweep):
+    async with watching(sweep) as screen:
+        await screen.press("m")
+        await screen.sees("No samples.")
+        assert "file." in screen.words()
+
+
 async def test_marked_runs_show_only_what_differs(sweep):
     async with watching(sweep) as screen:
         await screen.press("s")

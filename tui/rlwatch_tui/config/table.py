@@ -56,7 +56,7 @@ class Table:
             if not isinstance(each, str):
                 raise MistakeError(f"{self.path(key)} must be a list of text in quotes")
             if valid is not None and each not in valid:
-                raise unknown(f"{self.path(key)} cannot hold {each}", each, valid)
+                raise unknown(f"unknown name {each} in {self.path(key)}", each, valid)
         return tuple(values)
 
     def number(self, key: str, default: float) -> float:

@@ -86,7 +86,9 @@ FIND = Key("/", {"slash": "open('find')"}, "Find a metric", ("/", "find"))
 ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, FIND)
 PROMPTS = Key("p", {"p": "open('prompts')"}, "Prompts: which give no gradient", ("p", "prompts"))
 SETTINGS = Key("s", {"s": "open('settings')"}, "Settings: the hyper-parameters", ("s", "settings"))
-MACHINE = Key("m", {"m": "open('machine')"}, "Machine: GPUs, CPU, memory and disk", ("m", "GPUs"))
+MACHINE = Key(
+    "m", {"m": "open('machine')"}, "Machine: GPUs, CPU, memory and disk", ("m", "machine")
+)
 LOG = Key(
     "L", {"L": "open('log')"}, "Log: the console's text, or a crash's traceback", ("L", "log")
 )

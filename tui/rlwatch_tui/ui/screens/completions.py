@@ -266,7 +266,7 @@ class CompletionsScreen(ListScreen):
         first, last = excerpt.batches[0], excerpt.batches[-1]
         if self.place.prompt is not None:
             span = f" from step {first.step:,} to {last.step:,}" if last is not first else step
-            return f"one prompt{span}, of {count(len(excerpt.steps), 'step')} in all"
+            return f"one prompt{span}, seen at {count(len(excerpt.steps), 'step')}"
         is_other = self._wanted not in (None, first.step) and not self._busy
         nearest = f", the nearest to {self._wanted:,}" if is_other else ""
         return f"{'evaluation' if first.is_evaluation else 'completions'}{step}{nearest}"

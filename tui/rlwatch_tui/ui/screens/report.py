@@ -9,7 +9,7 @@ from textual.worker import Worker
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text import count, plain, reason
-from rlwatch_tui.ui.keys import BACK, HELP, QUIT
+from rlwatch_tui.ui.keys import BACK, HELP, PALETTE, QUIT
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.placeholder import Placeholder, Situation
@@ -21,7 +21,7 @@ _CONTENT = "It is one file that needs no network. It may quote prompts and compl
 
 
 class ReportScreen(BaseScreen):
-    KEYS = (BACK, HELP, QUIT)
+    KEYS = (BACK, PALETTE, HELP, QUIT)
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)

@@ -9,7 +9,17 @@ from textual.widget import Widget
 from rlwatch_tui.alerts.verdict import Health
 from rlwatch_tui.text import count, duration, plain
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, EVERYWHERE, PROMPTS, SETTINGS, Key, entering, moving
+from rlwatch_tui.ui.keys import (
+    ABOUT_A_RUN,
+    EVERYWHERE,
+    LOG,
+    MACHINE,
+    PROMPTS,
+    SETTINGS,
+    Key,
+    entering,
+    moving,
+)
 from rlwatch_tui.ui.lines import Span, shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
@@ -59,7 +69,7 @@ class RunsScreen(ListScreen):
         Key("o", {"o": "compare"}, "Overlay the marked runs and this one", ("o", "overlay")),
         SETTINGS._replace(help="Settings that differ: of the marked runs and this one, or of all"),
         Key("=", {"equals_sign": "by_seed"}, "Group the runs that differ only by seed, or stop"),
-        *(*ABOUT_A_RUN, PROMPTS),
+        *(*ABOUT_A_RUN, PROMPTS, MACHINE, LOG),
         *EVERYWHERE,
     )
 

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.text import count
-from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, pad, shorten
+from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, pad, shorten, wrap
 from rlwatch_tui.ui.names import shorten_among
 from rlwatch_tui.ui.plot.sparkline import sparkline
 from rlwatch_tui.ui.widgets.rows import Rows
@@ -91,7 +91,9 @@ class Table(Rows[Listing]):
             for index, entry in enumerate(value.entries, value.before)
             if index in shown
         ]
-        lines = lines or [[GAP, (shorten(value.empty, inner - 2), "dim")]]
+        lines = lines or [
+            [GAP, (line, "dim")] for line in wrap(value.empty, inner - 2, max(room, 1))
+        ]
         if not self._framed:
             return lines
         below = value.length - shown.stop
