@@ -89,7 +89,7 @@ async def test_prompts_stay_live_and_open_their_completions(prompted):
         await screen.press("p")
         await screen.sees("▸ [b]hard 30 100% 100% – 0 too hard │ │ easy 30 97% – 97%")
         await screen.press("enter")
-        await screen.sees("one prompt from step 1 to 20, of 30 steps")
+        await screen.sees("one prompt from step 1 to 20, seen at 30 steps")
         assert "step 2: [b]hard" in screen.words()
         assert "easy" not in screen.words()
         await screen.press("colon", *"25", "enter")
