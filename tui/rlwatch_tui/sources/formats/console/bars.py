@@ -20,6 +20,8 @@ _TRAINING_NAMES = ("Train:", "Training:", "Training Progress:")
 _MOST_BARS = 8
 _LATEST_REDRAW_SECONDS = 10
 _MOST_MARKS = 10_000
+# A bar with this many marks has taken over, so the rows of earlier attempts are all in.
+_ESTABLISHED_MARKS = 500
 
 
 class Draw(NamedTuple):
@@ -70,6 +72,9 @@ class Bar:
         """At most a few hundred marks, from the one with this number on."""
         start = max(index - self.mark_count + len(self.marks), 0)
         return [self.marks[at] for at in range(start, min(start + 300, len(self.marks)))]
+
+    def forget_old_marks(self) -> None:
+        self.marks = deque(list(self.marks)[-20:], _MOST_MARKS)
 
     def continues_with(self, draw: Draw, wiped: bool) -> bool:
         if (draw.name, draw.total) != (self.last.name, self.last.total):
@@ -136,6 +141,9 @@ class Bars:
         if wiped:
             self._wiped = [] if bar is trainers_bar else [b for b in self._wiped if b is not bar]
             self.last_marked, self._first_after_wipe = bar, False
+            if bar.mark_count == _ESTABLISHED_MARKS:
+                for other in (each for each in self.recent if each is not bar):
+                    other.forget_old_marks()
         if not self.recent or self.recent[0] is not bar:
             self.recent = [bar, *(each for each in self.recent if each is not bar)][:_MOST_BARS]
         return bar, advanced
