@@ -44,7 +44,7 @@ class Monitor:
         self._folders: dict[Run, set[str]] = {}
         # The runs whose last news came with a file event, and not with a rescan.
         self._sends_events: WeakSet[Run] = WeakSet()
-        self._searched: tuple[float, tuple[Snapshot, ...]] = (0.0, ())
+        self._searched_at, self._changed_since_search = 0.0, True
         self._thread = threading.Thread(target=self._supervise, name="rlwatch-monitor", daemon=True)
         self.snapshots = tuple(run.snapshot for run in run_set.runs)
         # Whether every run found at the start has been read.
@@ -129,7 +129,7 @@ class Monitor:
             if not self.knows_jobs:
                 self.knows_jobs = True
                 self._publish()
-            self._searched = (time.monotonic(), self.snapshots)
+            self._searched_at, self._changed_since_search = time.monotonic(), False
 
     def _needs_every_rescan(self, run: Run) -> bool:
         facts, is_alone = run.feed.facts, len(self._folders) == 1
@@ -139,9 +139,8 @@ class Monitor:
 
     def _job_search_is_due(self) -> bool:
         """A job that takes up a run mostly shows in its files, and the search is dear."""
-        searched_at, snapshots = self._searched
-        is_quiet = self.snapshots is snapshots and all(run.metrics for run in snapshots)
-        return not is_quiet or time.monotonic() - searched_at > _QUIET_JOB_SEARCH_SECONDS
+        is_quiet = not self._changed_since_search and all(run.metrics for run in self.snapshots)
+        return not is_quiet or time.monotonic() - self._searched_at > _QUIET_JOB_SEARCH_SECONDS
 
     def _refresh_changed(self, changed: set[str]) -> None:
         if not changed:
@@ -175,6 +174,7 @@ class Monitor:
 
     def _publish(self) -> None:
         self.snapshots = tuple(run.snapshot for run in self._run_set.runs)
+        self._changed_since_search = True
         for listener in self._listeners:
             try:
                 listener(self.snapshots)
