@@ -51,6 +51,7 @@ SHOTS = (
         "2 critical · 1 ok",
     ),
     Shot("log", "nan-crash", keys="L"),
+    Shot("export", "healthy", keys="e"),
     Shot("help", "healthy", keys="?"),
     Shot("palette", "healthy", keys="Enter C-p j u"),
 )
