@@ -45,7 +45,7 @@ def test_a_healthy_run_with_slow_evaluations_sends_no_alert(
     assert (webhook.titles(), "stall" in watcher.output()) == (["Finished (ok)"], False)
 
 
-def test_freezing_and_killing_are_stalls(train, follow, impatient, tmp_path):
+def test_freezing_is_a_stall_and_killing_a_crash(train, follow, impatient, tmp_path):
     out = tmp_path / "out"
     watcher = follow(out, *impatient)
     trainer = train("--steps", 5000, "--save-steps", 0, "--warm-up", 20)
@@ -53,7 +53,7 @@ def test_freezing_and_killing_are_stalls(train, follow, impatient, tmp_path):
     for number, words, times in (
         (signal.SIGSTOP, "raised CRITICAL stall", 1),
         (signal.SIGCONT, "resolved stall", 1),
-        (signal.SIGKILL, "raised CRITICAL stall", 2),
+        (signal.SIGKILL, "raised CRITICAL crash", 1),
     ):
         trainer.send_signal(number)
         wait_until(lambda w=words, n=times: watcher.output().count(w) >= n, 60, watcher.output)

@@ -48,6 +48,8 @@ def test_the_callback_and_the_pickle_give_the_same_settings(train, tmp_path, mon
     wanted = {"beta": 0.04, "num_generations": 8, "loss_type": "dapo", "save_strategy": "steps"}
     assert written.items() >= wanted.items() <= pickled.items()
     assert len(written) > 100
-    # The state file has a default for `eval_steps` where the arguments have None.
+    # The state file has a default for `eval_steps` where the arguments have None, and the
+    # epochs that `max_steps` comes to where they have an unused default.
     differing = {name for name, value in written.items() if pickled.get(name, value) != value}
-    assert differing <= {"eval_steps"}
+    assert differing <= {"eval_steps", "num_train_epochs"}
+    assert (pickled["num_train_epochs"], written["max_steps"]) == (1, 2)
