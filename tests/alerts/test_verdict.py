@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from rlwatch_tui.alerts.rules import RULES
+from rlwatch_tui.alerts.rules.registry import RULES
 from rlwatch_tui.views.labels import unchecked
 from tests.support.logs import as_json_lines
 from tests.support.runs import changed, dead, healthy, read, save_checkpoint, write_state

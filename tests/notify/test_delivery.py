@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from rlwatch_tui.config import Delivery
+from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify import channels
 from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.runs.monitor import Monitor

@@ -7,9 +7,9 @@ import json
 import pytest
 
 from rlwatch_tui.runs.clues import clues_of
-from rlwatch_tui.sources.completions import Completions
 from rlwatch_tui.sources.completions.batch import Scoring, grouped
 from rlwatch_tui.sources.completions.prompts import PromptIndex
+from rlwatch_tui.sources.completions.reader import Completions
 from rlwatch_tui.views import prompts
 from tests.support.completions import (
     write_log,

@@ -4,7 +4,7 @@ import os
 import time
 
 from rlwatch_tui.alerts.alert import Severity
-from rlwatch_tui.config import DEFAULTS
+from rlwatch_tui.config.config import DEFAULTS
 from rlwatch_tui.notify.command_guard import CommandGuard
 from rlwatch_tui.notify.events import Changes
 from rlwatch_tui.notify.incidents import Incidents

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.choice import choose
+from rlwatch_tui.trainers.registry import TRAINERS
 from tests.support.logs import as_events, as_json_lines
 from tests.support.runs import changed, healthy, read, save_checkpoint, write_state
 

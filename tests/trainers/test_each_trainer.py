@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pytest
 
-from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.choice import apply_settings, choose
+from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.roles import Role
 from tests.support.logs import as_events, as_json_lines, event
 from tests.support.runs import changed, healthy, read

@@ -1,4 +1,4 @@
-from rlwatch_tui.alerts.verdict import Health
+from rlwatch_tui.alerts.verdict.verdict import Health
 from rlwatch_tui.notify.events import Changes
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.run_set import RunSet

@@ -1,7 +1,7 @@
 import pytest
 from rich.cells import cell_len
 
-from rlwatch_tui.config import Config
+from rlwatch_tui.config.config import Config
 from rlwatch_tui.ui.widgets.panel import Panel
 from tests.support.runs import changed, dead, healthy, save_checkpoint, write_state
 from tests.support.screen import watching

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from rlwatch_tui.config import Config
+from rlwatch_tui.config.config import Config
 from rlwatch_tui.ui.saved_marks import Acknowledgement, Pin, SavedMarks, marks_path
 from tests.support.recorded import FIXTURES
 from tests.support.runs import healthy, write_state

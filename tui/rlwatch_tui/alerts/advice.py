@@ -11,10 +11,10 @@ left out if the trainer lacks an option, or if it is already as the suggestion w
 from string import Formatter
 
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.text import number
+from rlwatch_tui.text.formatting import number
 from rlwatch_tui.text.patterns import pattern
-from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.choice import setting
+from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import Trainer
 

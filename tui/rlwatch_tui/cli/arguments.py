@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rlwatch_tui import __version__
-from rlwatch_tui.text import without_addresses
+from rlwatch_tui.text.formatting import without_addresses
 
 _COMMANDS = {
     "demo": "replay a small sweep of real runs, one of which fails",

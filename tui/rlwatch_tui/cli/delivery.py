@@ -5,12 +5,12 @@ from argparse import Namespace
 from importlib.util import find_spec
 
 from rlwatch_tui.alerts.alert import Severity
-from rlwatch_tui.alerts.liveness import HALTS
+from rlwatch_tui.alerts.liveness.checks import HALTS
 from rlwatch_tui.cli.reading import complain
-from rlwatch_tui.config import Config, Delivery
+from rlwatch_tui.config.config import Config, Delivery
 from rlwatch_tui.config.loading import ConfigError, rule_names
 from rlwatch_tui.config.table import unknown
-from rlwatch_tui.text import how_to_install
+from rlwatch_tui.text.formatting import how_to_install
 
 
 def delivery_for(options: Namespace) -> Delivery:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rlwatch_tui.cli import check, watch
 from rlwatch_tui.cli.reading import HEALTHY
-from rlwatch_tui.config import Delivery
-from rlwatch_tui.demo import Demo
+from rlwatch_tui.config.config import Delivery
+from rlwatch_tui.demo.sweep import Demo
 
 
 def run(options: Namespace) -> int:

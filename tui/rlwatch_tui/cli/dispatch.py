@@ -8,7 +8,7 @@ from importlib import import_module
 from rlwatch_tui.cli.arguments import parse
 from rlwatch_tui.cli.reading import UNREADABLE, complain, discard_output
 from rlwatch_tui.config.loading import ConfigError, load_config
-from rlwatch_tui.text import reason
+from rlwatch_tui.text.formatting import reason
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 

@@ -12,7 +12,7 @@ from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, Reading, complain, read
 from rlwatch_tui.runs.run import name_of
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.text import non_finite, plain
+from rlwatch_tui.text.formatting import non_finite, plain
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -10,11 +10,11 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from rlwatch_tui.alerts.verdict import Health
+from rlwatch_tui.alerts.verdict.verdict import Health
 from rlwatch_tui.cli.delivery import delivery_for
 from rlwatch_tui.cli.live import live_monitor
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, discard_output, exit_code, say
-from rlwatch_tui.config import Delivery
+from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify.channels import RETRY_SECONDS, CommandResult, push
 from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.notify.events import COMMAND, RESOLVED, STOP, Changes, Event, alert_events
@@ -22,7 +22,7 @@ from rlwatch_tui.notify.message import sample_message
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.text import reason
+from rlwatch_tui.text.formatting import reason
 
 # When a job is cancelled, its own last message should still get out.
 _SECONDS_AFTER_SIGNAL = 10

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.verdict import Health
+from rlwatch_tui.alerts.verdict.verdict import Health
 from rlwatch_tui.cli.arguments import STANDARD_INPUT
 from rlwatch_tui.runs.reader import Reader
 from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet, Wanted
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.text import plain
 from rlwatch_tui.text.ascii import to_ascii
+from rlwatch_tui.text.formatting import plain
 
 HEALTHY, UNHEALTHY, UNREADABLE = 0, 1, 2
 # A command that looks once gets no second chance, so it waits longer for a slow file.

@@ -4,8 +4,8 @@ import re
 import time
 from argparse import Namespace
 
-from rlwatch_tui.alerts.liveness import State
-from rlwatch_tui.alerts.verdict import Health
+from rlwatch_tui.alerts.liveness.checks import State
+from rlwatch_tui.alerts.verdict.verdict import Health
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, read_once, say
 from rlwatch_tui.cli.status_cache import remember
 from rlwatch_tui.cli.traced_files import traced_files

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from rlwatch_tui.alerts.alert import Severity
-from rlwatch_tui.alerts.liveness import CRASH, DISK, STALL, Liveness
-from rlwatch_tui.alerts.rules import RULES
+from rlwatch_tui.alerts.liveness.checks import CRASH, DISK, STALL, Liveness
 from rlwatch_tui.alerts.rules.custom import Custom
-from rlwatch_tui.config import DEFAULTS, THEMES, Config, Delivery
+from rlwatch_tui.alerts.rules.registry import RULES
+from rlwatch_tui.config.config import DEFAULTS, THEMES, Config, Delivery
 from rlwatch_tui.config.table import MistakeError, Table
-from rlwatch_tui.text import reason
+from rlwatch_tui.text.formatting import reason
 from rlwatch_tui.trainers.roles import Role
 
 _FILE_NAME = "rlwatch.toml"

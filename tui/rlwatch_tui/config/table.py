@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from rlwatch_tui.text import nearest
+from rlwatch_tui.text.formatting import nearest
 
 
 class MistakeError(Exception):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rlwatch_tui.notify.events import Event
 from rlwatch_tui.notify.message import Message
 from rlwatch_tui.notify.process import run_limited
-from rlwatch_tui.text import number, plain, reason, without_addresses
+from rlwatch_tui.text.formatting import number, plain, reason, without_addresses
 
 RETRY_SECONDS = (2.0, 10.0, 30.0)
 # For Python and Apprise to load, and for the connection to be made.

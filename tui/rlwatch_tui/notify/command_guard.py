@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.alerts.liveness import CRASH, HALTS
+from rlwatch_tui.alerts.liveness.checks import CRASH, HALTS
 from rlwatch_tui.notify.events import RESOLVED, Change, Event
 from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.runs.snapshot import Snapshot

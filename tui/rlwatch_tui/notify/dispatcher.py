@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from rlwatch_tui.config import Delivery
+from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify.channels import CommandResult, push, run_command
 from rlwatch_tui.notify.command_guard import CommandGuard
 from rlwatch_tui.notify.events import COMMAND, FINISHED, STOP, Change, Changes, Event

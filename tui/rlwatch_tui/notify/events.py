@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS
 from rlwatch_tui.views.json_report import SCHEMA, alert_as_json

@@ -12,7 +12,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.alerts.liveness import HALTS
+from rlwatch_tui.alerts.liveness.checks import HALTS
 from rlwatch_tui.notify.events import ESCALATED, RAISED, RESOLVED, Change, Event
 
 

@@ -3,9 +3,9 @@
 import socket
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.notify.events import COMMAND, FINISHED, RESOLVED, Event
-from rlwatch_tui.text import plain
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.views import labels
 
 

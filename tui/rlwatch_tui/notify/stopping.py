@@ -3,9 +3,9 @@
 import json
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.liveness import HALTS, State
+from rlwatch_tui.alerts.liveness.checks import HALTS, State
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text import plain, reason
+from rlwatch_tui.text.formatting import plain, reason
 
 
 class StopPlan(NamedTuple):

@@ -1,8 +1,8 @@
 """What a run's snapshot tells the reader of its completions."""
 
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.sources.completions import RunClues
 from rlwatch_tui.sources.completions.batch import Scoring
+from rlwatch_tui.sources.completions.reader import RunClues
 from rlwatch_tui.store.series import EMPTY
 from rlwatch_tui.trainers.choice import setting
 from rlwatch_tui.trainers.roles import Role

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.text import plain
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.trainers.keys import (
     KEY_NAMES,
     evaluation_key,

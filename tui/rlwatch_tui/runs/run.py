@@ -8,11 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlwatch_tui.alerts.engine import Engine
-from rlwatch_tui.alerts.liveness import CRASH, STALL, Activity, State
+from rlwatch_tui.alerts.liveness.checks import CRASH, STALL, Activity, State
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.verdict import Health, Verdict, VerdictContext, plain_verdict, reach_verdict
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
-from rlwatch_tui.config import DEFAULTS, Config
+from rlwatch_tui.alerts.verdict.verdict import (
+    Health,
+    Verdict,
+    VerdictContext,
+    plain_verdict,
+    reach_verdict,
+)
+from rlwatch_tui.config.config import DEFAULTS, Config
 from rlwatch_tui.runs.live_news import LiveNews
 from rlwatch_tui.runs.machine import machine_of, recorded_host
 from rlwatch_tui.runs.metrics import list_metrics
@@ -28,8 +34,8 @@ from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.source import Progress
 from rlwatch_tui.store.errors import Fatality
 from rlwatch_tui.store.history import History
-from rlwatch_tui.text import guess, plain
 from rlwatch_tui.text.debug_log import failure
+from rlwatch_tui.text.formatting import guess, plain
 from rlwatch_tui.trainers.roles import Role
 
 if TYPE_CHECKING:

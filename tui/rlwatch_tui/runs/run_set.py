@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from rlwatch_tui.config import DEFAULTS, Config
+from rlwatch_tui.config.config import DEFAULTS, Config
 from rlwatch_tui.runs.run import Run, name_of
 from rlwatch_tui.sources.find.checkpoints import has_saves
 from rlwatch_tui.sources.find.logs import one_log_a_job

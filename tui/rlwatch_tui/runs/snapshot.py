@@ -6,10 +6,10 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.alerts.liveness import State
-from rlwatch_tui.alerts.verdict import NO_DATA, Health, Verdict
+from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
 from rlwatch_tui.alerts.verdict.trigger import ChangedSettings
+from rlwatch_tui.alerts.verdict.verdict import NO_DATA, Health, Verdict
 from rlwatch_tui.sources.jobs.state import Host, ProcessState
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.store.series import SeriesView

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rlwatch_tui.sources.rows import as_number, as_step
 from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.settings import flatten_settings
-from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.registry import TRAINERS
 
 _SCHEDULE_NAMES = {name: ours for each in TRAINERS for name, ours in each.schedule_names.items()}
 

@@ -21,7 +21,7 @@ from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.find.checkpoints import Checkpoint, find_checkpoints, output_folder
 from rlwatch_tui.sources.find.logs import Found, find_logs, job_files
 from rlwatch_tui.sources.find.trackers import is_wandb_run, tracked_logs, wandb_files
-from rlwatch_tui.sources.formats.console import PANE_SUFFIX, ConsoleSource
+from rlwatch_tui.sources.formats.console.source import PANE_SUFFIX, ConsoleSource
 from rlwatch_tui.sources.formats.state import STATE_NAME, StateSource
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.problem import Problem
@@ -29,7 +29,7 @@ from rlwatch_tui.sources.settings_files import PICKLED_NAME, SettingsFiles
 from rlwatch_tui.sources.source import Progress, Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import Store
-from rlwatch_tui.text import count
+from rlwatch_tui.text.formatting import count
 from rlwatch_tui.trainers.choice import choose
 
 _NEWEST_FOLDERS_WATCHED = 8

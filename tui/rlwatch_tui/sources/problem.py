@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from rlwatch_tui.text import reason
+from rlwatch_tui.text.formatting import reason
 
 EMPTY_FILE = "the file is empty"
 NOT_TEXT = "binary data, or text that is not UTF-8"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.choice import setting
+from rlwatch_tui.trainers.registry import TRAINERS
 
 # The callback holds a copy of this list, since it imports nothing of ours.
 COMMON_TEXT_SETTINGS = frozenset(

@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import suppress
 
-from rlwatch_tui.text import plain, without_addresses
+from rlwatch_tui.text.formatting import plain, without_addresses
 
 
 def debug(message: str, *values: object, error: BaseException | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from rlwatch_tui.text import plain
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.text.secrets import masked
 
 # How a rendered chat opens a turn, with or without its template's special tokens.

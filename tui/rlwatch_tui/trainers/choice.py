@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rlwatch_tui.text.debug_log import debug
-from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.inference import namesakes, only_reward
 from rlwatch_tui.trainers.own_loop import OWN_LOOP
+from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import KeyIndex, state_name, words
 from rlwatch_tui.trainers.trainer import Formula, Trainer

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.spelling import words
 
 # In order of preference. Beside `global_step`, `step` counts within an epoch, or calls to a logger.

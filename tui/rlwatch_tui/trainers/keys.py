@@ -3,8 +3,8 @@
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.inference import role_of
+from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.spelling import state_name, words
 
 TRAINERS_KEYS = frozenset(

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.registry import TRAINERS
 
 
 @cache

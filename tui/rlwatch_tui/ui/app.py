@@ -15,7 +15,7 @@ from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 from textual.message import Message
 
-from rlwatch_tui.config import DEFAULTS, Config
+from rlwatch_tui.config.config import DEFAULTS, Config
 from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.ui.driver import Driver

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.text import number, plain
+from rlwatch_tui.text.formatting import number, plain
 from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.names import shorten_among
 from rlwatch_tui.ui.widgets.readout import Item

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from rlwatch_tui.text import plain, reason
+from rlwatch_tui.text.formatting import plain, reason
 
 VERSION = 1
 # The oldest marks are dropped to stay within this.

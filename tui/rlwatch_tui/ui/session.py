@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.text import guess, plain
+from rlwatch_tui.text.formatting import guess, plain
 from rlwatch_tui.trainers.keys import TRAINERS_KEYS
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.saved_marks import Acknowledgement, Pin, SavedMarks

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.differences import rounded
-from rlwatch_tui.text import count, listing, number, plain
+from rlwatch_tui.text.formatting import count, listing, number, plain
 from rlwatch_tui.trainers.choice import setting
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.views.settings import Setting, differing

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.store.differences import UNKNOWN
-from rlwatch_tui.text import count, number
+from rlwatch_tui.text.formatting import count, number
 from rlwatch_tui.views.comparison import Comparison, Standing, compare
 from rlwatch_tui.views.settings import NONE_LOGGED, Setting, short_headings, written
 

@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from rlwatch_tui.sources.completions import Completions, nearest_step
 from rlwatch_tui.sources.completions.batch import Batch, Completion, Group, prompt_key
-from rlwatch_tui.text import plain
+from rlwatch_tui.sources.completions.reader import Completions, nearest_step
+from rlwatch_tui.text.formatting import plain
 
 # How many of one prompt's steps are listed at a time.
 _STEPS_OF_A_PROMPT = 20

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from rlwatch_tui.sources.formats.console.bars import split_bar
 from rlwatch_tui.sources.formats.console.lines import decode, split_writer
-from rlwatch_tui.text import plain
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.text.secrets import masked
 
 TAIL_BYTES = 1024 * 1024

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.text import count, duration, listing, number, percent, plain, seconds
+from rlwatch_tui.text.formatting import count, duration, listing, number, percent, plain, seconds
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import words
 

@@ -19,7 +19,7 @@ from rlwatch_tui.sources.jobs.state import (
     gpu_key,
 )
 from rlwatch_tui.store.series import Series, SeriesView
-from rlwatch_tui.text import count, size
+from rlwatch_tui.text.formatting import count, size
 
 _LONGEST_COMMAND = 160
 

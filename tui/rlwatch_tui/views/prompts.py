@@ -3,8 +3,8 @@
 from itertools import takewhile
 
 from rlwatch_tui.sources.completions.prompts import PromptRow, PromptTable
-from rlwatch_tui.text import count, listing, number, percent, plain
 from rlwatch_tui.text.excerpts import one_line
+from rlwatch_tui.text.formatting import count, listing, number, percent, plain
 
 EXPORTED = "groups tied tied_at_floor tied_at_ceiling mean_reward first_step last_step".split()
 _LEADING, _LEAST_SHARED = 100, 3

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.store.differences import UNKNOWN, differences, rounded
-from rlwatch_tui.text import listing, plain
+from rlwatch_tui.text.formatting import listing, plain
 from rlwatch_tui.text.secrets import masked
 from rlwatch_tui.trainers.setting_names import setting_names
 

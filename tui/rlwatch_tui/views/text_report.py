@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.text import count, plain
+from rlwatch_tui.text.formatting import count, plain
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.machine import job_line
 

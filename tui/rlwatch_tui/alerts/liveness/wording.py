@@ -9,7 +9,7 @@ from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.errors import VANISHED, Error
-from rlwatch_tui.text import count, duration, listing, non_finite, plain, seconds, size
+from rlwatch_tui.text.formatting import count, duration, listing, non_finite, plain, seconds, size
 from rlwatch_tui.trainers.roles import Role
 
 STALL_TRAITS = Traits(

@@ -8,7 +8,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.text import guess, number, plain
+from rlwatch_tui.text.formatting import guess, number, plain
 
 
 @dataclass

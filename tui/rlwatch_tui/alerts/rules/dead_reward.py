@@ -9,7 +9,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.text import listing, plain
+from rlwatch_tui.text.formatting import listing, plain
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
 

@@ -7,7 +7,7 @@ from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
 from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.stats.windows import Window
-from rlwatch_tui.text import number
+from rlwatch_tui.text.formatting import number
 from rlwatch_tui.trainers.roles import Role
 
 

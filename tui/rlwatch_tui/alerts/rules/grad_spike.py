@@ -7,7 +7,7 @@ from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.spike import Spikes, spike
-from rlwatch_tui.text import number, times
+from rlwatch_tui.text.formatting import number, times
 from rlwatch_tui.trainers.roles import Role
 
 

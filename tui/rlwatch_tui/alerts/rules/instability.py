@@ -8,7 +8,7 @@ from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.shift import CLEAR, Shift, level_shift
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.text import listing, number
+from rlwatch_tui.text.formatting import listing, number
 from rlwatch_tui.trainers.roles import Role
 
 # For each sign, how many times its earlier level it must be, and the level below which it is none.

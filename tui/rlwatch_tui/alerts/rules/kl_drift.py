@@ -6,7 +6,7 @@ from rlwatch_tui.alerts.learning import learning, shows_no_rise_in_full
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.shift import Shift
-from rlwatch_tui.text import number
+from rlwatch_tui.text.formatting import number
 from rlwatch_tui.trainers.roles import Role
 
 

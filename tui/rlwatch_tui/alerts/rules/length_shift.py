@@ -13,7 +13,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
 from rlwatch_tui.stats.shift import Shift, level_shift
 from rlwatch_tui.stats.windows import Window
-from rlwatch_tui.text import number
+from rlwatch_tui.text.formatting import number
 from rlwatch_tui.trainers.roles import Role
 
 

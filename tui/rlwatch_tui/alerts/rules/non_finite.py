@@ -9,7 +9,7 @@ from rlwatch_tui.alerts.advice import (
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.text import non_finite, number
+from rlwatch_tui.text.formatting import non_finite, number
 from rlwatch_tui.trainers.roles import Role
 
 _NAMES = {

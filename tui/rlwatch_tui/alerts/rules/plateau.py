@@ -6,7 +6,7 @@ from rlwatch_tui.alerts.learning import learning, shows_no_rise_in_full
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.trend import trend
-from rlwatch_tui.text import from_to, number
+from rlwatch_tui.text.formatting import from_to, number
 from rlwatch_tui.trainers.roles import Role
 
 _LEAST_ROWS = 10

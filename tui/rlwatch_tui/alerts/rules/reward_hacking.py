@@ -16,7 +16,7 @@ from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
-from rlwatch_tui.text import from_to, plain
+from rlwatch_tui.text.formatting import from_to, plain
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
 

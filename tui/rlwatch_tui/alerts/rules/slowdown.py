@@ -5,7 +5,7 @@ from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.shift import Shift
-from rlwatch_tui.text import seconds, times
+from rlwatch_tui.text.formatting import seconds, times
 from rlwatch_tui.trainers.roles import Role
 
 _HALF_ROWS = 8

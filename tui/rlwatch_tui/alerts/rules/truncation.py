@@ -14,7 +14,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
 from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.stats.windows import Window
-from rlwatch_tui.text import number, percent
+from rlwatch_tui.text.formatting import number, percent
 from rlwatch_tui.trainers.roles import Role
 
 # Answers of a fixed length, like a letter or a label, are shorter than this.

@@ -13,7 +13,7 @@ from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.stats.share import least_share, streak_chance
 from rlwatch_tui.stats.shift import CLEAR, level_shift
 from rlwatch_tui.stats.windows import Window
-from rlwatch_tui.text import number, percent
+from rlwatch_tui.text.formatting import number, percent
 from rlwatch_tui.trainers.roles import Role
 
 _MEMORY = 400

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.alerts.liveness import HALTS
+from rlwatch_tui.alerts.liveness.checks import HALTS
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rules import RULES
 from rlwatch_tui.alerts.rules.dead_reward import DeadReward
 from rlwatch_tui.alerts.rules.instability import Instability
 from rlwatch_tui.alerts.rules.kl_drift import KlDrift
 from rlwatch_tui.alerts.rules.plateau import Plateau
+from rlwatch_tui.alerts.rules.registry import RULES
 from rlwatch_tui.alerts.rules.reward_collapse import RewardCollapse
 from rlwatch_tui.alerts.rules.truncation import Truncation
 from rlwatch_tui.alerts.rules.zero_std import ZeroStd

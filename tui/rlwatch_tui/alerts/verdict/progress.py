@@ -7,7 +7,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.stats.onset import onset_of
 from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.store.history import History
-from rlwatch_tui.text import count, from_to, number, plain
+from rlwatch_tui.text.formatting import count, from_to, number, plain
 from rlwatch_tui.trainers.inference import reward_candidates
 from rlwatch_tui.trainers.keys import is_training
 from rlwatch_tui.trainers.roles import Role

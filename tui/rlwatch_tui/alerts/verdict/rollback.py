@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.text import count, duration, percent, plain, seconds
+from rlwatch_tui.text.formatting import count, duration, percent, plain, seconds
 
 # With at most this many saves to go before a checkpoint is deleted, copying it is urgent.
 _URGENT_SAVES = 2

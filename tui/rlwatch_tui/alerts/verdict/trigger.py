@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.text import listing, number, plain, times
+from rlwatch_tui.text.formatting import listing, number, plain, times
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
 

@@ -7,8 +7,8 @@ from dataclasses import fields
 from rlwatch_tui.sources.combine.attempts import Plan
 from rlwatch_tui.sources.facts import Ending, Facts
 from rlwatch_tui.sources.find.logs import same_job
-from rlwatch_tui.sources.formats.console import ConsoleSource
 from rlwatch_tui.sources.formats.console.sequence import Cadence
+from rlwatch_tui.sources.formats.console.source import ConsoleSource
 from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, Source
 from rlwatch_tui.store.errors import Fatality
 from rlwatch_tui.store.store import Store

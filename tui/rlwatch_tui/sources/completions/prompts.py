@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from rlwatch_tui.sources.completions import Completions, RunClues
 from rlwatch_tui.sources.completions.batch import TIE, Batch, prompt_key
 from rlwatch_tui.sources.completions.layouts import Stored
+from rlwatch_tui.sources.completions.reader import Completions, RunClues
 from rlwatch_tui.text.excerpts import prompt_excerpt
 
 # Two ties in a row are common by chance.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rlwatch_tui.sources.formats.state import STATE_NAME
 from rlwatch_tui.store.settings import output_folders
 from rlwatch_tui.text.patterns import pattern
-from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.trainer import CheckpointLayout
 
 _LAYOUTS = tuple(dict.fromkeys(layout for each in TRAINERS for layout in each.checkpoints))

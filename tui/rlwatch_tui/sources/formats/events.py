@@ -16,7 +16,7 @@ from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_step, json_object
-from rlwatch_tui.trainers import TRAINERS
+from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import state_name
 

@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from rlwatch_tui.sources.rows import as_number, as_step, nulls_in, numbers_in
-from rlwatch_tui.trainers import TRAINERS
 from rlwatch_tui.trainers.counters import CALLS_KEY, OTHER_COUNTERS, counter_rank, is_named_counter
+from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.spelling import state_name
 
 _CLOCK_KEYS = ("time", "timestamp", "_timestamp", "ts", "wall_time", "recorded_at")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from rlwatch_tui.sources.formats.console import ConsoleSource
+from rlwatch_tui.sources.formats.console.source import ConsoleSource
 from rlwatch_tui.sources.formats.csv_table import CsvSource
 from rlwatch_tui.sources.formats.events import EventSource
 from rlwatch_tui.sources.formats.json_lines import JsonLinesSource

@@ -15,7 +15,7 @@ from rlwatch_tui.sources.formats.step_counter import StepCounter
 from rlwatch_tui.sources.formats.step_order import StepOrder
 from rlwatch_tui.sources.limits import NOT_IN_ORDER
 from rlwatch_tui.sources.problem import BadInputError
-from rlwatch_tui.text import count
+from rlwatch_tui.text.formatting import count
 from rlwatch_tui.trainers.keys import is_known, is_training
 
 # Rows that carry on for this long are the run, whatever comes later.

@@ -14,8 +14,8 @@ from rlwatch_tui.sources.jobs.gpus import open_driver, sample_gpus
 from rlwatch_tui.sources.jobs.job import Job
 from rlwatch_tui.sources.jobs.state import CPU, DISK_FREE, MEMORY_MB, Host
 from rlwatch_tui.store.series import Series
-from rlwatch_tui.text import listing
 from rlwatch_tui.text.debug_log import failure
+from rlwatch_tui.text.formatting import listing
 
 SAMPLE_SECONDS = 5.0
 # Some four hours are kept.

@@ -23,8 +23,8 @@ from rlwatch_tui.sources.jobs.command_line import (
 from rlwatch_tui.sources.jobs.pane import PaneCopy, pane_of
 from rlwatch_tui.sources.jobs.signs import uses_a_framework
 from rlwatch_tui.sources.jobs.state import ProcessState
-from rlwatch_tui.text import plain
 from rlwatch_tui.text.debug_log import debug
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.text.secrets import masked
 
 _WATCH_SECONDS = 0.25

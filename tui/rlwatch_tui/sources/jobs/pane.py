@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import psutil
 
-from rlwatch_tui.sources.formats.console import PANE_SUFFIX
 from rlwatch_tui.sources.formats.console.bars import split_bar
+from rlwatch_tui.sources.formats.console.source import PANE_SUFFIX
 
 _ANCHOR_LINES = 8
 _RECENT_ROWS = 200

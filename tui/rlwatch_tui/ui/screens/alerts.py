@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.alerts.liveness import HALTS
+from rlwatch_tui.alerts.liveness.checks import HALTS
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.ui.keys import (
     BACK,

@@ -10,9 +10,9 @@ from textual.widgets import Input
 from textual.worker import Worker, get_current_worker
 
 from rlwatch_tui.runs.clues import clues_of
-from rlwatch_tui.sources.completions import Completions, RunClues
-from rlwatch_tui.text import count, number, plain
+from rlwatch_tui.sources.completions.reader import Completions, RunClues
 from rlwatch_tui.text.excerpts import one_line, prompt_excerpt, safe_lines
+from rlwatch_tui.text.formatting import count, number, plain
 from rlwatch_tui.ui.keys import ALERTS, BACK, EVERYWHERE, PROMPTS, REWARDS, Key, moving, scrolling
 from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen

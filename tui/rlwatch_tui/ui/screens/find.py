@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Metric
-from rlwatch_tui.text import plain
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.ui.keys import Key
 from rlwatch_tui.ui.screens.picker import PICKER_KEYS, Picker, best_first
 from rlwatch_tui.ui.session import Place, Session

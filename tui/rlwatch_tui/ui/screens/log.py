@@ -7,9 +7,9 @@ from textual.widget import Widget
 from textual.widgets import Input
 from textual.worker import Worker
 
-from rlwatch_tui.alerts.liveness import CRASH
+from rlwatch_tui.alerts.liveness.checks import CRASH
 from rlwatch_tui.sources.problem import BadInputError
-from rlwatch_tui.text import plain, reason
+from rlwatch_tui.text.formatting import plain, reason
 from rlwatch_tui.ui.keys import BACK, BY_TENS, EVERYWHERE, FAR, Key, up_and_down
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session

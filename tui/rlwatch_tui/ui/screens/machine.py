@@ -6,7 +6,7 @@ from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.store.series import Series
-from rlwatch_tui.text import duration
+from rlwatch_tui.text.formatting import duration
 from rlwatch_tui.ui.keys import BACK, EVERYWHERE, LOG, moving
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from textual.containers import Container
 from textual.widget import Widget
 
-from rlwatch_tui.alerts.liveness import State
+from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import (

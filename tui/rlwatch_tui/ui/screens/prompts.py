@@ -10,8 +10,8 @@ from textual.worker import Worker, get_current_worker
 from rlwatch_tui.runs.clues import clues_of
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.completions.prompts import PromptIndex, PromptRow, PromptTable
-from rlwatch_tui.text import count, number, plain
 from rlwatch_tui.text.excerpts import one_line
+from rlwatch_tui.text.formatting import count, number, plain
 from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, entering, moving
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session

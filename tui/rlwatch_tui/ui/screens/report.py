@@ -8,7 +8,7 @@ from textual.widget import Widget
 from textual.worker import Worker
 
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text import count, plain, reason
+from rlwatch_tui.text.formatting import count, plain, reason
 from rlwatch_tui.ui.keys import BACK, HELP, PALETTE, QUIT
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text import number
+from rlwatch_tui.text.formatting import number
 from rlwatch_tui.ui.keys import (
     ALERTS,
     BACK,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from textual.widget import Widget
 
-from rlwatch_tui.alerts.verdict import Health
-from rlwatch_tui.text import count, duration, plain
+from rlwatch_tui.alerts.verdict.verdict import Health
+from rlwatch_tui.text.formatting import count, duration, plain
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import (
     ABOUT_A_RUN,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text import count, listing
+from rlwatch_tui.text.formatting import count, listing
 from rlwatch_tui.ui.keys import Key
 from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.screens.picker import PICKER_KEYS, Picker, best_first

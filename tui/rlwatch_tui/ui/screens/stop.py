@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from rlwatch_tui.notify.stopping import plan_stop, stop
-from rlwatch_tui.text import plain
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.ui.keys import BACK, HELP, QUIT, Key
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session

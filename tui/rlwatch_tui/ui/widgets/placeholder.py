@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text import plain
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.ui.lines import Line, width_of, wrap
 from rlwatch_tui.ui.widgets.panel import Panel
 from rlwatch_tui.ui.widgets.run_header import progress_bar

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.verdict import Health
+from rlwatch_tui.alerts.verdict.verdict import Health
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.ui.lines import GAP, Line, shorten_name, spread, width_of
 from rlwatch_tui.ui.widgets.panel import Panel

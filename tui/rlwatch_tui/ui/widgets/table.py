@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from rlwatch_tui.runs.snapshot import Metric
-from rlwatch_tui.text import count
+from rlwatch_tui.text.formatting import count
 from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, pad, shorten, wrap
 from rlwatch_tui.ui.names import shorten_among
 from rlwatch_tui.ui.plot.sparkline import sparkline

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.verdict import Health
+from rlwatch_tui.alerts.verdict.verdict import Health
 from rlwatch_tui.ui.lines import GAP, Line, wrap
 from rlwatch_tui.ui.widgets.panel import Panel
 

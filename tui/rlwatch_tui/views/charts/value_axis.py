@@ -2,7 +2,7 @@
 
 import math
 
-from rlwatch_tui.text import number
+from rlwatch_tui.text.formatting import number
 from rlwatch_tui.views.charts.scale import Scale
 
 # The top and bottom dots of a line lie this far from its middle.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text import count, plain
+from rlwatch_tui.text.formatting import count, plain
 from rlwatch_tui.text.secrets import masked
 from rlwatch_tui.views import comparison_table, labels, settings
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from rlwatch_tui.text import plain
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.text.secrets import masked
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rlwatch_tui import __version__
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.text import count, number
 from rlwatch_tui.text.excerpts import safe_lines
+from rlwatch_tui.text.formatting import count, number
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.views import comparison_table, labels, settings
 from rlwatch_tui.views.charts.chart import RUN_STYLES, Chart, Plot

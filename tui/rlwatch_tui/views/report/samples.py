@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from rlwatch_tui.runs.clues import clues_of
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.sources.completions import Completions
 from rlwatch_tui.sources.completions.batch import Batch, Completion
+from rlwatch_tui.sources.completions.reader import Completions
 
 _GROUPS = 2
 _MOST_STEPS_TRIED = 5

@@ -1,0 +1,45 @@
+"""Every rule on the metrics."""
+
+from typing import Any
+
+from rlwatch_tui.alerts.rule import Rule
+from rlwatch_tui.alerts.rules.dead_reward import DeadReward
+from rlwatch_tui.alerts.rules.entropy_collapse import EntropyCollapse
+from rlwatch_tui.alerts.rules.entropy_explosion import EntropyExplosion
+from rlwatch_tui.alerts.rules.grad_spike import GradSpike
+from rlwatch_tui.alerts.rules.instability import Instability
+from rlwatch_tui.alerts.rules.kl_drift import KlDrift
+from rlwatch_tui.alerts.rules.kl_explosion import KlExplosion
+from rlwatch_tui.alerts.rules.kl_spike import KlSpike
+from rlwatch_tui.alerts.rules.length_shift import LengthShift
+from rlwatch_tui.alerts.rules.no_gradient import NoGradient
+from rlwatch_tui.alerts.rules.non_finite import NonFinite
+from rlwatch_tui.alerts.rules.plateau import Plateau
+from rlwatch_tui.alerts.rules.reward_collapse import RewardCollapse
+from rlwatch_tui.alerts.rules.reward_hacking import RewardHacking
+from rlwatch_tui.alerts.rules.sampler_mismatch import SamplerMismatch
+from rlwatch_tui.alerts.rules.slowdown import Slowdown
+from rlwatch_tui.alerts.rules.truncation import Truncation
+from rlwatch_tui.alerts.rules.zero_std import ZeroStd
+
+# The gravest first. Of alerts that are equally severe, the first leads the verdict.
+RULES: tuple[type[Rule[Any]], ...] = (
+    NonFinite,
+    KlExplosion,
+    RewardCollapse,
+    ZeroStd,
+    NoGradient,
+    SamplerMismatch,
+    RewardHacking,
+    EntropyExplosion,
+    KlSpike,
+    Truncation,
+    GradSpike,
+    Instability,
+    EntropyCollapse,
+    LengthShift,
+    KlDrift,
+    DeadReward,
+    Plateau,
+    Slowdown,
+)

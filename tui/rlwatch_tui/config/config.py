@@ -1,0 +1,47 @@
+"""The user's settings. The defaults need no file."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from rlwatch_tui.alerts.alert import Severity
+from rlwatch_tui.alerts.liveness.checks import STALL, Liveness
+from rlwatch_tui.alerts.rule import Rule
+from rlwatch_tui.alerts.rules.custom import Custom
+from rlwatch_tui.alerts.rules.registry import RULES
+from rlwatch_tui.trainers.roles import Role
+
+THEMES = ("terminal", "dark", "light")
+
+
+class Delivery(NamedTuple):
+    urls: tuple[str, ...] = ()
+    # The least severity that is pushed.
+    severity: Severity = Severity.CRITICAL
+    command: str = ""
+    command_rules: tuple[str, ...] = ()
+    timeout: float = 30.0
+    stop_rules: tuple[str, ...] = ()
+
+
+class Config(NamedTuple):
+    muted: frozenset[str] = frozenset()
+    thresholds: Mapping[str, Mapping[str, Any]] = {}
+    roles: Mapping[Role, str] = {}
+    custom: tuple[Custom, ...] = ()
+    theme: str = THEMES[0]
+    pinned: tuple[str, ...] = ()
+    delivery: Delivery = Delivery()
+    # What was ignored, and why.
+    notices: tuple[str, ...] = ()
+
+    def rules(self) -> list[Rule[Any]]:
+        # A config may be older than a rule of ours, and use its name for one of the user's own.
+        ours = (rule for rule in RULES if all(rule.name != own.name for own in self.custom))
+        built_in = (rule(**self.thresholds.get(rule.name, {})) for rule in ours)
+        return [rule for rule in (*built_in, *self.custom) if rule.name not in self.muted]
+
+    def liveness(self) -> Liveness:
+        return Liveness(self.muted, **self.thresholds.get(STALL, {}))
+
+
+DEFAULTS = Config()

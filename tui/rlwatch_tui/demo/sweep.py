@@ -1,0 +1,44 @@
+"""A small sweep of real GRPO runs, in which SmolLM2-135M-Instruct learns to give opposites.
+
+The runs differ only in their learning rate. The one that warms up to far too high a rate is
+replayed as a live job, and fails.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from rlwatch_tui.demo import replay
+from rlwatch_tui.demo.replay import HEAD_START_STEPS, Replay
+
+_FINISHED, _LIVE = ("lr-4e-5", "lr-1e-4"), "lr-3e-3"
+
+
+class Demo:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.live_run = folder, folder / _LIVE
+        self._job: subprocess.Popen[bytes] | None = None
+
+    def write_all(self) -> None:
+        self._write_whole(*_FINISHED, _LIVE)
+
+    def start(self) -> None:
+        self._write_whole(*_FINISHED)
+        Replay(self.live_run).write(0, HEAD_START_STEPS)
+        self._job = subprocess.Popen(
+            [sys.executable, "-I", "replay.py", "--output_dir", self.live_run],
+            cwd=Path(replay.__file__).parent,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+
+    def stop(self) -> None:
+        if self._job:
+            self._job.kill()
+            self._job.communicate()
+
+    def _write_whole(self, *names: str) -> None:
+        for name in names:
+            run = Replay(self._folder / name)
+            run.write(0, run.last_step)
