@@ -6,12 +6,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.jobs.conftest import Trainer
 from tests.jobs.test_machine import build_driver
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.picture import DARK, LIGHT, to_png
 from tests.support.recorded import NAMES, unpack
 from tests.support.tmux import RLWATCH, Pane
+from tests.support.trainer import Trainer
 
 FOLDER = Path(__file__).parent.parent / "screenshots"
 

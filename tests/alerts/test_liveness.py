@@ -69,4 +69,4 @@ def test_a_copied_file_never_stalls(tmp_path):
     (tmp_path / "copy.log").write_bytes(as_console(ROWS))
     run = read(tmp_path / "copy.log")
     assert (state_after(run, 9000), run.snapshot.alerts) == ("unknown", ())
-    assert "stall" in dict(run.snapshot.unavailable)
+    assert "stall" in dict(run.snapshot.judgement.unavailable)

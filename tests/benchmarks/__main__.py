@@ -16,10 +16,10 @@ import rlwatch_tui
 from tests.benchmarks import peers, prompts
 from tests.benchmarks.data import SHORT_ROWS, save, source_rows, stretched
 from tests.benchmarks.terminal import BRAILLE, Terminal
-from tests.jobs.conftest import Trainer
 from tests.support.logs import as_events, as_json_lines
 from tests.support.runs import healthy, read
 from tests.support.tmux import RLWATCH, Pane
+from tests.support.trainer import Trainer
 
 EMPTY_APP = """
 from textual.app import App
@@ -86,7 +86,7 @@ def reading(short, tenth, long):
         f"{ours[0]:.2f} s, {ours[0] / bare[0]:.1f}x; spikes kept: {kept}",
         ours[0] <= 3 * bare[0] and kept,
     )
-    numbers = sum(map(len, read(long).feed.store.series.values()))
+    numbers = sum(map(len, read(long).data.store.series.values()))
     per_number = [
         (each[1] - least[1]) * 2**20 / (numbers * share)
         for each, share in ((small, 0.0856), (ours, 0.9856))

@@ -13,7 +13,7 @@ _METRICS = 23
 def source_rows(path, scratch):
     """A state file's rows; by default, those of our solved task with three KL spikes put in."""
     if path:
-        return [{**row, "step": step} for step, row in read(Path(path)).feed.store.rows()]
+        return [{**row, "step": step} for step, row in read(Path(path)).data.store.rows()]
     rows = json.loads(last_state(unpack("saturated", scratch)).read_text())["log_history"]
     keys = [key for key in rows[0] if not key.startswith(("clip_ratio/", "step"))][: _METRICS - 1]
     rows = [{**{key: row[key] for key in keys}, "kl": 0.8, "step": row["step"]} for row in rows]

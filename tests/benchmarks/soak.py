@@ -39,8 +39,8 @@ def write_day(folder, day, history, screen):
 def stored_megabytes(folder):
     """The columns that a reader of this folder holds: each log's, the merged and the derived."""
     run = read(folder)
-    sources = list(run.feed.plan)
-    stores = [run.feed.store, *(source.store for source in sources)]
+    sources = list(run.plan)
+    stores = [run.data.store, *(source.store for source in sources)]
     series = [each for store in stores for each in store.series.values()]
     series += [*(source.times for source in sources), *run.history.roles.values()]
     columns = {id(column): column for each in series for column in (each.steps, each.values)}

@@ -142,7 +142,7 @@ def test_a_reused_pid_is_not_the_job(trainer):
     job = Job(psutil.Process(trainer().start().pid))
     assert job.is_alive()
     job.root._ident = (job.pid, job.root._ident[1] - 100)
-    assert (job.is_alive(), "has ended" in job.state().terminate()) == (False, True)
+    assert (job.is_alive(), "has ended" in job.terminate()) == (False, True)
 
 
 def test_a_launcher_and_its_ranks_are_one_job(trainer, tmp_path):

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from rlwatch_tui.runs.run_set import RunSet, Wanted
+from rlwatch_tui.runs.monitor import Monitor
+from rlwatch_tui.runs.run_set import RunSet
+from rlwatch_tui.sources.jobs.provider import Wanted
 from tests.support.logs import as_wandb, wandb_record
 from tests.support.runs import healthy
 from tests.support.screen import watching
@@ -67,11 +69,10 @@ def test_a_disk_that_will_not_hold_the_next_checkpoint(trainer, monkeypatch):
     with (job.out / "checkpoint-50/model.safetensors").open("wb") as weights:
         weights.truncate(2 * shutil.disk_usage(job.out).free)
     run_set = RunSet([], watching=True, wanted=Wanted(listed=True, pid=job.pid))
-    run_set.discover()
-    (run,) = run_set.runs
-    wait_until(lambda: run.refresh(time.time()) and run.snapshot.alerts)
-    run_set.close()
-    assert (run.snapshot.health.word, run.snapshot.verdict.cause.rule) == ("warning", "disk-space")
+    with Monitor(run_set) as monitor:
+        wait_until(lambda: monitor.snapshots[0].alerts)
+    (run,) = monitor.snapshots
+    assert (run.health.word, run.verdict.cause.rule) == ("warning", "disk-space")
 
 
 async def test_a_finished_wandb_run_shows_its_recorded_samples(tmp_path):

@@ -1,11 +1,17 @@
 import signal
 import subprocess
+import sys
 
+import psutil
 import pytest
 
-from rlwatch_tui.notify.stopping import plan_stop, stop
-from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.alerts.liveness.checks import State
+from rlwatch_tui.runs.control import plan_stop
+from rlwatch_tui.runs.snapshot import LivenessStatus, Logs, Snapshot
+from rlwatch_tui.sources.jobs.job import Job
 from rlwatch_tui.sources.jobs.search import JobSearch
+from rlwatch_tui.sources.jobs.status import JobStatus
+from rlwatch_tui.sources.run_data import StopRequest
 from tests.support.runs import dead, healthy, save_checkpoint
 from tests.support.tmux import RLWATCH
 from tests.support.waiting import wait_until
@@ -54,8 +60,8 @@ def test_a_rule_that_cannot_stop_a_job_is_refused(rlwatch, tmp_path, rule, why):
 
 def test_a_shell_is_never_signalled(tmp_path):
     with subprocess.Popen(["sh"], stdin=subprocess.PIPE) as shell:
-        run = Snapshot("a", tmp_path, process=JobSearch().job_of(shell.pid).state())
-        assert (plan_stop(run).signals, stop(run)[0], shell.poll()) == (False, False, None)
+        run = Snapshot("a", tmp_path, job=JobSearch().job_of(shell.pid).status())
+        assert not plan_stop(run).signals
 
 
 def test_the_key_asks_first_and_names_the_job(trainer, pane):
@@ -72,3 +78,34 @@ def test_the_key_asks_first_and_names_the_job(trainer, pane):
     screen.press("Escape")
     screen.wait_for("stopped by rlwatch")
     screen.wait_for("No learning signal")
+
+
+@pytest.mark.parametrize(
+    ("state", "asks"), [(State.RUNNING, True), (State.STALLED, False), (State.CRASHED, False)]
+)
+def test_a_trainer_that_is_stuck_is_signalled_and_not_asked(tmp_path, state, asks):
+    run = Snapshot(
+        "a",
+        tmp_path,
+        liveness=LivenessStatus(state),
+        job=JobStatus(1, 0.0, "python train.py"),
+        logs=Logs(stop_request=StopRequest(tmp_path / "rlwatch.stop", "mark")),
+    )
+    plan = plan_stop(run)
+    assert (plan.asks_callback, plan.signals) == (asks, not asks)
+
+
+def test_a_job_that_only_may_be_the_runs_is_not_signalled(trainer, tmp_path):
+    job = Job(psutil.Process(trainer().start().pid))
+    assert not plan_stop(Snapshot("a", tmp_path, job=job.status(is_certain=False))).signals
+
+
+def test_a_process_that_has_become_another_program_is_not_signalled():
+    code = "import os; input(); os.execvp('cat', ['cat'])"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as process:
+        job = Job(psutil.Process(process.pid))
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+        wait_until(lambda: job.root.cmdline() == ["cat"])
+        assert "has become another program" in job.terminate()
+    assert process.returncode == 0

@@ -9,22 +9,21 @@ from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.notify.events import Changes, alert_events
 from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.notify.message import message_for
-from rlwatch_tui.runs.run import Run
 from tests.support.logs import as_json_lines
 from tests.support.recorded import last_state
-from tests.support.runs import changed, dead, healthy
+from tests.support.runs import DirectRun, changed, dead, healthy
 
 ROWS = healthy(300)
 
 
 def watch(tmp_path, batches, told):
     """What `told` makes of each change, as (event, rule) pairs."""
-    run, changes, seen = Run(tmp_path / "log"), Changes(), []
+    run, changes, seen = DirectRun(tmp_path / "log"), Changes(), []
     for rows in batches:
         with (tmp_path / "log").open("ab") as file:
             file.write(as_json_lines(rows))
         run.refresh(time.time())
-        for change in changes.since_last([run.snapshot], ready=True):
+        for change in changes.since_last([run.snapshot]):
             seen += [(event.kind, event.alert and event.alert.rule) for event in told(change)]
     return seen
 

@@ -35,8 +35,12 @@ def steps_of(run):
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
 def test_steps_are_exact_however_stdout_is_buffered(tmp_path, burst, ending):
     run = log_of(tmp_path, as_console(ROWS, burst).replace(b"\n", ending))
-    assert (steps_of(run), run.snapshot.problems, run.snapshot.max_steps) == (STEPS, (), 1000)
-    assert run.snapshot.seconds_per_step == 1
+    assert (steps_of(run), run.snapshot.problems, run.snapshot.progress.max_steps) == (
+        STEPS,
+        (),
+        1000,
+    )
+    assert run.snapshot.progress.seconds_per_step == 1
 
 
 def test_other_text_printed_through_tqdm_does_not_shift_steps(tmp_path):
@@ -51,7 +55,7 @@ def test_without_a_bar_steps_are_counted_and_called_estimated(tmp_path):
     run = log_of(tmp_path, "Namespace(logging_steps=10)\n", *map(printed, ROWS))
     assert steps_of(run) == STEPS
     assert "steps are estimated" in run.snapshot.problems[0].cause
-    assert run.feed.error is None
+    assert run.data.error is None
 
 
 def test_a_checkpoint_anchors_the_estimate_of_a_resumed_log(tmp_path):
@@ -63,7 +67,7 @@ def test_a_checkpoint_anchors_the_estimate_of_a_resumed_log(tmp_path):
 
 def test_the_bare_numbers_of_transformers_4(tmp_path):
     line = "{'loss': 0.0, 'grad_norm': nan, 'kl': None, 'reward': -1e-05, 'epoch': 0.29}\n"
-    row = dict(log_of(tmp_path, line).feed.store.rows())[1]
+    row = dict(log_of(tmp_path, line).data.store.rows())[1]
     assert math.isnan(row.pop("grad_norm"))
     assert row == {"loss": 0, "reward": -1e-5, "epoch": 0.29}
 
@@ -86,7 +90,11 @@ def test_verl(tmp_path):
         f"{prefix}\rTraining Progress:   0%|   | 1/300 [00:59<4:58:16, 59.85s/it]\n",
     )
     values = {role: series.last_value for role, series in run.history.roles.items()}
-    assert (run.snapshot.trainer, run.snapshot.step, run.snapshot.max_steps) == ("verl", 1, 300)
+    assert (run.snapshot.settings.trainer, run.snapshot.step, run.snapshot.progress.max_steps) == (
+        "verl",
+        1,
+        300,
+    )
     assert values.pop(Role.LEARNING_RATE) == pytest.approx(1e-6)
     assert values == {
         Role.REWARD: -0.5,
@@ -106,14 +114,14 @@ def test_openrlhf(tmp_path):
         f"{prefix}Global step 12: {{'reward': 0.5, 'ppo_kl': 9, 'kl': 0.01, 'actor_lr': 1e-06}}\n",
         f"{prefix}Evaluation completed, global_step 12, eval_metrics: {{'eval_a_pass1': 0.4}}\n",
     )
-    assert (run.snapshot.trainer, column(run, "kl")) == ("OpenRLHF", [(12, 0.01)])
+    assert (run.snapshot.settings.trainer, column(run, "kl")) == ("OpenRLHF", [(12, 0.01)])
     assert run.history.roles[Role.EVAL_REWARD].at(12) == 0.4
 
 
 def test_ms_swift(tmp_path):
     line = "{'loss': 0.1, 'reward': 0.5, 'epoch': 0.1, 'global_step/max_steps': '20/438', "
     run = log_of(tmp_path, line, "'elapsed_time': '1m 6s', 'train_speed(s/it)': 3.3}\n")
-    assert (run.snapshot.trainer, column(run), run.snapshot.max_steps) == (
+    assert (run.snapshot.settings.trainer, column(run), run.snapshot.progress.max_steps) == (
         "ms-swift",
         [(20, 0.5)],
         438,
@@ -222,7 +230,7 @@ def test_buffered_rows_in_a_log_whose_returns_became_line_ends(tmp_path):
 @pytest.mark.parametrize("ending", ["", f"\n{UNCAUGHT}KeyError: 1\n"])
 def test_with_only_the_last_bar_steps_are_counted_back_from_it(tmp_path, lost, ending):
     run = log_of(tmp_path, *map(printed, ROWS[lost:]), bar(234)[1:], ending)
-    assert (steps_of(run), run.snapshot.problems, run.snapshot.max_steps) == (
+    assert (steps_of(run), run.snapshot.problems, run.snapshot.progress.max_steps) == (
         STEPS[lost:],
         (),
         1000,
@@ -284,7 +292,7 @@ def test_the_innermost_error_is_reported(tmp_path, ending, words, advice):
 def test_another_job_in_the_same_file_replaces_the_first(tmp_path):
     supervised = [{key: row[key] for key in ("step", "loss", "grad_norm")} for row in ROWS]
     run = log_of(tmp_path, as_console(supervised, total=230), "\n", as_console(ROWS[:4]))
-    assert (run.feed.store.steps(), run.snapshot.max_steps) == (STEPS[:4], 1000)
+    assert (run.data.store.steps(), run.snapshot.progress.max_steps) == (STEPS[:4], 1000)
 
 
 def test_a_bar_that_is_drawn_less_often_than_rows_come_loses_none(tmp_path):

@@ -30,7 +30,7 @@ def test_several_counters_are_no_resume(tmp_path, write):
             rows.append({"_step": len(rows), "train/step": update, "train/grad_norm": update})
     run = read_bytes(tmp_path, write(rows))
     assert column(run, "grad_norm") == [(rollout, 4 * rollout + 3) for rollout in range(20)]
-    assert (run.snapshot.step, run.snapshot.resumes, run.snapshot.problems) == (19, (), ())
+    assert (run.snapshot.step, run.snapshot.progress.resumes, run.snapshot.problems) == (19, (), ())
 
 
 def test_several_counters_in_an_event_file(tmp_path):
@@ -71,14 +71,14 @@ def wandb_export(axis="Step", **runs):
 @pytest.mark.parametrize("axis", ["Step", "train/global_step"])
 def test_a_wandb_export_of_one_run(tmp_path, axis):
     run = read_bytes(tmp_path, wandb_export(axis, Mine=ROWS), "export.csv")
-    assert (column(run), list(run.feed.store.series)) == (expected(ROWS), ["reward", "reward_std"])
+    assert (column(run), list(run.data.store.series)) == (expected(ROWS), ["reward", "reward_std"])
 
 
 def test_a_wandb_export_that_went_through_a_spreadsheet(tmp_path):
     data = b"Mine - reward,Notes,STEP,Mine - reward__max,Mine - kl\n0.5,,1,9,0\n0.25,,2,9,0\n"
     run = read_bytes(tmp_path, data, "export.csv")
     assert column(run) == [(1, 0.5), (2, 0.25)]
-    assert list(run.feed.store.series) == ["reward", "kl"]
+    assert list(run.data.store.series) == ["reward", "kl"]
 
 
 def test_a_wandb_export_of_several_runs(tmp_path):
@@ -104,7 +104,7 @@ def test_decoding_many_steps_at_once_gives_what_one_at_a_time_does(tmp_path, mon
 
     def outcome():
         run = read_bytes(tmp_path, data)
-        return json.dumps([*run.feed.store.rows(), list(run.feed.clock.values), run.feed.resumes])
+        return json.dumps([*run.data.store.rows(), list(run.data.clock.values), run.data.resumes])
 
     quickly = outcome()
     monkeypatch.setattr("rlwatch_tui.sources.formats.events._LEAST_BULK_BYTES", 1 << 40)

@@ -6,15 +6,14 @@ import time
 import pytest
 import watchfiles
 
-from rlwatch_tui.runs import monitor as monitor_module
+from rlwatch_tui.runs import reader
 from rlwatch_tui.runs.monitor import Monitor
-from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.sources import limits
 from rlwatch_tui.sources.formats import growing, state_json
 from rlwatch_tui.sources.formats.json_lines import JsonLinesSource
 from tests.support.logs import WRITERS, as_json_lines
-from tests.support.runs import column, healthy, read, save_checkpoint, state_text
+from tests.support.runs import DirectRun, column, healthy, read, save_checkpoint, state_text
 from tests.support.waiting import wait_until
 
 ROWS = healthy(60)
@@ -23,7 +22,7 @@ every_format = pytest.mark.parametrize("kind", FORMATS)
 
 
 def rows_of(run):
-    return dict(run.feed.store.rows())
+    return dict(run.data.store.rows())
 
 
 @pytest.mark.thorough
@@ -65,7 +64,7 @@ def test_a_mishap_in_the_middle_of_a_read(kind, mishap, tmp_path, monkeypatch):
             "emptied": lambda: os.truncate(path, 0),
         }[mishap]
     ]
-    run = Run(path)
+    run = DirectRun(path)
     run.refresh(time.time(), lambda _: mishaps and mishaps.pop()())
     run.refresh(time.time())
     assert (mishaps, column(run)[0][0]) == ([], 1)
@@ -111,7 +110,7 @@ def test_when_the_watch_limit_is_reached_rescans_carry_on_and_watching_is_tried_
         raise OSError(28, "OS file watch limit reached")
 
     monkeypatch.setattr(watchfiles, "watch", refuse)
-    monkeypatch.setattr(monitor_module, "RESCAN_SECONDS", 0.1)
+    monkeypatch.setattr(reader, "RESCAN_SECONDS", 0.1)
     with Monitor(RunSet([tmp_path], watching=True)) as monitor:
         wait_until(lambda: len(tries) > 1)
         save_checkpoint(tmp_path, ROWS)

@@ -24,7 +24,7 @@ def test_it_is_recognised_by_content(kind, tmp_path):
     (tmp_path / "data.bin").write_bytes(WRITERS[kind](ROWS))
     run = read(tmp_path / "data.bin")
     holds(run, ROWS)
-    assert (run.snapshot.sources, run.snapshot.problems) == ((kind,), ())
+    assert (run.snapshot.logs.formats, run.snapshot.problems) == ((kind,), ())
 
 
 @every_format
@@ -32,15 +32,15 @@ def test_it_is_recognised_by_content(kind, tmp_path):
 @given(cuts=st.lists(st.floats(0, 1) | st.floats(0, 0.03), max_size=12))
 def test_a_torn_record_waits_for_its_end(kind, tmp_path_factory, cuts):
     data, path = WRITERS[kind](ROWS), tmp_path_factory.mktemp("torn") / "log"
-    whole = dict(read(path.write_bytes(data) and path).feed.store.rows())
+    whole = dict(read(path.write_bytes(data) and path).data.store.rows())
     path.write_bytes(b"")
     run, ends = read(path), sorted({*(int(cut * len(data)) for cut in cuts), len(data)})
     for start, end in zip([0, *ends], ends, strict=False):
         with path.open("ab") as file:
             file.write(data[start:end])
         run.refresh(time.time())
-        assert all(row.items() <= whole[step].items() for step, row in run.feed.store.rows())
-    assert dict(run.feed.store.rows()) == whole
+        assert all(row.items() <= whole[step].items() for step, row in run.data.store.rows())
+    assert dict(run.data.store.rows()) == whole
 
 
 @every_format
@@ -80,7 +80,7 @@ def test_only_new_bytes_are_consumed(kind, tmp_path, monkeypatch):
     data, path = WRITERS[kind](ROWS), tmp_path / "log"
     path.write_bytes(data[:-200])
     run, sizes = read(path), []
-    (source,) = run.feed.current
+    (source,) = run.plan
     consume = source.consume
     monkeypatch.setattr(
         source, "consume", lambda d, at_end: sizes.append(len(d)) or consume(d, at_end)

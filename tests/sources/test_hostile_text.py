@@ -90,13 +90,13 @@ def spliced(data, rng, total):
 
 def outcome(run):
     snapshot = run.snapshot
-    rows = repr(list(run.feed.store.rows()))
+    rows = repr(list(run.data.store.rows()))
     return (
         snapshot.state,
         snapshot.step,
-        snapshot.max_steps,
+        snapshot.progress.max_steps,
         snapshot.health,
-        snapshot.resumes,
+        snapshot.progress.resumes,
         rows,
     )
 
@@ -122,7 +122,9 @@ def test_text_between_the_rows_changes_nothing(name, recorded, tmp_path):
     path.write_bytes(data)
     clean = read(path)
     for seed in range(ROUNDS):
-        pieces = spliced(data, random.Random(f"{name} {seed}"), total or clean.snapshot.max_steps)
+        pieces = spliced(
+            data, random.Random(f"{name} {seed}"), total or clean.snapshot.progress.max_steps
+        )
         path.write_bytes(b"".join(real + text for real, text in pieces))
         assert outcome(read(path)) == outcome(clean), seed
         calm = watched(path, (real for real, _ in pieces))

@@ -4,10 +4,9 @@ import time
 
 import pytest
 
-from rlwatch_tui.runs.run import Run
 from tests.support.logs import as_console, as_events, as_json_lines
 from tests.support.recorded import NAMES, last_state
-from tests.support.runs import column, dead, expected, healthy, read, save_checkpoint
+from tests.support.runs import DirectRun, column, dead, expected, healthy, read, save_checkpoint
 
 ROWS, OTHER = healthy(200), healthy(300, seed=9)
 ATTEMPTS = ["Dec25_10-00-00_node", "Dec25_11-00-00_node"]
@@ -31,14 +30,14 @@ def roughly(rows):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_format_of_a_real_run_holds_the_same_values(name, recorded):
     folder = recorded(name)
-    merged = dict(read(folder).feed.store.rows())
+    merged = dict(read(folder).data.store.rows())
     assert list(merged) == list(range(1, len(merged) + 1))
     for path, precision in (
         (last_state(folder), 0),
         (folder / "runs", 1e-6),
         (folder / "train.log", 1e-3),
     ):
-        for step, row in read(path).feed.store.rows():
+        for step, row in read(path).data.store.rows():
             want = {
                 k: v
                 for k, v in merged[step].items()
@@ -74,7 +73,7 @@ def test_a_resume_supersedes_the_stale_checkpoint_and_event_file(tmp_path):
     for run in (watching, read(tmp_path)):
         assert column(run) == roughly(ROWS[:100] + retried)
         assert (run.snapshot.step, run.snapshot.health.word) == (110, "ok")
-        assert [each.step for each in run.feed.checkpoints] == [100]
+        assert [each.step for each in run.data.checkpoints] == [100]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +86,7 @@ def test_an_older_attempt_is_not_mixed_in(tmp_path, old_rows):
     write_events(tmp_path, 1, ROWS[:40])
     run = read(tmp_path)
     assert column(run) == roughly(ROWS[:40])
-    assert (run.snapshot.step, run.snapshot.state.value, tuple(run.feed.checkpoints)) == (
+    assert (run.snapshot.step, run.snapshot.state.value, tuple(run.data.checkpoints)) == (
         40,
         "running",
         (),
@@ -111,15 +110,15 @@ def test_files_that_are_not_logs_are_passed_over_quietly(tmp_path):
     write(tmp_path / "broken.json", b'{\n"a": ')
     os.mkfifo(tmp_path / "pipe")
     run = read(tmp_path).snapshot
-    assert (run.step, run.problems, run.sources) == (200, (), ("checkpoint",))
+    assert (run.step, run.problems, run.logs.formats) == (200, (), ("checkpoint",))
 
 
 def test_a_log_kept_elsewhere(tmp_path):
     save_checkpoint(tmp_path / "out", ROWS[:50], age=10)
     write(tmp_path / "slurm.out", as_console(ROWS[:70]))
-    run = Run(tmp_path / "out", log=tmp_path / "slurm.out")
+    run = DirectRun(tmp_path / "out", log=tmp_path / "slurm.out")
     run.refresh(time.time())
-    assert (run.snapshot.step, run.snapshot.next_save_step) == (70, None)
+    assert (run.snapshot.step, run.snapshot.progress.next_save_step) == (70, None)
 
 
 def test_a_missing_log_is_an_error(rlwatch, tmp_path):

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from rlwatch_tui.notify.events import Changes
-from rlwatch_tui.runs.reader import Reader
+from rlwatch_tui.runs.blocking import BlockingReader
 from rlwatch_tui.runs.run_set import RunSet
 from tests.support.logs import WRITERS, as_console, as_events, as_json_lines, bar, printed
 from tests.support.runs import dead, healthy, read, save_checkpoint
@@ -114,15 +114,14 @@ def test_the_logs_of_two_trainers_are_never_mixed(rlwatch, tmp_path):
 @pytest.fixture
 def names_after(tmp_path):
     """Appends rows to a log in a watched folder, and gives the runs that it is then taken for."""
-    run_set = RunSet([tmp_path])
+    run_set = RunSet([tmp_path], watching=True)
+    reader = BlockingReader(run_set)
 
     def append(name, rows, age):
         write(tmp_path / name, as_json_lines(rows), age)
-        reader = Reader(run_set)
-        reader.discover()
-        list(reader.refresh(run_set.candidates))
-        reader.close()
-        return [run.snapshot.name for run in run_set.runs]
+        reader.read()
+        run_set.end_start()
+        return [run.snapshot.name for run in run_set.shown]
 
     append.run_set = run_set
     return append
@@ -148,7 +147,7 @@ def test_what_a_log_held_before_the_folder_was_divided_is_old_news(names_after):
     changes = Changes()
     for name, rows, age in (("a", BAD[:150], 3), ("b", GOOD[:5], 2), ("a", BAD[150:151], 1)):
         names_after(f"{name}.jsonl", rows, age)
-        latest = changes.since_last([run.snapshot for run in names_after.run_set.runs], ready=True)
+        latest = changes.since_last([run.snapshot for run in names_after.run_set.shown])
     assert [change.on_attach for change in latest] == [True, True]
 
 

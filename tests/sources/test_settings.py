@@ -56,7 +56,7 @@ def test_pickled_arguments_are_data_and_nothing_in_them_runs(tmp_path, protocol)
         trap=Harmful(tmp_path / "made"),
     )
     save_arguments(tmp_path, pickle.dumps(arguments, protocol))
-    settings = read(tmp_path).snapshot.settings
+    settings = read(tmp_path).snapshot.settings.values
     wanted = {"beta": 0.04, "bf16": True, "eval_strategy": "steps", "inner.top_p": 0.9}
     assert settings.items() >= wanted.items()
     assert (settings["reward_weights"], "hub_token" in settings) == ([1.0, 0.5], False)
@@ -66,7 +66,7 @@ def test_pickled_arguments_are_data_and_nothing_in_them_runs(tmp_path, protocol)
 def test_damaged_arguments_get_a_notice_and_the_run_is_read(tmp_path):
     path = save_arguments(tmp_path, b"\x80\x02}q")
     run = read(tmp_path)
-    assert ([problem.path for problem in run.snapshot.problems], run.feed.error) == ([path], None)
+    assert ([problem.path for problem in run.snapshot.problems], run.data.error) == ([path], None)
 
 
 def test_no_mutation_of_the_pickle_breaks_the_reader(tmp_path):

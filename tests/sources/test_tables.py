@@ -48,7 +48,7 @@ def rows_in(tmp_path, text):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_an_ordinary_variant_gives_the_same_rows(variant, tmp_path):
     run = rows_in(tmp_path, VARIANTS[variant])
-    assert [{"step": step, **row} for step, row in run.feed.store.rows()] == ROWS
+    assert [{"step": step, **row} for step, row in run.data.store.rows()] == ROWS
     assert len(run.snapshot.problems) == (variant == "csv no last newline")
 
 
@@ -65,7 +65,7 @@ def test_an_ordinary_variant_gives_the_same_rows(variant, tmp_path):
     ],
 )
 def test_what_cannot_be_read_says_why(text, cause, tmp_path):
-    assert cause in rows_in(tmp_path, text).feed.error.cause
+    assert cause in rows_in(tmp_path, text).data.error.cause
 
 
 @pytest.mark.parametrize("cell", ["1,234", "0.5-", "#DIV/0!", "about 3"])
@@ -77,7 +77,7 @@ def test_a_cell_that_is_no_plain_number_is_named(cell, tmp_path):
 
 def test_a_bad_line_is_skipped_with_a_notice(tmp_path):
     run = rows_in(tmp_path, LINES.replace("\n", '\n{"step": 7, "rew\n', 1))
-    assert (len(column(run)), run.feed.error) == (6, None)
+    assert (len(column(run)), run.data.error) == (6, None)
     assert run.snapshot.problems[0].cause == "line 2 is not a JSON object; skipped it"
 
 
@@ -95,21 +95,21 @@ def test_ms_swift(tmp_path):
         {"global_step": 20, "best_metric": 3.0, "log_history": [{"step": 1, "reward": 9}]},
     ]
     run = rows_in(tmp_path, as_json_lines(rows).decode())
-    assert dict(run.feed.store.rows()) == {10: {"reward": 0.5}, 20: {"reward": 0.6}}
-    assert (run.snapshot.max_steps, run.snapshot.seconds_per_step) == (438, 5)
+    assert dict(run.data.store.rows()) == {10: {"reward": 0.5}, 20: {"reward": 0.6}}
+    assert (run.snapshot.progress.max_steps, run.snapshot.progress.seconds_per_step) == (438, 5)
 
 
 def test_verl_writes_nan_as_null(tmp_path):
     row = {"step": 3, "data": {"critic/score/mean": 0.5, "actor/grad_norm": None}}
     run = rows_in(tmp_path, json.dumps(row))
-    assert (run.snapshot.trainer, column(run, "critic/score/mean")) == ("verl", [(3, 0.5)])
+    assert (run.snapshot.settings.trainer, column(run, "critic/score/mean")) == ("verl", [(3, 0.5)])
     assert math.isnan(column(run, "actor/grad_norm")[0][1])
 
 
 def test_rows_of_another_kind_are_left_out(tmp_path):
     samples = [{"step": None, "score": 1}, {"step": 0, "score": 1, "source": "policy"}]
     run = rows_in(tmp_path, as_json_lines([x for row in ROWS for x in (row, *samples)]).decode())
-    assert [{"step": step, **row} for step, row in run.feed.store.rows()] == ROWS
+    assert [{"step": step, **row} for step, row in run.data.store.rows()] == ROWS
 
 
 def test_callback_format_1(tmp_path):
@@ -120,9 +120,13 @@ def test_callback_format_1(tmp_path):
         '{"step": 2, "time": 1800000004, "metrics": {"reward": 0.75}}\n'
         '{"rlwatch": 1, "event": "end", "step": 2, "time": 1800000005}\n',
     )
-    assert dict(run.feed.store.rows()) == {1: {"reward": 0.5, "kl": math.inf}, 2: {"reward": 0.75}}
+    assert dict(run.data.store.rows()) == {1: {"reward": 0.5, "kl": math.inf}, 2: {"reward": 0.75}}
     snapshot = run.snapshot
-    assert (snapshot.state.value, snapshot.max_steps, snapshot.seconds_per_step) == (
+    assert (
+        snapshot.state.value,
+        snapshot.progress.max_steps,
+        snapshot.progress.seconds_per_step,
+    ) == (
         "finished",
         9,
         2,

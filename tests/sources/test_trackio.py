@@ -30,7 +30,7 @@ def test_a_run_is_followed_from_its_output_folder(tmp_path, home, journal):
         writer.log("other", dead(ROWS, 1)[first : first + 20])
         run.refresh(time.time())
         assert column(run) == expected(ROWS[: first + 20])
-    assert run.snapshot.settings == {"output_dir": str(tmp_path / "out"), "beta": 0.04}
+    assert run.snapshot.settings.values == {"output_dir": str(tmp_path / "out"), "beta": 0.04}
 
 
 @pytest.mark.parametrize("journal", ["WAL", "DELETE"])
@@ -67,7 +67,7 @@ def test_a_database_is_a_sweep(home):
     writer.log("good", ROWS, run_id="second")
     assert runs_under(home / "project.db") == {"good": "ok", "a_b": "critical", "good (2)": "ok"}
     assert len(runs_under(home)) == 3
-    assert "no run named nope" in read(home / "project.db/nope").feed.error.cause
+    assert "no run named nope" in read(home / "project.db/nope").data.error.cause
 
 
 def test_a_relative_output_folder_never_overrules_the_folders_own_logs(tmp_path, home):
@@ -80,7 +80,7 @@ def test_a_relative_output_folder_never_overrules_the_folders_own_logs(tmp_path,
 
 def test_another_programs_database_is_named_as_such(tmp_path):
     sqlite3.connect(tmp_path / "mlflow.db").executescript("CREATE TABLE metrics (key, value)")
-    assert "not one with trackio's metrics" in read(tmp_path / "mlflow.db").feed.error.cause
+    assert "not one with trackio's metrics" in read(tmp_path / "mlflow.db").data.error.cause
 
 
 def test_no_cut_or_mutation_breaks_the_reader(home, tmp_path):
@@ -91,7 +91,7 @@ def test_no_cut_or_mutation_breaks_the_reader(home, tmp_path):
     for size in range(16, len(data), 997):
         (tmp_path / "cut").write_bytes(data[:size])
         run = read(tmp_path / "cut")
-        assert run.feed.error or column(run) == expected(ROWS)[: len(column(run))]
+        assert run.data.error or column(run) == expected(ROWS)[: len(column(run))]
         at = rng.randrange(len(data) - 200)
         piece = mutated(data[at : at + 100], rng)[:100].ljust(100)
         (tmp_path / "cut").write_bytes(data[:at] + piece + data[at + 100 :])

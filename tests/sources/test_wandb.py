@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from rlwatch_tui.runs.blocking import BlockingReader
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.views.labels import freshness_hint
 from tests.support.logs import as_wandb, framed, wandb_history, wandb_record, wandb_run
@@ -23,10 +24,8 @@ def write_run(project, data, run_id="abc", at="20260101_120000"):
 
 def runs_under(path):
     run_set = RunSet([path])
-    run_set.discover()
-    for run in run_set.candidates:
-        run.refresh(time.time())
-    return {run.snapshot.name: run.snapshot.health.word for run in run_set.runs}
+    BlockingReader(run_set).read()
+    return {run.snapshot.name: run.snapshot.health.word for run in run_set.shown}
 
 
 def test_there_are_files_of_an_old_release_and_a_new_one():
@@ -39,7 +38,7 @@ def test_a_file_that_wandb_wrote(path):
     assert column(run) == [(step, step / 32) for step in range(1, 31)]
     assert column(run, "length/mean")[-1] == (30, 7)
     assert math.isnan(column(run, "grad_norm")[-1][1])
-    assert run.snapshot.settings == {"beta": 0.04, "max_steps": 40, "sampling.top_p": 0.9}
+    assert run.snapshot.settings.values == {"beta": 0.04, "max_steps": 40, "sampling.top_p": 0.9}
     assert run.snapshot.state.value == "crashed"
     assert "ValueError: no answer" in run.snapshot.verdict.summary
 
@@ -49,7 +48,7 @@ def test_a_cut_at_any_byte_gives_the_rows_before_it(path, tmp_path):
     data, counts = path.read_bytes(), []
     for size in [*range(7, 40), *range(40, len(data), 211)]:
         (tmp_path / "cut").write_bytes(data[:size])
-        rewards = read(tmp_path / "cut").feed.store.series.get("reward")
+        rewards = read(tmp_path / "cut").data.store.series.get("reward")
         values = list(rewards.values) if rewards else []
         assert values == [step / 32 for step in range(1, len(values) + 1)]
         counts.append(len(values))
@@ -60,7 +59,7 @@ def test_damage_is_named_and_the_rows_before_it_stay(tmp_path):
     data = bytearray(as_wandb(ROWS))
     data[len(as_wandb(ROWS[:40])) + 20] ^= 1
     run = read(path := write_run(tmp_path, data))
-    assert str(run.feed.error) == f"{path}: the W&B file is damaged after step 40"
+    assert str(run.data.error) == f"{path}: the W&B file is damaged after step 40"
     assert column(run) == expected(ROWS[:40])
 
 
@@ -95,7 +94,7 @@ def test_buffering_is_no_stall_but_samples_without_rows_are(tmp_path, version, s
     run = read(write_run(tmp_path, as_wandb(ROWS, sample, start=start, version=version)))
     assert run.snapshot.state.value == state
     assert bool(freshness_hint(run.snapshot)) == (state == "unknown")
-    assert run.feed.current[0].samples.series["gpu.0.gpu"].last_value == 3
+    assert run.data.samples["gpu.0.gpu"].last_value == 3
 
 
 def test_where_the_trainer_logs_no_counter_the_trackers_is_the_step(tmp_path):
@@ -115,7 +114,7 @@ def test_an_output_folder_finds_its_runs_and_their_resumes(tmp_path, output_dir)
     other = as_wandb(dead(ROWS, 1), config={"output_dir": "outputs/b"}, start=1.72e9)
     write_run(tmp_path, other, "xyz", "20260103_120000")
     run = read(out)
-    assert (column(run), run.snapshot.resumes) == (expected(ROWS[:40] + resumed), (41,))
+    assert (column(run), run.snapshot.progress.resumes) == (expected(ROWS[:40] + resumed), (41,))
 
 
 def test_a_wandb_folder_is_a_sweep_under_display_names(tmp_path):
@@ -140,8 +139,8 @@ def test_rows_taken_as_columns_are_those_taken_one_by_one(tmp_path, monkeypatch)
     path = write_run(tmp_path, as_wandb([*rows[:700], *dead(rows, 600)[599:850], *rows[860:]]))
 
     def outcome():
-        feed = read(path).feed
-        return list(feed.store.rows()), list(feed.clock.values), feed.resumes, feed.problems
+        data = read(path).data
+        return list(data.store.rows()), data.clock, data.resumes, data.problems
 
     quickly = outcome()
     monkeypatch.setattr("rlwatch_tui.sources.formats.wandb_run._ROWS_TO_SETTLE", -1)

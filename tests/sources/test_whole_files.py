@@ -34,7 +34,7 @@ def test_gzip(kind, tmp_path):
     (tmp_path / "train.log.gz").write_bytes(packed)
     assert (len(column(read(tmp_path))), read(tmp_path).snapshot.problems) == (300, ())
     cut = read_bytes(tmp_path, packed[: len(packed) // 2])
-    assert (len(column(cut)) > 50, "gzip file is cut short" in cut.feed.error.cause) == (True, True)
+    assert (len(column(cut)) > 50, "gzip file is cut short" in cut.data.error.cause) == (True, True)
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "csv", "log"])
@@ -43,7 +43,7 @@ def test_a_hole(kind, line, size, tmp_path):
     lines = WRITERS[kind](ROWS).split(b"\n")
     lines[line] = bytes(size) + lines[line]
     run = read_bytes(tmp_path, b"\n".join(lines))
-    assert (len(column(run)), run.feed.error) == (300, None)
+    assert (len(column(run)), run.data.error) == (300, None)
 
 
 @pytest.mark.parametrize(
@@ -59,12 +59,12 @@ def test_long_rows(kind, extra, tmp_path):
     "data", [as_verl(ROWS).rstrip(), as_console(ROWS).rpartition(b"\n")[0]], ids=["verl", "TRL"]
 )
 def test_a_last_row_with_no_newline(data, tmp_path, monkeypatch):
-    assert read_bytes(tmp_path, data).feed.store.last_step == 300
+    assert read_bytes(tmp_path, data).data.store.last_step == 300
     monkeypatch.setattr(growing, "_REST_SECONDS", 0)
     run = read_bytes(tmp_path, data[:9000])
     with (tmp_path / "log").open("ab") as file:
         file.write(data[9000:])
-    wait_until(lambda: run.refresh(time.time()) and run.feed.store.last_step == 300)
+    wait_until(lambda: run.refresh(time.time()) and run.data.store.last_step == 300)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in FORMATS if kind != "wandb"])
@@ -72,9 +72,9 @@ def test_a_file_past_the_row_limit_is_refused_without_being_read(kind, tmp_path,
     for module in (growing, state_json):
         monkeypatch.setattr(module, "PIECE_BYTES", 2000)
     monkeypatch.setattr(limits, "MOST_ROWS", 300)
-    assert read_bytes(tmp_path, FORMATS[kind](ROWS)).feed.error is None
+    assert read_bytes(tmp_path, FORMATS[kind](ROWS)).data.error is None
     run = read_bytes(tmp_path, FORMATS[kind](healthy(302)))
-    assert ("more than 300 rows" in run.feed.error.cause, (run.snapshot.step or 0) < 20) == (
+    assert ("more than 300 rows" in run.data.error.cause, (run.snapshot.step or 0) < 20) == (
         True,
         True,
     )

@@ -17,14 +17,14 @@ def filled(steps, **more):
 def test_rows_of_one_step_are_merged():
     store = filled([1, 2])
     store.add(2, {"eval_reward": 0.7})
-    assert dict(store.rows()) == {1: {"reward": 0.1}, 2: {"reward": 0.2, "eval_reward": 0.7}}
+    assert dict(store.view().rows()) == {1: {"reward": 0.1}, 2: {"reward": 0.2, "eval_reward": 0.7}}
 
 
 def test_a_row_that_goes_back_replaces_the_run_from_there():
     store = filled(range(1, 6), kl=1.0)
     store.add(3, {"reward": 9.0})
-    assert [step for step, _ in store.rows()] == [1, 2, 3]
-    assert dict(store.rows())[3] == {"reward": 9.0}
+    assert [step for step, _ in store.view().rows()] == [1, 2, 3]
+    assert dict(store.view().rows())[3] == {"reward": 9.0}
     assert store.take_change() == 3
 
 

@@ -42,12 +42,12 @@ def test_many_keys_of_one_family_do_not_either():
 def test_nan_gradients_stay_critical_when_actor_lr_turns_up(tmp_path):
     rows = changed(changed(ROWS, 100, grad_norm=math.nan), 110, actor_lr=1e-6)
     run = snapshot_of(tmp_path, rows)
-    assert (run.trainer, run.health.word) == ("TRL", "critical")
+    assert (run.settings.trainer, run.health.word) == ("TRL", "critical")
 
 
 def test_ppo_is_recognised_and_its_summed_kl_is_no_explosion(tmp_path):
     run = snapshot_of(tmp_path, PPO)
-    assert (run.trainer, run.health.word, run.alerts) == ("TRL PPO", "ok", ())
+    assert (run.settings.trainer, run.health.word, run.alerts) == ("TRL PPO", "ok", ())
 
 
 def test_ppos_kl_still_explodes(tmp_path):
@@ -58,7 +58,7 @@ def test_ppos_kl_still_explodes(tmp_path):
 def test_llama_factorys_counter_and_learning_rate(tmp_path):
     rows = [{"current_steps": 5, "total_steps": 9, "loss": 1.0, "lr": 0.5}]
     (tmp_path / "log").write_bytes(as_json_lines(rows))
-    assert dict(read(tmp_path / "log").feed.store.rows()) == {5: {"loss": 1, "learning_rate": 0.5}}
+    assert dict(read(tmp_path / "log").data.store.rows()) == {5: {"loss": 1, "learning_rate": 0.5}}
 
 
 @pytest.mark.parametrize("with_checkpoint", [False, True])
@@ -67,6 +67,6 @@ def test_settings_reach_the_snapshot(tmp_path, with_checkpoint):
     (tmp_path / "events.out.tfevents.1").write_bytes(as_events(ROWS, settings=settings))
     if with_checkpoint:
         save_checkpoint(tmp_path, ROWS)
-    known = read(tmp_path).snapshot.settings
+    known = read(tmp_path).snapshot.settings.values
     assert (known["beta"], known["generation_kwargs.temperature"]) == (0.04, 0.8)
     assert ("save_steps" in known) == with_checkpoint

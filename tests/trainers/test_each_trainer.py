@@ -395,7 +395,7 @@ def test_a_healthy_log_is_read_with_its_trainer_step_and_roles(tmp_path, name):
     log = LOGS[name]
     run = log.read(tmp_path, GOOD)
     shown = run.snapshot
-    assert (shown.trainer, shown.step, shown.resumes) == (log.trainer, LAST, ())
+    assert (shown.settings.trainer, shown.step, shown.progress.resumes) == (log.trainer, LAST, ())
     assert (shown.alerts, shown.problems, run.history.inferred) == ((), (), frozenset())
     for field, role in ROLES.items():
         if field in log.keys.values():
@@ -448,7 +448,11 @@ def test_rolls_keys_are_known_with_the_tags_that_its_console_keeps():
 )
 def test_a_log_that_the_trainers_own_code_wrote(file, trainer, step, roles, cause):
     run = read(FIXTURES / file)
-    assert (run.snapshot.trainer, run.snapshot.step, run.snapshot.resumes) == (trainer, step, ())
+    assert (run.snapshot.settings.trainer, run.snapshot.step, run.snapshot.progress.resumes) == (
+        trainer,
+        step,
+        (),
+    )
     assert run.history.roles.keys() >= {Role.REWARD, Role.TIED, *map(Role, roles.split())}
     assert len(run.history.roles[Role.REWARD]) >= step
     assert cause_and_advice(run)[0] == cause

@@ -50,7 +50,7 @@ def test_spelling_does_not_matter(tmp_path, spell):
         spell.format("actor", "grad", "norm"): "grad_norm",
     }
     run = snapshot_of(tmp_path, **names)
-    assert (run.trainer, list(roles(run).values())) == ("verl", list(names))
+    assert (run.settings.trainer, list(roles(run).values())) == ("verl", list(names))
     parts = {spell.format("rewards", "my_format", end): "reward" for end in ("mean", "std")}
     run = snapshot_of(tmp_path, reward="reward", **parts)
     assert [(m.part, m.spread_key) for m in run.metrics if m.part] == [("my_format", [*parts][1])]
@@ -58,7 +58,7 @@ def test_spelling_does_not_matter(tmp_path, spell):
 
 def test_a_dead_loop_of_ones_own_is_critical_and_says_which_keys_were_taken(tmp_path):
     run = snapshot_of(tmp_path, dead(ROWS, 40), reward_avg="reward", std_reward="reward_std")
-    assert (run.health.word, run.trainer) == ("critical", "unknown")
+    assert (run.health.word, run.settings.trainer) == ("critical", "unknown")
     assert inferred(run) == "reward is reward_avg, reward std is std_reward"
 
 

@@ -75,5 +75,5 @@ def test_a_real_run_gives_the_rows_of_its_state_file(train, tmp_path):
     assert train(*options).wait(600) == 0
     ours = read(tmp_path / "out/rlwatch.jsonl")
     theirs = read(tmp_path / "out/checkpoint-30/trainer_state.json")
-    assert all(column(ours, key) == column(theirs, key) for key in theirs.feed.store.series)
-    assert (ours.snapshot.state.value, ours.snapshot.sources) == ("finished", ("callback",))
+    assert all(column(ours, key) == column(theirs, key) for key in theirs.data.store.series)
+    assert (ours.snapshot.state.value, ours.snapshot.logs.formats) == ("finished", ("callback",))

@@ -30,21 +30,21 @@ def test_it_is_followed_live_and_equals_the_state_file(tracker, train, pane, tmp
     assert trainer.wait(300) == 0
     screen.wait_for("finished")
     run.refresh(time.time())
-    (source,) = (each for each in run.feed.sources if each.format.name == tracker)
-    rows = dict(source.store.rows())
+    (source,) = (each for each in run.plan if each.format.name == tracker)
+    rows = dict(source.store.view().rows())
     for row in json.loads((out / "checkpoint-30/trainer_state.json").read_text())["log_history"]:
         logged = rows[row.pop("step")]
         assert {key: logged[key] for key in row} == row
     assert source.facts.settings["beta"] == 0.04
-    assert (run.snapshot.problems, run.snapshot.resumes) == ((), ())
+    assert (run.snapshot.problems, run.snapshot.progress.resumes) == ((), ())
 
 
 def test_the_callback_and_the_pickle_give_the_same_settings(train, tmp_path, monkeypatch):
     options = ("--steps", 2, "--save-steps", 2, "--warm-up", 1, "--report-to", "none", "--live-log")
     assert train(*options).wait(300) == 0
-    written = read(tmp_path / "out/rlwatch.jsonl").snapshot.settings
+    written = read(tmp_path / "out/rlwatch.jsonl").snapshot.settings.values
     (tmp_path / "out/rlwatch.jsonl").unlink()
-    pickled = read(tmp_path / "out").snapshot.settings
+    pickled = read(tmp_path / "out").snapshot.settings.values
     wanted = {"beta": 0.04, "num_generations": 8, "loss_type": "dapo", "save_strategy": "steps"}
     assert written.items() >= wanted.items() <= pickled.items()
     assert len(written) > 100

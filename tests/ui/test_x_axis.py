@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from rlwatch_tui.runs.snapshot import Metric, Snapshot
+from rlwatch_tui.runs.snapshot import Metric, Progress, Snapshot
 from rlwatch_tui.store.series import Series
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.views.charts.chart import Plot
@@ -26,7 +26,7 @@ def series_of(value, steps=range(1, 101)):
 
 def run_with(*metrics, clocks=()):
     reward = Metric("reward", "reward", series_of(lambda step: float(step == 50)), Role.REWARD)
-    return Snapshot("run", None, metrics=(reward, *metrics), clocks=clocks)
+    return Snapshot("run", None, metrics=(reward, *metrics), progress=Progress(clocks=clocks))
 
 
 def tokens(value, key="num_tokens", **options):

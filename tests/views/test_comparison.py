@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from rlwatch_tui.sources.combine.changed_settings import ChangedSettings
 from rlwatch_tui.store.differences import UNKNOWN, differences
 from rlwatch_tui.views.charts.chart import Plot, Trace
 from rlwatch_tui.views.charts.columns import Steps
@@ -114,7 +115,7 @@ def test_a_setting_changed_at_a_resume_comes_first_and_reaches_the_verdict(tmp_p
     write_log(tmp_path, rows[100:110], learning_rate=1e-6, top_k=7, run_name="b")
     write_log(tmp_path, rows[100:], learning_rate=1e-6, top_k=1, run_name="c")
     run = read(tmp_path).snapshot
-    assert run.changed_settings == {101: {"top_k": (50, 1)}}
+    assert run.settings.changes == {101: {"top_k": (50, 1)}}
     first, second, *_ = settings_of(run)
     assert (first.history, second.name) == ("was 50 before step 101", "learning_rate")
     assert "top_k" in run.verdict.summary
@@ -123,10 +124,10 @@ def test_a_setting_changed_at_a_resume_comes_first_and_reaches_the_verdict(tmp_p
 def test_two_event_files_show_what_changed_between_them(recorded):
     folder = recorded("resumed")
     run = read(folder)
-    assert run.snapshot.changed_settings == {}
-    (earlier,) = (log for log, until in run.feed.plan.items() if until == 101)
+    assert run.snapshot.settings.changes == {}
+    (earlier,) = (log for log, until in run.plan.items() if until == 101)
     earlier.facts.note_settings({"beta": 0.5})
-    assert run.feed.changed_settings == {101: {"beta": (0.5, 0.04)}}
+    assert ChangedSettings().of(run.plan) == {101: {"beta": (0.5, 0.04)}}
 
 
 def test_an_overlay_fits_its_lines_and_not_the_raw_values(tmp_path):

@@ -53,7 +53,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         parser.error("only check and export read standard input; save it to a file to watch it")
     if command == "check" and options.json and options.markdown:
         parser.error("--json and --markdown both print; choose one")
-    options.command, options.words = command, argv
+    options.command = command
     return options
 
 

@@ -10,11 +10,12 @@ from rlwatch_tui.cli.reading import UNREADABLE, complain, discard_output
 from rlwatch_tui.config.loading import ConfigError, load_config
 from rlwatch_tui.text.formatting import reason
 
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
-def dispatch(words: Sequence[str]) -> int:
-    options = parse(words)
+def main(argv: Sequence[str] | None = None) -> int:
+    options = parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
         options.ascii = options.ascii or not sys.stdout.encoding.lower().startswith("utf")

@@ -9,8 +9,8 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, Reading, complain, read_once
-from rlwatch_tui.runs.run import name_of
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.sources.names import name_of
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.formatting import non_finite, plain
 
@@ -29,14 +29,14 @@ def run(options: Namespace) -> int:
 
 
 def _export_history(reading: Reading, options: Namespace) -> None:
-    keys = sorted({key for each in reading.runs for key in each.feed.store.series})
+    keys = sorted({key for store in reading.stores for key in store.series})
     rows = (
-        (each.snapshot.name, {"step": step, **{key: row[key] for key in sorted(row)}})
-        for each in reading.runs
-        for step, row in each.feed.store.rows()
+        (snapshot.name, {"step": step, **{key: row[key] for key in sorted(row)}})
+        for snapshot, store in zip(reading.snapshots, reading.stores, strict=True)
+        for step, row in store.rows()
     )
-    if reading.runs:
-        _write(["step", *keys], rows, len(reading.runs), options)
+    if reading.snapshots:
+        _write(["step", *keys], rows, len(reading.snapshots), options)
 
 
 def _export_prompts(reading: Reading, options: Namespace) -> None:

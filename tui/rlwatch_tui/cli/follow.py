@@ -40,7 +40,7 @@ def run(options: Namespace) -> int:
     monitor = live_monitor(options)
     dispatcher = Dispatcher(monitor, delivery)
     output = _Output()
-    monitor.subscribe(_EventPrinter(monitor, options, output).see)
+    monitor.subscribe(_EventPrinter(options, output).see)
     monitor.subscribe(partial(_exit_when_due, monitor, options.exit_on, output))
     monitor.on_failure = lambda notice: output.put(partial(complain, notice))
     dispatcher.on_outcome = lambda failure: (
@@ -100,13 +100,14 @@ def _tell_of_command(
 class _EventPrinter:
     """Queues lines and not snapshots, so that little piles up while nobody reads the output."""
 
-    def __init__(self, monitor: Monitor, options: Namespace, output: _Output) -> None:
-        self._monitor, self._options, self._output = monitor, options, output
+    def __init__(self, options: Namespace, output: _Output) -> None:
+        self._options = options
+        self._output = output
         self._changes, self._told = Changes(), set[Problem]()
 
     def see(self, runs: Sequence[Snapshot]) -> None:
-        options, ready = self._options, self._monitor.ready
-        for change in self._changes.since_last(runs, ready):
+        options = self._options
+        for change in self._changes.since_last(runs):
             for event in alert_events(change):
                 line = json.dumps(event.as_json()) if options.json else _line(event)
                 self._output.put(partial(say, line, options))

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from rlwatch_tui.config.loading import ConfigError
 from rlwatch_tui.runs.monitor import Monitor
-from rlwatch_tui.runs.run_set import RunSet, Wanted
+from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.sources.find.checkpoints import run_folder_of
+from rlwatch_tui.sources.find.runs import is_one_run
+from rlwatch_tui.sources.jobs.provider import Wanted
 
 _M_MMAP_THRESHOLD = -3
 
@@ -18,7 +20,9 @@ def live_monitor(options: Namespace) -> Monitor:
     # Absolute, since the current folder may itself be deleted and made again.
     paths = [Path(os.path.abspath(run_folder_of(path))) for path in options.paths]
     log = options.log and Path(os.path.abspath(options.log))
-    wanted = Wanted(True, options.lists_jobs, options.pid)
+    # In a run's own folder, a bare `rlwatch` means that run.
+    listed = options.lists_jobs and not any(map(is_one_run, paths))
+    wanted = Wanted(attach=True, listed=listed, pid=options.pid)
     if options.pid is not None:
         _require_process(options.pid)
     return Monitor(RunSet(paths, log, options.config, watching=True, wanted=wanted))

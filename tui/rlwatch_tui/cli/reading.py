@@ -9,27 +9,27 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.verdict.verdict import Health
 from rlwatch_tui.cli.arguments import STANDARD_INPUT
-from rlwatch_tui.runs.reader import Reader
+from rlwatch_tui.runs.blocking import BlockingReader
 from rlwatch_tui.runs.run import Run
-from rlwatch_tui.runs.run_set import RunSet, Wanted
-from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.runs.run_set import RunSet
+from rlwatch_tui.runs.snapshot import Origin, Snapshot
+from rlwatch_tui.sources.jobs.provider import Wanted
 from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.store.store import StoreView
 from rlwatch_tui.text.ascii import to_ascii
 from rlwatch_tui.text.formatting import plain
 
-HEALTHY, UNHEALTHY, UNREADABLE = 0, 1, 2
-# A command that looks once gets no second chance, so it waits longer for a slow file.
-_PATIENCE_SECONDS = 10
+HEALTHY = 0
+UNHEALTHY = 1
+UNREADABLE = 2
 
 
 class Reading(NamedTuple):
-    runs: list[Run]
+    snapshots: list[Snapshot]
+    # The rows of each of those runs.
+    stores: list[StoreView]
     # One for each path that could not be read, or not to its end.
     errors: list[Problem]
-
-    @property
-    def snapshots(self) -> list[Snapshot]:
-        return [run.snapshot for run in self.runs]
 
 
 def read_once(options: Namespace) -> Reading:
@@ -48,45 +48,35 @@ def read_once(options: Namespace) -> Reading:
     def renamed(problems: Sequence[Problem]) -> list[Problem]:
         return [p._replace(path=STANDARD_INPUT) if p.path == copy else p for p in problems]
 
-    for run in reading.runs:
-        if run.snapshot.path == copy:
-            problems = tuple(renamed(run.snapshot.problems))
-            run.snapshot = run.snapshot._replace(path=STANDARD_INPUT, problems=problems)
-    return Reading(reading.runs, renamed(reading.errors))
+    for index, run in enumerate(reading.snapshots):
+        if run.path == copy:
+            logs = run.logs._replace(problems=tuple(renamed(run.problems)))
+            reading.snapshots[index] = run._replace(path=STANDARD_INPUT, logs=logs)
+    return reading._replace(errors=renamed(reading.errors))
 
 
 def _read(paths: Sequence[Path], options: Namespace) -> Reading:
     # Without a terminal, a bare `rlwatch` is `check`, which scripts rely on to read `.`.
-    wanted = Wanted(options.command in ("check", "watch"), not paths, options.pid)
+    wanted = Wanted(attach=options.command in ("check", "watch"), listed=not paths, pid=options.pid)
     run_set = RunSet(paths, options.log, options.config, wanted=wanted)
-    reader = Reader(run_set, patience=_PATIENCE_SECONDS)
-    reader.discover()
-    for _ in reader.refresh(run_set.candidates):
-        pass
-    reader.attach_jobs()
-    for _ in reader.refresh(
-        run for run in run_set.runs if run.attachment and not run.snapshot.process
-    ):
-        pass
-    reader.close()
-    runs = run_set.runs
-    if runs[0].is_placeholder:
+    errors = BlockingReader(run_set).read()
+    runs = run_set.shown
+    if runs[0].snapshot.origin is Origin.PLACEHOLDER:
         none = Problem(Path("--running"), "no training job of yours runs on this machine")
-        return Reading([], reader.problems or [run_set.job_problem or none])
-    # In a sweep, a run that is only just starting is no error.
-    named = (
-        run
-        for run in runs
-        if run.feed.path in run_set.paths or (run.feed.problems and not run.is_job)
-    )
-    errors = (
-        *reader.problems,
-        *(run.failure for run in runs),
-        *(run.feed.error for run in named if not run.failure),
-    )
-    return Reading(
-        [run for run in runs if run.feed.has_log or run.is_job], list(filter(None, errors))
-    )
+        return Reading([], [], errors or [none])
+    errors += [run.failure for run in runs if run.failure]
+    given = set(paths)
+    for run in runs:
+        # In a sweep, a run that is only just starting is no error.
+        is_due = run.path in given or (run.data.problems and not _is_jobs(run))
+        if is_due and run.data.error and not run.failure:
+            errors.append(run.data.error)
+    runs = [run for run in runs if run.data.has_log or _is_jobs(run)]
+    return Reading([run.snapshot for run in runs], [run.data.store for run in runs], errors)
+
+
+def _is_jobs(run: Run) -> bool:
+    return run.snapshot.origin is Origin.JOB
 
 
 def exit_code(runs: Sequence[Snapshot], errors: Sequence[Problem], fail_on: str) -> int:

@@ -1,17 +1,12 @@
 """`rlwatch status`: one short line, for a status bar."""
 
 import re
-import time
 from argparse import Namespace
 
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.alerts.verdict.verdict import Health
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, read_once, say
-from rlwatch_tui.cli.status_cache import remember
-from rlwatch_tui.cli.traced_files import traced_files
-from rlwatch_tui.config.loading import load_config
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text.ascii import to_ascii
 from rlwatch_tui.views import labels
 
 _LONGEST_NAME = 20
@@ -24,11 +19,7 @@ _TMUX_STYLES = {
 
 
 def run(options: Namespace) -> int:
-    began = time.time()
-    with traced_files() as files:
-        # Loaded again, so that the config files are among those traced.
-        options.config = load_config(options.config_path)
-        reading = read_once(options)
+    reading = read_once(options)
     runs = sorted(reading.snapshots, key=lambda run: run.rank)
     line = _line(runs) if runs else "no run"
     if options.tmux:
@@ -39,9 +30,6 @@ def run(options: Namespace) -> int:
         say(line, options)
     for error in reading.errors:
         complain(error)
-    if runs and not (reading.errors or options.config.notices or options.lists_jobs):
-        until = min(run.state_holds_until(began) for run in reading.runs)
-        remember(options.words, to_ascii(line) if options.ascii else line, files, began, until)
     return UNREADABLE if reading.errors else HEALTHY
 
 
@@ -52,6 +40,8 @@ def _line(runs: list[Snapshot]) -> str:
     trouble = f"{worst.health.name} {cause.rule} since {cause.onset_step}" if cause else None
     if len(runs) > 1:
         return ", ".join(labels.tally(runs)) + (f" ({name}: {cause.rule})" if cause else "")
-    step = f"{worst.step or 0}" + (f"/{worst.max_steps}" if worst.max_steps else "")
+    step = f"{worst.step or 0}" + (
+        f"/{worst.progress.max_steps}" if worst.progress.max_steps else ""
+    )
     ended = f" {worst.state.value}" * (worst.state in (State.FINISHED, State.STOPPED))
     return f"{name} {step} {trouble or worst.health.word}{ended}"

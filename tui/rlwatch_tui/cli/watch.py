@@ -32,22 +32,17 @@ def run(
         return check.run(options)
     monitor = live_monitor(options)
     dispatcher = Dispatcher(monitor, options.delivery or delivery_for(options))
-    # Imported by this command alone, and before reading starts: the two would fight for the GIL.
-    # Collecting garbage while it all loads would only cost time.
+    # Imported by this command alone. Collecting garbage while it all loads would only cost time.
     gc.disable()
     from rlwatch_tui.ui.app import WatchApp
-    from rlwatch_tui.ui.first_frame import FirstFrame
     from rlwatch_tui.ui.terminal import show_screens
 
     app = WatchApp(monitor, options.config, options.ascii, dispatcher)
     app.opened_first = opened
+    gc.freeze()
+    gc.enable()
     sys.setswitchinterval(_SWITCH_SECONDS)
-    first_frame = FirstFrame(monitor)
-    app.after_first_frame = first_frame.drawn
     with monitor:
-        first_frame.wait_for_turn()
-        gc.freeze()
-        gc.enable()
         code = show_screens(app, clean_up)
     dispatcher.finish(_LAST_DELIVERY_SECONDS)
     return code

@@ -38,8 +38,12 @@ class CommandGuard:
             return None
         if rule in HALTS:
             del self._waiting[run.path]
-            return waiting if run.seen_alive and not (rule == CRASH and run.has_vanished) else None
-        if run.arrivals <= (change.before.arrivals if change.before else 0):
+            return (
+                waiting
+                if run.liveness.seen_alive and not (rule == CRASH and run.liveness.has_vanished)
+                else None
+            )
+        if run.liveness.arrivals <= (change.before.liveness.arrivals if change.before else 0):
             return None
         del self._waiting[run.path]
         if _identity(run, alert) in self._spent:

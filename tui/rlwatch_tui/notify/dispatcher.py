@@ -13,10 +13,10 @@ from rlwatch_tui.notify.command_guard import CommandGuard
 from rlwatch_tui.notify.events import COMMAND, FINISHED, STOP, Change, Changes, Event
 from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.notify.message import message_for
-from rlwatch_tui.notify.stopping import stop, stop_notice
+from rlwatch_tui.runs.control import plan_stop
 from rlwatch_tui.runs.monitor import Monitor
-from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text.debug_log import debug
+from rlwatch_tui.runs.snapshot import Origin, Snapshot
+from rlwatch_tui.text.debug_log import debug, failure
 
 # A push waits this long for the command to end. After that, a second push says how it did.
 _COMMAND_SECONDS = 5
@@ -55,12 +55,12 @@ class _Action:
 def _push_event(url: str, event: Event, actions: Sequence[_Action], seconds: float) -> str | None:
     late = [action for action in actions if not action.ended.wait(_COMMAND_SECONDS)]
     outcomes = "; ".join(action.result.text for action in actions)
-    failure = push(url, message_for(event, outcomes or None), seconds)
+    problem = push(url, message_for(event, outcomes or None), seconds)
     for action in late:
         if action.ended.wait(seconds + _COMMAND_SECONDS):
             told = replace(action.event, kind=COMMAND)
-            failure = push(url, message_for(told, action.result.text), seconds)
-    return failure
+            problem = push(url, message_for(told, action.result.text), seconds)
+    return problem
 
 
 class Dispatcher:
@@ -97,7 +97,7 @@ class Dispatcher:
 
     def _see(self, runs: tuple[Snapshot, ...]) -> None:
         delivery = self._delivery
-        for change in self._changes.since_last(runs, self._monitor.ready):
+        for change in self._changes.since_last(runs):
             actions = self._start_actions(change)
             events = self._for_pushes.events(change)
             if change.finished and not change.on_attach:
@@ -110,7 +110,7 @@ class Dispatcher:
                 actions = []
         if self._stops and self._monitor.knows_jobs:
             for run in runs:
-                notice = stop_notice(run) if run.metrics or run.process else None
+                notice = _stop_notice(run) if run.metrics or run.job else None
                 if notice != self._notices.get(run.path):
                     self._notices[run.path] = notice
                     self.on_outcome(notice)
@@ -127,8 +127,12 @@ class Dispatcher:
 
     def _stop(self, action: _Action) -> None:
         try:
-            is_under_way, text = stop(action.event.run)
-            action.result = CommandResult(int(not is_under_way), text)
+            is_under_way, text = self._monitor.control.stop(action.event.run)
+            action.result = CommandResult(0 if is_under_way else 1, text)
+        except Exception as error:
+            action.result = CommandResult(
+                1, f"rlwatch could not stop the job: {failure('it', error)}"
+            )
         finally:
             action.ended.set()
         self._notices[self._stops] = action.result.text
@@ -149,3 +153,13 @@ class Dispatcher:
         self._notices[channel] = notice
         if channel is not self._command:
             self.on_outcome(notice)
+
+
+def _stop_notice(run: Snapshot) -> str | None:
+    """What someone who gave `--stop-on` should know from the start."""
+    plan = plan_stop(run)
+    if plan.asks_callback or run.state.has_ended or run.origin is Origin.PLACEHOLDER:
+        return None
+    if plan.signals:
+        return f"--stop-on: {run.name}: {plan.text}"
+    return f"--stop-on: {run.name} cannot be stopped: {plan.text}"

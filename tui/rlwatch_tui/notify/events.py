@@ -9,7 +9,6 @@ from typing import NamedTuple
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS
 from rlwatch_tui.views.json_report import SCHEMA, alert_as_json
 
 RAISED, ESCALATED, RESOLVED, FINISHED = "raised", "escalated", "resolved", "finished"
@@ -56,23 +55,20 @@ class Changes:
     """Pairs each snapshot with the one before it, and tells old news from new."""
 
     def __init__(self) -> None:
-        self._began = time.time()
         self._last: dict[Path, Snapshot] = {}
 
-    def since_last(self, runs: Sequence[Snapshot], ready: bool) -> list[Change]:
-        """`ready` is false until the runs found at the start have all been read."""
+    def since_last(self, runs: Sequence[Snapshot]) -> list[Change]:
         changes = []
         gone = self._last.keys() - {run.path for run in runs}
         for run in runs:
             before = self._last.get(run.path)
-            if run.loading is not None or run is before:
+            if run.logs.loading is not None or run is before:
                 continue
             if before is None and not (run.metrics or run.alerts):
                 continue
-            # A run that turns up later is news only if it was written while we watched.
-            old = not ready or (run.written_at or self._began) < self._began - CLOCK_SLACK_SECONDS
-            # Nor is one log of a folder that was watched as a whole until now.
-            on_attach = before is None and (old or not gone.isdisjoint(run.path.parents))
+            # One log of a folder that was watched as a whole until now is no news either.
+            is_old = run.liveness.is_history or not gone.isdisjoint(run.path.parents)
+            on_attach = before is None and is_old
             changes.append(Change(before, run, on_attach))
             self._last[run.path] = run
         return changes

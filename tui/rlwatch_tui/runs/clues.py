@@ -10,9 +10,9 @@ from rlwatch_tui.trainers.setting_names import setting_names
 
 
 def clues_of(run: Snapshot) -> RunClues:
-    weights = setting(run.settings, "reward_weights")
+    weights = setting(run.settings.values, "reward_weights")
     weights = weights if isinstance(weights, list) else []
-    sizes = (setting(run.settings, name) for name in setting_names("group_size"))
+    sizes = (setting(run.settings.values, name) for name in setting_names("group_size"))
     scoring = Scoring(
         run.reward_functions,
         tuple(weights) if all(isinstance(each, (int, float)) for each in weights) else (),
@@ -22,8 +22,8 @@ def clues_of(run: Snapshot) -> RunClues:
     evaluations = (metric.series for metric in run.metrics if metric.is_evaluation)
     return RunClues(
         run.path,
-        run.logs,
-        run.settings,
+        run.logs.paths,
+        run.settings.values,
         scoring,
         reward.series if reward else EMPTY,
         max(evaluations, key=len, default=EMPTY),

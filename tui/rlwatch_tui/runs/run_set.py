@@ -1,33 +1,36 @@
-"""The runs that some paths stand for, as they come and go. Until a search, each path is one run."""
+"""The runs that some paths and jobs stand for, as they come and go. It touches no file."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 from rlwatch_tui.config.config import DEFAULTS, Config
-from rlwatch_tui.runs.run import Run, name_of
-from rlwatch_tui.sources.find.checkpoints import has_saves
-from rlwatch_tui.sources.find.logs import one_log_a_job
-from rlwatch_tui.sources.find.runs import find_runs, is_one_run
-from rlwatch_tui.sources.find.trackers import display_name
-from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.text.debug_log import debug, failure
+from rlwatch_tui.runs.run import Reading, Run, RunSpec
+from rlwatch_tui.runs.search import Found, Search
+from rlwatch_tui.runs.snapshot import Origin
+from rlwatch_tui.sources.clocks import steady_time
+from rlwatch_tui.sources.jobs.provider import JobReport, ListedRun, Wanted
+from rlwatch_tui.sources.names import folder_name
+from rlwatch_tui.text.debug_log import debug
 
-if TYPE_CHECKING:
-    from rlwatch_tui.runs.jobs import Jobs
+_NO_JOB_PATH = Path("/proc/no/job")
+# Given paths with the same name are told apart by this many of their last parts.
+_PARTS_OF_A_LONG_NAME = 3
 
-MOST_RUNS = 500
 
+@dataclass
+class _Root:
+    """A path that the user gave. Until it has been searched, it stands for one run."""
 
-class Wanted(NamedTuple):
-    """What is wanted of this user's running jobs."""
-
-    # To know the job behind each run that a path leads to.
-    attach: bool = False
-    # To have them all as runs, or just the one with this PID.
-    listed: bool = False
-    pid: int | None = None
+    name: str
+    runs: list[Path]
+    is_searched: bool = False
+    # The folders in which each log has turned out to be a run of its own.
+    divided: frozenset[Path] = frozenset()
+    # Those that have just turned out so, and wait for the next search.
+    to_divide: set[Path] = field(default_factory=set)
 
 
 class RunSet:
@@ -39,165 +42,161 @@ class RunSet:
         watching: bool = False,
         wanted: Wanted = Wanted(),  # noqa: B008
     ) -> None:
-        self._wanted = wanted
-        self._jobs: Jobs | None = None
-        # Stands in while there is no job to show.
-        self._no_job = Run(Path("/proc/no/job"), name="no job")
-        self._no_job.is_placeholder = True
-        self._hides_paths = False
-        self._watching, self._at_start = watching, True
-        self.paths = list(dict.fromkeys(paths))
-        self._log, self._config = log, config
-        self._runs = {
-            path: {path: self._new_run(path, _name(path, path, self._clashes(path)), False)}
-            for path in self.paths
-        }
-        # The path that a search is under way in.
-        self.searching: Path | None = None
-        # Folders in which each log has turned out to be a run of its own.
-        self._divided: set[Path] = set()
-        # Faults of our own in the last search.
-        self.failures: list[Problem] = []
+        self.config = config
+        self.wanted = wanted
+        # Everything to read, including folders that may turn out to hold no run.
+        self.candidates: dict[Path, Run] = {}
+        self._log = log
+        self._watching_since = steady_time() if watching else None
+        self._is_starting = True
+        self._roots = {path: _Root(folder_name(path), [path]) for path in paths}
+        self._root_names = Counter(root.name for root in self._roots.values())
+        self._runs: dict[Path, Run] = {}
+        self._jobs = JobReport()
+        self._hides_roots = False
+        for path in self._roots:
+            self._add(RunSpec(path, log), self._name(path, path, ""))
+        self._placeholder = Run(RunSpec(_NO_JOB_PATH), "no job")
+        self._placeholder.take_origin(Origin.PLACEHOLDER)
+        self._list_candidates()
 
     @property
-    def candidates(self) -> list[Run]:
-        """Everything to read, including folders that may turn out to hold no run."""
-        found = (run for runs in self._runs.values() for run in runs.values())
-        runs = (*(self._jobs.runs if self._jobs else ()), *(() if self._hides_paths else found))
-        return list(dict.fromkeys(runs)) or [self._no_job]
+    def roots(self) -> list[Path]:
+        """The paths to search for runs."""
+        return [] if self._hides_roots else list(self._roots)
 
     @property
-    def runs(self) -> list[Run]:
-        """What to show. A path under which nothing is found stands for itself."""
-        shown = {run.feed.path: run for run in self._job_runs()}
-        has_jobs = bool(shown)
-        for runs in () if self._hides_paths else self._runs.values():
-            real = [run for run in runs.values() if _is_real(run)]
-            real = real or list(runs.values())[: 0 if has_jobs else 1]
-            shown.update({run.feed.path: run for run in real if run.feed.path not in shown})
-        return list(shown.values()) or [self._no_job]
-
-    def _job_runs(self) -> list[Run]:
-        return [r for r in (self._jobs.runs if self._jobs else ()) if r.is_expected or _is_real(r)]
+    def shown(self) -> list[Run]:
+        """A path under which nothing is found stands for itself, unless a job is shown."""
+        paths = [each.path for each in self._shown_jobs()]
+        has_jobs = bool(paths)
+        for root in self.roots:
+            found = self._roots[root].runs
+            real = [path for path in found if _is_real(self._runs[path])]
+            paths += real if real or has_jobs else found[:1]
+        return [self._runs[path] for path in dict.fromkeys(paths)] or [self._placeholder]
 
     @property
-    def job_problem(self) -> Problem | None:
-        return self._jobs.problem if self._jobs else None
+    def is_dividing(self) -> bool:
+        return any(root.to_divide for root in self._roots.values())
 
-    def attach_jobs(self) -> None:
-        """Call once the runs have been read: those that have ended need no search."""
-        runs = [run for run in self.runs if run.wants_job]
-        if self._wanted.attach and runs and (self._watching or _anything_may_train()):
-            self._guarded(lambda: self._job_search().attach(runs))
+    def end_start(self) -> None:
+        """Runs that are found from now on have appeared while we watched."""
+        self._is_starting = False
 
-    def close(self) -> None:
-        for run in self.candidates:
-            if run.attachment:
-                run.attachment.close()
-        if self._jobs:
-            self._jobs.close()
+    def search_of(self, path: Path) -> Search:
+        root = self._roots[path]
+        known = frozenset(root.runs if root.is_searched else ())
+        return Search(path, self._log, root.divided | root.to_divide, known)
 
-    def _job_search(self) -> "Jobs":
-        # Imported here, so that a launch with a path does not wait for psutil.
-        from rlwatch_tui.runs.jobs import Jobs
-
-        def new_run(path: Path, name: str | None) -> Run:
-            return self._new_run(path, name or name_of(path), is_part=False)
-
-        self._jobs = self._jobs or Jobs(new_run, self._watching)
-        return self._jobs
-
-    def _guarded(self, search: Callable[[], None]) -> None:
-        try:
-            search()
-        except Exception as error:
-            self.failures.append(Problem(Path("processes"), failure("the search for jobs", error)))
-
-    def _list_jobs(self) -> None:
-        if self._at_start and any(map(is_one_run, self.paths)):
-            self._wanted = self._wanted._replace(listed=False)
+    def take_found(self, search: Search, found: Found | None) -> None:
+        """`found` is None if the search failed."""
+        root = self._roots[search.root]
+        root.to_divide -= search.several
+        if found is None:
             return
-        known = [run for runs in self._runs.values() for run in runs.values()]
-        self._guarded(lambda: self._job_search().list_jobs(known, self._wanted.pid))
-        # One job is opened by itself, unless the folder's runs are on the screen already.
-        is_alone = len(self._job_runs()) == 1
-        self._hides_paths = is_alone and (self._hides_paths or self._at_start)
+        root.divided = found.divided
+        root.is_searched = True
+        if name := found.tracker_names.get(search.root):
+            self._rename_root(search.root, name)
+        paths = dict.fromkeys(spec.path for spec in found.runs)
+        kept = [path for path in root.runs if path in paths or self._stays(path, search.root)]
+        for spec in found.runs:
+            if spec.path not in self._runs:
+                debug("%s: may be a run", spec.path)
+                tracker_name = found.tracker_names.get(spec.path, "")
+                self._add(spec, self._name(spec.path, search.root, tracker_name))
+        runs = list(dict.fromkeys((*kept, *paths)))
+        if runs != root.runs:
+            root.runs = runs
+            self._list_candidates()
 
-    def divide(self, run: Run) -> bool:
-        """If a run has proved to be several, note that for the next search, and say so."""
-        if run.feed.holds_several_runs and run.feed.path not in self._divided:
-            self._divided.add(run.feed.path)
-            return True
-        return False
+    def take_reading(self, run: Run, reading: Reading) -> list[Path]:
+        """Returns the roots to search again, since the run has proved to be several."""
+        is_news = reading.data.holds_several_runs and not run.data.holds_several_runs
+        run.take_reading(reading)
+        if not is_news:
+            return []
+        roots = [path for path in self.roots if run.path in self._roots[path].runs]
+        for path in roots:
+            self._roots[path].to_divide.add(run.path)
+        return roots
 
-    def discover(self) -> None:
-        self._divided = {folder for folder in self._divided if not has_saves(folder)}
-        self.failures = []
-        if self._wanted.listed:
-            self._list_jobs()
-        for root, runs in () if self._hides_paths else self._runs.items():
-            self.searching = root
-            try:
-                # A copy, since other threads list the runs meanwhile.
-                self._runs[root] = self._search(root, dict(runs))
-            except Exception as error:
-                self.failures.append(Problem(root, failure("the search for runs", error)))
-        self._at_start = False
+    def awaits_division(self, run: Run) -> bool:
+        """Such a run mixes several, so it is not worth judging."""
+        if not run.data.holds_several_runs:
+            return False
+        return any(run.path in root.to_divide for root in self._roots.values())
 
-    def _search(self, root: Path, runs: dict[Path, Run]) -> dict[Path, Run]:
-        places = [root] if self._log else find_runs(root)
-        parts = [log for each in places if each in self._divided for log in one_log_a_job(each)]
-        whole = [each for each in places if each not in self._divided]
-        found = [*whole, *parts][:MOST_RUNS] or [root]
-        for path in found:
-            if path not in runs:
-                debug("%s: may be a run", path)
-                name = _name(path, root, self._clashes(root))
-                if any(run.snapshot.name == name for run in runs.values()) and display_name(path):
-                    name = f"{name} ({path.name.rpartition('-')[2]})"
-                runs[path] = self._new_run(path, name, is_part=path in parts)
-        for path in runs.keys() - found:
-            if path == root or not self._stays_listed(runs[path]):
-                del runs[path]
-        return runs
+    def take_jobs(self, report: JobReport) -> list[Run]:
+        """Returns the runs whose job has changed."""
+        before = self._jobs
+        self._jobs = report
+        for listed in report.listed:
+            if listed.path not in self._runs:
+                self._add(RunSpec(listed.path), listed.name)
+            self._runs[listed.path].take_origin(Origin.JOB)
+        if report.listed != before.listed:
+            # One job is opened by itself, unless the folder's runs are on the screen already.
+            is_first = not any(root.is_searched for root in self._roots.values())
+            self._hides_roots = len(self._shown_jobs()) == 1 and (self._hides_roots or is_first)
+            self._list_candidates()
+        changed = []
+        for path, status in report.statuses.items():
+            if path in self._runs and status != before.statuses.get(path):
+                self._runs[path].take_job(status)
+                changed.append(self._runs[path])
+        return changed
 
-    def _clashes(self, root: Path) -> bool:
-        return sum(name_of(path) == name_of(root) for path in self.paths) > 1
+    def _shown_jobs(self) -> list[ListedRun]:
+        listed = self._jobs.listed
+        return [each for each in listed if each.is_expected or _is_real(self._runs[each.path])]
 
-    def _new_run(self, path: Path, name: str, is_part: bool) -> Run:
-        if known := next(
-            (r for r in (self._jobs.runs if self._jobs else ()) if r.feed.path == path), None
-        ):
-            return known
-        # One of a folder's logs was being watched already, as a part of that folder.
-        at_start = self._at_start or is_part
-        return Run(path, self._log, self._config, name, is_part, self._watching, at_start)
+    def _add(self, spec: RunSpec, name: str) -> None:
+        run = Run(spec, name, self.config, self._watching_since, self._is_starting)
+        run.take_job(self._jobs.statuses.get(spec.path))
+        self._runs[spec.path] = run
 
-    def _stays_listed(self, run: Run) -> bool:
+    def _list_candidates(self) -> None:
+        of_jobs = [each.path for each in self._jobs.listed]
+        of_roots = [path for root in self._roots.values() for path in root.runs]
+        self._runs = {path: self._runs[path] for path in (*of_jobs, *of_roots)}
+        self.candidates = {path: self._runs[path] for path in of_jobs}
+        if not self._hides_roots:
+            self.candidates.update(self._runs)
+        if not self._roots:
+            self.candidates[_NO_JOB_PATH] = self._placeholder
+
+    def _stays(self, path: Path, root: Path) -> bool:
         """Keep a deleted run in the list while it still has rows."""
-        feed = run.feed
-        rejoined = feed.is_part and self._divided.isdisjoint(feed.path.parents)
-        return feed.has_log and not rejoined and feed.path not in self._divided
+        run = self._runs[path]
+        divided = self._roots[root].divided
+        has_rejoined = run.spec.is_part and divided.isdisjoint(path.parents)
+        return path != root and run.data.has_log and not has_rejoined and path not in divided
 
+    def _rename_root(self, path: Path, name: str) -> None:
+        self._roots[path].name = name
+        self._root_names = Counter(root.name for root in self._roots.values())
+        for each, root in self._roots.items():
+            if root.name == name and each in self._runs:
+                self._runs[each].take_name(self._name(each, each, ""))
 
-def _anything_may_train() -> bool:
-    from rlwatch_tui.sources.jobs.signs import anything_may_train
-
-    return anything_may_train()
+    def _name(self, path: Path, root: Path, tracker_name: str) -> str:
+        root_name = self._roots[root].name
+        is_ambiguous = self._root_names[root_name] > 1
+        if path == root and is_ambiguous:
+            return os.path.join(*Path(os.path.abspath(path)).parts[-_PARTS_OF_A_LONG_NAME:])
+        if path == root:
+            return root_name
+        if not tracker_name:
+            return str(path.relative_to(root.parent if is_ambiguous else root))
+        if any(run.snapshot.name == tracker_name for run in self._runs.values()):
+            run_id = path.name.rpartition("-")[2]
+            return f"{tracker_name} ({run_id})"
+        return tracker_name
 
 
 def _is_real(run: Run) -> bool:
-    return (
-        bool(run.failure)
-        or run.feed.has_log
-        or bool(run.feed.checkpoints)
-        or any(p.denied for p in run.feed.problems)
-    )
-
-
-def _name(path: Path, root: Path, clashes: bool) -> str:
-    if path != root and (name := display_name(path)):
-        return name
-    if path != root:
-        return str(path.relative_to(root.parent if clashes else root))
-    return os.path.join(*Path(os.path.abspath(path)).parts[-3:]) if clashes else name_of(path)
+    data = run.data
+    is_denied = any(problem.denied for problem in data.problems)
+    return bool(run.failure or data.has_log or data.checkpoints or is_denied)

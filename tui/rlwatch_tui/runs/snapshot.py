@@ -1,17 +1,18 @@
 """A run as it stood at one moment. Frozen, so the screens and commands can use it freely."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
+from enum import Enum
 from pathlib import Path
-from types import MappingProxyType
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
-from rlwatch_tui.alerts.verdict.trigger import ChangedSettings
 from rlwatch_tui.alerts.verdict.verdict import NO_DATA, Health, Verdict
-from rlwatch_tui.sources.jobs.state import Host, ProcessState
+from rlwatch_tui.sources.jobs.status import Host, JobStatus
 from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.sources.run_data import Console, RunData, StopRequest
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.trainers.roles import Role
 
@@ -53,59 +54,142 @@ class Metric(NamedTuple):
         return self.is_fraction or (self.role is not None and self.role.is_share)
 
 
-class Snapshot(NamedTuple):
-    name: str
-    path: Path
-    state: State = State.WAITING
-    verdict: Verdict = NO_DATA
+class Origin(Enum):
+    """How a run came to be shown."""
+
+    PATH = "path"
+    # It was found through its job.
+    JOB = "job"
+    # It stands in while there is no job to show.
+    PLACEHOLDER = "placeholder"
+
+
+class Progress(NamedTuple):
     step: int | None = None
     max_steps: int | None = None
-    # Every logged key, those that matter most to an RL run first.
-    metrics: tuple[Metric, ...] = ()
-    alerts: tuple[Alert, ...] = ()
-    unavailable: tuple[Unchecked, ...] = ()
-    muted: tuple[str, ...] = ()
-    saved: SavedCheckpoints = SavedCheckpoints({})
+    seconds_per_step: float | None = None
     # The first step of each resumed attempt.
     resumes: tuple[int, ...] = ()
     # When each log says that its steps were made, and the step before which it counts.
     clocks: tuple[tuple[SeriesView, float], ...] = ()
-    trainer: str = ""
-    # The run's hyper-parameters, flat, under the trainer's own names.
-    settings: Mapping[str, object] = {}
-    # What was set differently at each resume.
-    changed_settings: ChangedSettings = MappingProxyType({})
-    # The files that its rows come from.
-    logs: tuple[Path, ...] = ()
-    # The kinds of log in use, the most up to date first.
-    sources: tuple[str, ...] = ()
-    # Whether data comes only when a checkpoint is saved.
-    only_at_saves: bool = False
-    # Whether the writer holds rows back until a block of them is full.
-    is_held_back: bool = False
-    written_at: float | None = None
-    seconds_per_step: float | None = None
     # Set when data comes only with saves.
     next_save_step: int | None = None
-    # How often we have seen new steps arrive at the head of the run, and whether we saw the
-    # trainer at work last time that anything changed. History that is read counts for neither.
+
+    @classmethod
+    def of(cls, data: RunData, seconds_per_step: float | None) -> "Progress":
+        facts = data.facts
+        timed = [log for log in data.used_logs if log.times]
+        # A progress bar's times are whole seconds, so they serve only if no log has a clock.
+        clocked = [log for log in timed if log.has_clock] or timed
+        next_save = None
+        if data.comes_only_at_saves and facts.save_steps and not facts.finished:
+            next_save = ((facts.step or 0) // facts.save_steps + 1) * facts.save_steps
+            next_save = min(next_save, facts.max_steps or next_save)
+        return cls(
+            step=facts.step,
+            max_steps=facts.max_steps,
+            seconds_per_step=seconds_per_step,
+            resumes=data.resumes,
+            clocks=tuple((log.times, log.used_until or 0) for log in clocked),
+            next_save_step=next_save,
+        )
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict = NO_DATA
+    alerts: tuple[Alert, ...] = ()
+    unavailable: tuple[Unchecked, ...] = ()
+    muted: tuple[str, ...] = ()
+
+
+class LivenessStatus(NamedTuple):
+    state: State = State.WAITING
+    # When the trainer last made progress.
+    written_at: float | None = None
+    # How often we have seen new steps arrive at the head of the run. History does not count.
     arrivals: int = 0
+    # We saw the trainer at work when the logs last changed, and can still read them.
     seen_alive: bool = False
-    process: ProcessState | None = None
-    host: Host = Host()
-    # It was found through its job, and not through a path; or it stands in for such a run.
-    is_job: bool = False
-    is_placeholder: bool = False
-    # The file in which to ask the callback to stop, and the mark of this attempt.
-    stop_request: tuple[Path, str] | None = None
+    # All that has been read of the run was there before watching began.
+    is_history: bool = False
     stopped_by_us: bool = False
     # Its job ended and left no error, which is too little to act on.
     has_vanished: bool = False
-    # Each log with the console's text, and a way to read its last so many bytes.
-    consoles: tuple[tuple[Path, Callable[[int], bytes]], ...] = ()
+
+
+class RunSettings(NamedTuple):
+    trainer: str = ""
+    # The run's hyper-parameters, flat, under the trainer's own names.
+    values: Mapping[str, object] = {}
+    # What was set differently at each resume.
+    changes: Mapping[int, Mapping[str, tuple[object, object]]] = {}
+
+
+class Logs(NamedTuple):
+    """Where the rows come from, and how reading them goes."""
+
+    paths: tuple[Path, ...] = ()
+    # The kinds of log in use, the most up to date first.
+    formats: tuple[str, ...] = ()
+    # Data comes only when a checkpoint is saved.
+    only_at_saves: bool = False
+    # The writer holds rows back until a block of them is full.
+    is_held_back: bool = False
+    consoles: tuple[Console, ...] = ()
+    stop_request: StopRequest | None = None
     problems: tuple[Problem, ...] = ()
-    # The share done, while a long read is under way; 1 once the rows are shown but not judged.
+    # The share done, until the run has been read and judged for the first time.
     loading: float | None = None
+
+    @classmethod
+    def of(cls, data: RunData, problems: tuple[Problem, ...]) -> "Logs":
+        formats = dict.fromkeys(log.format for log in data.current_logs)
+        return cls(
+            paths=tuple(log.path for log in data.used_logs),
+            formats=tuple(each.name for each in sorted(formats, key=lambda each: each.delay)),
+            only_at_saves=data.comes_only_at_saves,
+            is_held_back=data.proven_silence < math.inf,
+            consoles=data.consoles,
+            stop_request=data.stop_request,
+            problems=problems,
+        )
+
+
+class Snapshot(NamedTuple):
+    name: str
+    path: Path
+    origin: Origin = Origin.PATH
+    progress: Progress = Progress()
+    # Every logged key, those that matter most to an RL run first.
+    metrics: tuple[Metric, ...] = ()
+    judgement: Judgement = Judgement()
+    liveness: LivenessStatus = LivenessStatus()
+    settings: RunSettings = RunSettings()
+    saved: SavedCheckpoints = SavedCheckpoints({})
+    job: JobStatus | None = None
+    # The job's machine, or else what a tracker recorded of it.
+    host: Host = Host()
+    logs: Logs = Logs()
+
+    @property
+    def step(self) -> int | None:
+        return self.progress.step
+
+    @property
+    def state(self) -> State:
+        return self.liveness.state
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.judgement.verdict
+
+    @property
+    def alerts(self) -> tuple[Alert, ...]:
+        return self.judgement.alerts
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return self.logs.problems
 
     @property
     def health(self) -> Health:
@@ -118,8 +202,9 @@ class Snapshot(NamedTuple):
 
     @property
     def seconds_left(self) -> float | None:
-        if self.state is State.RUNNING and self.seconds_per_step and self.max_steps:
-            return max(self.max_steps - (self.step or 0), 0) * self.seconds_per_step
+        progress = self.progress
+        if self.state is State.RUNNING and progress.seconds_per_step and progress.max_steps:
+            return max(progress.max_steps - (self.step or 0), 0) * progress.seconds_per_step
         return None
 
     @property

@@ -2,59 +2,65 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from rlwatch_tui.sources.run_data import WatchedFolder
 
 # watchfiles wakes this often, even when nothing happens, and reports a change two wakes later.
 _BATCH_MS = 100
 
 
 class Wakeups:
-    """Soon after something changes in some of a set of folders, calls `wake` with those."""
+    """Calls `wake` soon after something changes in a watched folder. No method touches a file."""
 
-    def __init__(self, wake: Callable[[set[str]], None]) -> None:
+    def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
-        # For each folder asked for, the one that is watched for it, and that one's inode.
-        self._watched: dict[str, tuple[str, int]] = {}
+        self._folders: frozenset[WatchedFolder] = frozenset()
+        self._changed: SimpleQueue[WatchedFolder] = SimpleQueue()
         self._stop = threading.Event()
-        self._thread: threading.Thread | None = None
+        # The last one watches. The others have been told to stop.
+        self._threads: list[threading.Thread] = []
 
-    def watch(self, folders: Collection[str], retry: bool) -> None:
-        """Watch just these absolute paths. With `retry`, start again if the watcher has failed."""
-        # A folder that was deleted and made again needs a new watch, hence the inode.
-        wanted = {folder: _nearest_existing(folder) for folder in folders}
-        failed = self._thread is not None and not self._thread.is_alive()
-        if wanted == self._watched and not (failed and retry):
+    def watch(self, folders: frozenset[WatchedFolder]) -> None:
+        """Watch just these. If they are watched already and the watcher has failed, try again."""
+        is_running = bool(self._threads) and self._threads[-1].is_alive()
+        if folders == self._folders and (is_running or not folders):
             return
-        previous = self._thread
         self._stop.set()
-        self._watched, self._stop = wanted, threading.Event()
-        self._thread = threading.Thread(
-            target=self._run,
-            args=(wanted, self._stop, previous),
-            name="rlwatch-events",
-            daemon=True,
+        self._stop = threading.Event()
+        self._folders = folders
+        thread = threading.Thread(
+            target=self._run, args=(folders, self._stop), name="rlwatch-events", daemon=True
         )
-        self._thread.start()
+        thread.start()
+        self._threads = [*(each for each in self._threads if each.is_alive()), thread]
+
+    def take(self) -> set[WatchedFolder]:
+        """The folders in which something has changed since the last call."""
+        changed = set()
+        while not self._changed.empty():
+            changed.add(self._changed.get())
+        return changed
 
     def close(self) -> None:
         self._stop.set()
-        if self._thread:
-            self._thread.join(timeout=2)
+        # A thread that is inside watchfiles when Python exits can abort the process.
+        for thread in self._threads:
+            thread.join(timeout=1)
 
-    def _run(
-        self,
-        wanted: dict[str, tuple[str, int]],
-        stop: threading.Event,
-        previous: threading.Thread | None,
-    ) -> None:
+    def _run(self, folders: frozenset[WatchedFolder], stop: threading.Event) -> None:
         # Imported here, off the path to the first frame.
         from watchfiles import watch
 
-        watched = {path for path, _ in wanted.values()}
+        # watchfiles holds the GIL while it adds a folder, so a hung one must be met here first.
+        paths = {folder.path for folder in folders if os.path.exists(folder.path)}
+        if stop.is_set() or not paths:
+            return
         try:
             # Not recursive: an output folder can hold thousands of folders that are not ours.
             for changes in watch(
-                *watched,
+                *paths,
                 watch_filter=None,
                 recursive=False,
                 debounce=_BATCH_MS,
@@ -64,23 +70,12 @@ class Wakeups:
                 raise_interrupt=False,
             ):
                 touched = {each for _, path in changes for each in (path, os.path.dirname(path))}
-                self._wake({folder for folder, (path, _) in wanted.items() if path in touched})
-                if any(path in watched and change.name == "deleted" for change, path in changes):
+                for folder in folders:
+                    if folder.path in touched:
+                        self._changed.put(folder)
+                self._wake()
+                if any(path in paths and change.name == "deleted" for change, path in changes):
                     break
         except Exception:
             # The watch limit, a vanished folder, an undecodable name: rescans carry on regardless.
             return
-        finally:
-            if previous:
-                previous.join()
-
-
-def _nearest_existing(folder: str) -> tuple[str, int]:
-    while True:
-        try:
-            # Events name the real path, whatever links led to it.
-            return os.path.realpath(folder), os.stat(folder).st_ino
-        except OSError:
-            if folder == os.path.dirname(folder):
-                return folder, 0
-            folder = os.path.dirname(folder)

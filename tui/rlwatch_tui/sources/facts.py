@@ -27,8 +27,27 @@ class Ending(NamedTuple):
     seen_live: bool = False
 
 
+class RunFacts(NamedTuple):
+    """The facts of all of a run's logs, taken together. `Facts` explains the fields."""
+
+    step: int | None = None
+    max_steps: int | None = None
+    save_steps: int | None = None
+    logging_steps: int | None = None
+    eval_steps: int | None = None
+    checkpoints_kept: int | None = None
+    pauses_at_epochs: bool = False
+    finished: bool = False
+    ending: Ending | None = None
+    attempt: str | None = None
+    stopped_at: int | None = None
+    settings: Mapping[str, object] = {}
+
+
 @dataclass
 class Facts:
+    """What one log says, filled in as it is read."""
+
     step: int | None = None
     max_steps: int | None = None
     save_steps: int | None = None
@@ -63,11 +82,12 @@ class Facts:
         self.max_steps = whole("max_steps") or self.max_steps
         self.logging_steps = whole("logging_steps", "logging_strategy") or self.logging_steps
         self.checkpoints_kept = whole("save_total_limit") or self.checkpoints_kept
-        for kind in ("save", "eval"):
-            interval = whole(f"{kind}_steps", f"{kind}_strategy")
-            if interval is not None:
-                setattr(self, f"{kind}_steps", interval)
-            self.pauses_at_epochs |= settings.get(f"{kind}_strategy") == "epoch"
+        if (interval := whole("save_steps", "save_strategy")) is not None:
+            self.save_steps = interval
+        if (interval := whole("eval_steps", "eval_strategy")) is not None:
+            self.eval_steps = interval
+        if "epoch" in (settings.get("save_strategy"), settings.get("eval_strategy")):
+            self.pauses_at_epochs = True
 
 
 def _schedule_in(settings: Mapping[str, object]) -> dict[str, object]:

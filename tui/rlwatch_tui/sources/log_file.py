@@ -12,28 +12,32 @@ from rlwatch_tui.trainers.keys import is_known
 
 
 class LogFile:
-    def __init__(self, path: Path, named: bool, own_keys: Set[str] = frozenset()) -> None:
+    def __init__(
+        self, path: Path, named: bool, own_keys: Set[str] = frozenset(), is_doubtful: bool = False
+    ) -> None:
         """`named` is false for a file that merely lies in a run's folder.
 
         Such a file, in a format that data sets use too, is a log only if it has a known key.
+        `is_doubtful` is set for a tracker's run that may be another folder's.
         """
-        self._own_keys = own_keys
         self.path = path
+        self.real_path = Path(os.path.realpath(path))
+        self.named = named
+        self.source: Source | None = None
+        self._own_keys = own_keys
+        self._is_doubtful = is_doubtful
         # `FILE/NAME` is one of the runs in a file.
         self._part = path.name if os.path.isfile(path.parent) else None
         self._file = path.parent if self._part else path
-        self.named = named
-        self.is_doubtful = False
-        self.source: Source | None = None
         self._stamp: Stamp | None = None
         self._problem: Problem | None = None
 
     @property
     def is_log(self) -> bool:
         source = self.source
-        if source is None or not (
-            source.written_at is not None or source.facts.ending or source.has_begun
-        ):
+        if source is None:
+            return False
+        if source.written_at is None and not (source.facts.ending or source.has_begun):
             return False
         trusted = self.named or not source.format.is_general
         return trusted or any(is_known(k) or k in self._own_keys for k in source.store.series)
@@ -73,9 +77,12 @@ class LogFile:
         return Problem(self.path, f"holds no metrics: {why}", cut_short=True)
 
     def _recognise(self, stamp: Stamp) -> None:
-        earlier, self._stamp, problem, self._problem = self._stamp, stamp, self._problem, None
+        earlier = self._stamp
+        had_problem = self._problem is not None
+        self._stamp = stamp
+        self._problem = None
         grew = earlier and earlier.inode == stamp.inode and earlier.size < stamp.size
-        if grew and not problem and self.source and self.source.store:
+        if grew and not had_problem and self.source and self.source.store:
             return
         reader = reader_for(self._file)
         if reader is None:
@@ -88,11 +95,9 @@ class LogFile:
         if self._part and not reader.format.collection_names:
             raise BadInputError("not a directory")
         source = reader(self._file)
-        source.part, source.was_found, source.is_doubtful = (
-            self._part,
-            not self.named,
-            self.is_doubtful,
-        )
+        source.part = self._part
+        source.was_found = not self.named
+        source.is_doubtful = self._is_doubtful
         if self.source and self.source.store:
             source.poll(lambda _: None)
             if not source.store:

@@ -1,11 +1,13 @@
 """What every reader of a log format provides."""
 
+import itertools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rlwatch_tui.sources.clocks import LONGEST_COPY_SECONDS as LONGEST_COPY_SECONDS
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.format import Format
 from rlwatch_tui.sources.problem import BadInputError, Problem
@@ -16,10 +18,7 @@ from rlwatch_tui.trainers.keys import SUMMARY_KEY
 # Told the share of a long read that is done. It may raise, to abandon the read.
 Progress = Callable[[float], None]
 
-# Files of one run whose times differ by more than this were not merely copied one after another.
-LONGEST_COPY_SECONDS = 600
-# File times are coarse, and may come from another machine than ours or the log's.
-CLOCK_SLACK_SECONDS = 5
+_serials = itertools.count()
 
 
 class Stamp(NamedTuple):
@@ -48,6 +47,8 @@ class Source(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        # Tells it from every other log for good, while its path may move to a newer checkpoint.
+        self.serial = next(_serials)
         # Which of them to read, in a file that holds several runs.
         self.part: str | None = None
         self.store = Store()
@@ -63,7 +64,8 @@ class Source(ABC):
         self.alive_at: float | None = None
         self.signs_of_life = 0
         # The log shows that an attempt has begun, and whether its first step is still to come.
-        self.has_begun = self.starting = False
+        self.has_begun = False
+        self.starting = False
         self.started_at: float | None = None
         # How often the file was found replaced, and was read again from its start.
         self.rereads = 0
@@ -99,10 +101,10 @@ class Source(ABC):
     def choose_part(self, runs: Sequence[str]) -> str:
         if self.part is None and len(runs) > 1:
             raise BadInputError(f"it holds {len(runs)} runs; name one, as in {self.path / runs[0]}")
-        if not runs or self.part not in (None, *runs):
-            raise BadInputError(
-                f"it has no run named {self.part}" if runs else "it has no runs yet"
-            )
+        if not runs:
+            raise BadInputError("it has no runs yet")
+        if self.part not in (None, *runs):
+            raise BadInputError(f"it has no run named {self.part}")
         return self.part or runs[0]
 
     @property

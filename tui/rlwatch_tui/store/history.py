@@ -2,11 +2,11 @@
 
 import math
 from array import array
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from rlwatch_tui.store.series import EMPTY, Series, SeriesView
-from rlwatch_tui.store.store import Store
+from rlwatch_tui.store.series import EMPTY, Columns, Series, SeriesView
+from rlwatch_tui.store.store import StoreView
 from rlwatch_tui.store.ties import tied_share
 from rlwatch_tui.trainers.choice import Choice, apply_settings, choose
 from rlwatch_tui.trainers.inference import pick
@@ -24,14 +24,14 @@ _OPENING_ROWS = 20
 class History:
     def __init__(self, own_keys: Mapping[Role, str] | None = None) -> None:
         """`own_keys` are the user's, which go before the trainer's."""
-        self.store = Store()
+        self.store = StoreView()
         self.settings: Mapping[str, object] = {}
         self.choice = choose(())
         # The key of each role that is logged, and the roles whose key we inferred.
         self.keys: dict[Role, str] = {}
         self.inferred: frozenset[Role] = frozenset()
-        self.roles: dict[Role, Series] = {}
-        self.parts: dict[str, Series] = {}
+        self.roles: dict[Role, SeriesView] = {}
+        self.parts: dict[str, SeriesView] = {}
         self.silent_parts: list[str] = []
         self.is_supervised = False
         self.all_finite = True
@@ -49,52 +49,46 @@ class History:
         return self.keys.get(role) or _DERIVED_KEYS[role]
 
     def update(
-        self, store: Store, clock: SeriesView = EMPTY, settings: Mapping[str, object] | None = None
+        self,
+        store: StoreView,
+        clock: SeriesView = EMPTY,
+        settings: Mapping[str, object] | None = None,
     ) -> float:
-        """Catch up with a store, and the time at which each step was logged.
+        """Catch up with a run's rows, and the time at which each step was logged.
 
         Returns the step from which judgements must be made again.
         """
-        changed_from, settings = store.take_change(), settings or {}
-        if store is not self.store or clock is not self._clock or settings != self.settings:
-            self.store, self._clock, self.settings, changed_from = store, clock, settings, -math.inf
+        settings = settings or {}
+        changed_from = min(store.first_difference(self.store), clock.first_difference(self._clock))
+        if settings != self.settings:
+            changed_from = -math.inf
+        self.store = store
+        self.settings = settings
+        self._clock = clock
         if changed_from == math.inf:
             return changed_from
-        had, logged = (set(self.roles), self.is_supervised, self.silent_parts), store.series
+        kind_before = (set(self.roles), self.is_supervised, self.silent_parts)
         if self._assign_roles():
-            changed_from, self._computed = -math.inf, {}
-        self.roles = {role: logged[key] for role, key in self.keys.items() if key in logged}
-        for role, formula in self.choice.formulas.items():
-            if role not in self.roles:
-                series = self.roles[role] = self._computed.setdefault(role, Series())
-                series.revise(changed_from, *_compute(formula, logged, changed_from))
-        self.roles = {role: series for role, series in self.roles.items() if series}
-        self.parts = {name: logged[key] for name, key in self.choice.part_keys.items()}
-        self._derived[Role.TIED].revise(changed_from, *tied_share(self.roles, changed_from))
-        self.roles.pop(Role.TIED, None)
-        clock = EMPTY if Role.STEP_TIME in self.keys else clock
-        self._derived[Role.STEP_TIME].revise(changed_from, *_step_times(clock, changed_from))
-        self.roles.update({role: series for role, series in self._derived.items() if series})
-        self.all_finite = all(series.all_finite for series in self.roles.values())
-        losses = self.roles.get(Role.LOSS, EMPTY).rows(0, _OPENING_ROWS).values
-        self.is_supervised = Role.REWARD not in self.roles and is_supervised(logged, losses)
-        silent = sorted(store.nulls - logged.keys())
-        self.silent_parts = list(choose(silent).part_keys) if silent else []
-        has = (set(self.roles), self.is_supervised, self.silent_parts)
-        return changed_from if has == had else -math.inf
+            changed_from = -math.inf
+            self._computed = {}
+        self._fill_roles(changed_from)
+        self._describe_run()
+        if kind_before != (set(self.roles), self.is_supervised, self.silent_parts):
+            return -math.inf
+        return changed_from
 
     def _assign_roles(self) -> bool:
         """Work out which key plays which role. Returns whether that changed."""
-        logged, before = self.store.series, (self.choice, self.keys)
+        logged = self.store.series
+        before = (self.choice, self.keys)
         plain_choice = choose(logged)
         if self._chosen_for != (plain_choice, self.settings):
             self._chosen_for = (plain_choice, self.settings)
             self.choice = apply_settings(plain_choice, self.settings)
-        picks = {
-            role: pick(role, keys, lambda key: logged[key].values[:_OPENING_ROWS])
-            for role, keys in self.choice.guesses.items()
-        }
-        inferred = {role: key for role, key in picks.items() if key}
+        inferred = {}
+        for role, candidates in self.choice.guesses.items():
+            if key := pick(role, candidates, self._opening_values):
+                inferred[role] = key
         computed = {
             role: each.name.format(*each.keys) for role, each in self.choice.formulas.items()
         }
@@ -103,11 +97,39 @@ class History:
         self.inferred = frozenset(inferred.keys() - own.keys())
         return before != (self.choice, self.keys)
 
+    def _opening_values(self, key: str) -> Sequence[float]:
+        series = self.store.series[key]
+        return series.values[: min(_OPENING_ROWS, len(series))]
 
-def _compute(
-    formula: Formula, logged: Mapping[str, Series], from_step: float
-) -> "tuple[array[int], array[float]]":
-    steps, values = array("q"), array("d")
+    def _fill_roles(self, changed_from: float) -> None:
+        logged = self.store.series
+        roles = {role: logged[key] for role, key in self.keys.items() if key in logged}
+        for role, formula in self.choice.formulas.items():
+            if role not in roles:
+                series = self._computed.setdefault(role, Series())
+                series.revise(changed_from, *_compute(formula, logged, changed_from))
+                roles[role] = series
+        roles = {role: series for role, series in roles.items() if series}
+        self._derived[Role.TIED].revise(changed_from, *tied_share(roles, changed_from))
+        roles.pop(Role.TIED, None)
+        clock = EMPTY if Role.STEP_TIME in self.keys else self._clock
+        self._derived[Role.STEP_TIME].revise(changed_from, *_step_times(clock, changed_from))
+        roles.update({role: series for role, series in self._derived.items() if series})
+        self.roles = roles
+        self.parts = {name: logged[key] for name, key in self.choice.part_keys.items()}
+
+    def _describe_run(self) -> None:
+        logged = self.store.series
+        self.all_finite = all(series.all_finite for series in self.roles.values())
+        losses = self.roles.get(Role.LOSS, EMPTY).rows(0, _OPENING_ROWS).values
+        self.is_supervised = Role.REWARD not in self.roles and is_supervised(logged, losses)
+        silent = sorted(self.store.nulls - logged.keys())
+        self.silent_parts = list(choose(silent).part_keys) if silent else []
+
+
+def _compute(formula: Formula, logged: Mapping[str, SeriesView], from_step: float) -> Columns:
+    steps = array("q")
+    values = array("d")
     for step in logged[formula.keys[0]].columns_from(from_step)[0]:
         terms = [logged[key].at(step) for key in formula.keys]
         if None not in terms:
@@ -117,8 +139,9 @@ def _compute(
     return steps, values
 
 
-def _step_times(clock: SeriesView, from_step: float) -> "tuple[array[int], array[float]]":
+def _step_times(clock: SeriesView, from_step: float) -> Columns:
     rows = range(max(clock.count_before(from_step), 1), len(clock))
-    steps, times = clock.steps, clock.values
+    steps = clock.steps
+    times = clock.values
     each = (max(times[row] - times[row - 1], 0) / (steps[row] - steps[row - 1]) for row in rows)
     return steps[rows.start : rows.stop], array("d", each)

@@ -10,6 +10,8 @@ from rlwatch_tui.stats.windows import Window
 # Long series keep the lowest, highest and sum of each block of this many rows, for charts.
 _BLOCK_ROWS = 128
 _Summary = tuple[float, float, float]
+# Steps, and the value at each.
+Columns = tuple["array[int]", "array[float]"]
 
 
 class SeriesView:
@@ -36,14 +38,30 @@ class SeriesView:
         return self.size
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, SeriesView)
-            and self.values is other.values
-            and self.size == other.size
-        )
+        if not isinstance(other, SeriesView) or self.size != other.size:
+            return False
+        return self.first_difference(other) == math.inf
 
     def __hash__(self) -> int:
-        return hash((id(self.values), self.size))
+        return hash((self.size, self.values[max(self.size - 1, 0) : self.size].tobytes()))
+
+    def __reduce__(self) -> tuple[type["SeriesView"], tuple[object, ...]]:
+        """Pickles only the rows in view, and not those that the live series has gained since."""
+        blocks = self.blocks[: self.size // _BLOCK_ROWS]
+        return SeriesView, (*self.columns_from(-math.inf), self.size, self.all_finite, blocks)
+
+    def view(self) -> "SeriesView":
+        return self
+
+    def first_difference(self, other: "SeriesView") -> float:
+        """The first step that only one of the two has, or has differently; infinity if none."""
+        if self.values is other.values:
+            # Shared columns are only ever appended to.
+            same = min(self.size, other.size)
+        else:
+            same = _common_rows(self.columns_from(-math.inf), other.columns_from(-math.inf))
+        steps = [each.steps[same] for each in (self, other) if same < each.size]
+        return min(steps, default=math.inf)
 
     @property
     def last_step(self) -> int:
@@ -71,9 +89,14 @@ class SeriesView:
     def rows(self, start: int, stop: int, every: int = 1) -> Window:
         """The finite values among rows `start` up to `stop`."""
         # The rules spend most of their time here, and `min` and `max` would double it.
-        stop = self.size if stop > self.size else stop if stop > 0 else 0
-        start = start if start > 0 else 0
-        steps, values = self.steps[start:stop:every], self.values[start:stop:every]
+        if stop > self.size:
+            stop = self.size
+        elif stop < 0:
+            stop = 0
+        if start < 0:
+            start = 0
+        steps = self.steps[start:stop:every]
+        values = self.values[start:stop:every]
         if self.all_finite:
             return Window(steps, values)
         keep = list(map(math.isfinite, values))
@@ -81,7 +104,8 @@ class SeriesView:
 
     def summary(self, start: int, stop: int) -> _Summary:
         """The lowest, highest and sum of some rows. Only if the sum is finite are they sound."""
-        first, last = -(-start // _BLOCK_ROWS), min(stop // _BLOCK_ROWS, len(self.blocks))
+        first = math.ceil(start / _BLOCK_ROWS)
+        last = min(stop // _BLOCK_ROWS, len(self.blocks))
         if first >= last:
             values = self.values[start:stop].tolist()
             return min(values), max(values), sum(values)
@@ -96,7 +120,7 @@ class SeriesView:
     def between(self, first_step: float, last_step: float) -> Window:
         return self.rows(self.count_before(first_step), self.count_through(last_step))
 
-    def columns_from(self, step: float) -> "tuple[array[int], array[float]]":
+    def columns_from(self, step: float) -> Columns:
         start = self.count_before(step)
         return self.steps[start : self.size], self.values[start : self.size]
 
@@ -112,9 +136,8 @@ class Series(SeriesView):
 
     def view(self) -> SeriesView:
         self._viewed = True
-        for start in range(
-            len(self.blocks) * _BLOCK_ROWS, self.size - _BLOCK_ROWS + 1, _BLOCK_ROWS
-        ):
+        summarised = len(self.blocks) * _BLOCK_ROWS
+        for start in range(summarised, self.size - _BLOCK_ROWS + 1, _BLOCK_ROWS):
             block = self.values[start : start + _BLOCK_ROWS].tolist()
             self.blocks.append((min(block), max(block), sum(block)))
         return SeriesView(self.steps, self.values, self.size, self.all_finite, self.blocks)
@@ -145,19 +168,18 @@ class Series(SeriesView):
         if keep == self.size:
             return
         if self._viewed:
-            self.steps, self.values = self.steps[:keep], self.values[:keep]
+            self.steps = self.steps[:keep]
+            self.values = self.values[:keep]
             self._viewed = False
         else:
             del self.steps[keep:], self.values[keep:]
-        self.size, self.blocks = keep, self.blocks[: keep // _BLOCK_ROWS]
+        self.size = keep
+        self.blocks = self.blocks[: keep // _BLOCK_ROWS]
 
     def revise(self, from_step: float, steps: "array[int]", values: "array[float]") -> int | None:
         """Replace the values from a step on. Returns the first step that differs, if any."""
         old_steps, old_values = self.columns_from(from_step)
-        same = min(
-            _common_length(old_steps.tobytes(), steps.tobytes()) // steps.itemsize,
-            _common_length(old_values.tobytes(), values.tobytes()) // values.itemsize,
-        )
+        same = _common_rows((old_steps, old_values), (steps, values))
         changed = [*old_steps[same : same + 1], *steps[same : same + 1]]
         if not changed:
             return None
@@ -166,8 +188,14 @@ class Series(SeriesView):
         return min(changed)
 
 
+def _common_rows(first: Columns, second: Columns) -> int:
+    """How many rows the two begin with alike. They are compared as bytes, so NaN equals NaN."""
+    steps = _common_length(first[0].tobytes(), second[0].tobytes()) // first[0].itemsize
+    values = _common_length(first[1].tobytes(), second[1].tobytes()) // first[1].itemsize
+    return min(steps, values)
+
+
 def _common_length(first: bytes, second: bytes) -> int:
-    # Compared as bytes, so that NaN equals NaN.
     if second.startswith(first):
         return len(first)
     lengths = range(1, min(len(first), len(second)) + 1)

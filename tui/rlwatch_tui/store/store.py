@@ -3,14 +3,48 @@
 import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from operator import lt
 
-from rlwatch_tui.store.series import Series
+from rlwatch_tui.store.series import EMPTY, Columns, Series, SeriesView
 from rlwatch_tui.trainers.keys import is_evaluation, is_training
 
 
+@dataclass(frozen=True)
+class StoreView:
+    """A store as it stood at one moment. It never changes, so any thread may read it."""
+
+    series: Mapping[str, SeriesView] = field(default_factory=dict)
+    last_step: int | None = None
+    nulls: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return self.last_step is not None
+
+    def first_difference(self, other: "StoreView") -> float:
+        """The earliest step at which the two differ; infinity if they do not."""
+        keys = self.series.keys() | other.series.keys()
+        pairs = ((self.series.get(key, EMPTY), other.series.get(key, EMPTY)) for key in keys)
+        return min((ours.first_difference(theirs) for ours, theirs in pairs), default=math.inf)
+
+    def steps(self) -> Sequence[int]:
+        """Every step that holds a value."""
+        return sorted(set().union(*(each.steps[: each.size] for each in self.series.values())))
+
+    def rows(self) -> Iterable[tuple[int, dict[str, float]]]:
+        cursors = dict.fromkeys(self.series, 0)
+        for step in self.steps():
+            row = {}
+            for key, series in self.series.items():
+                index = cursors[key]
+                if index < series.size and series.steps[index] == step:
+                    row[key] = series.values[index]
+                    cursors[key] = index + 1
+            yield step, row
+
+
 class Store:
-    """Series by key. It notes the earliest step touched, so later stages redo only the rest."""
+    """Series by key. It notes the earliest step touched, so that merging redoes only the rest."""
 
     def __init__(self) -> None:
         self.series: dict[str, Series] = {}
@@ -76,24 +110,27 @@ class Store:
         if self.last_step != before:
             self._note_restart(step)
 
-    def revise(
-        self, from_step: float, columns: "Mapping[str, tuple[array[int], array[float]]]"
-    ) -> None:
-        """Replace everything from a step on. Only what really differs counts as changed."""
+    def revise(self, from_step: float, columns: Mapping[str, Columns]) -> float:
+        """Replace everything from a step on. Returns the first step that differs, or infinity."""
         nothing = (array("q"), array("d"))
+        first_changed = math.inf
         for key in [*self.series, *(key for key in columns if key not in self.series)]:
             changed = self._series(key).revise(from_step, *columns.get(key, nothing))
             if changed is not None:
-                self._changed_from = min(self._changed_from, changed)
+                first_changed = min(first_changed, changed)
         self.series = {key: series for key, series in self.series.items() if series.size}
         self.last_step = max((series.last_step for series in self.series.values()), default=None)
+        self._changed_from = min(self._changed_from, first_changed)
+        return first_changed
 
     def replace(self, other: "Store") -> None:
         """Take over another store's content."""
-        before, self.nulls = self.last_step, other.nulls
-        self.revise(-math.inf, {key: (s.steps, s.values) for key, s in other.series.items()})
-        if self and before is not None and self._changed_from <= before:
-            self._note_restart(self._changed_from)
+        last_before = self.last_step
+        self.nulls = other.nulls
+        columns = {key: (series.steps, series.values) for key, series in other.series.items()}
+        first_changed = self.revise(-math.inf, columns)
+        if self and last_before is not None and first_changed <= last_before:
+            self._note_restart(first_changed)
 
     def _note_restart(self, step: float) -> None:
         self.restarts = [each for each in self.restarts if each < step]
@@ -102,23 +139,13 @@ class Store:
 
     def take_change(self) -> float:
         """The earliest step touched since the last call; infinity if none was."""
-        changed, self._changed_from = self._changed_from, math.inf
+        changed = self._changed_from
+        self._changed_from = math.inf
         return changed
 
-    def steps(self) -> Sequence[int]:
-        """Every step that holds a value."""
-        return sorted(set().union(*(series.steps for series in self.series.values())))
-
-    def rows(self) -> Iterable[tuple[int, dict[str, float]]]:
-        cursors = dict.fromkeys(self.series, 0)
-        for step in self.steps():
-            row = {}
-            for key, series in self.series.items():
-                index = cursors[key]
-                if index < series.size and series.steps[index] == step:
-                    row[key] = series.values[index]
-                    cursors[key] = index + 1
-            yield step, row
+    def view(self) -> StoreView:
+        series = {key: each.view() for key, each in self.series.items()}
+        return StoreView(series, self.last_step, frozenset(self.nulls))
 
     def _series(self, key: str) -> Series:
         series = self.series.get(key)

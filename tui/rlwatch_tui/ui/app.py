@@ -71,7 +71,13 @@ class WatchApp(App[None]):
         self.theme, self.animation_level = theme.name, "none"
         self._monitor, self._dispatcher = monitor, dispatcher
         self._session = Session(
-            monitor.snapshots, self._open, self._back, SavedMarks(marks_path()), list(config.pinned)
+            runs=monitor.snapshots,
+            open=self._open,
+            back=self._back,
+            report_failure=monitor.note_failure,
+            control=monitor.control,
+            saved=SavedMarks(marks_path()),
+            pinned=list(config.pinned),
         )
         self._signals = Signals()
         self._extra_filters = [AsciiFilter()] if ascii_only else []
@@ -79,7 +85,6 @@ class WatchApp(App[None]):
         self._paid_off_at = 0.0
         self._event_loop: asyncio.AbstractEventLoop | None = None
         self.opened_first: Path | None = None
-        self.after_first_frame: Callable[[], None] = lambda: None
         self.before_leaving: Callable[[], None] = lambda: None
 
     def get_line_filters(self) -> Sequence[LineFilter]:
@@ -95,7 +100,6 @@ class WatchApp(App[None]):
         self.push_screen(self._root_screen())
         self._open_first()
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
-        self.call_after_refresh(self.after_first_frame)
         self.call_after_refresh(self._announce, None)
 
     def panic(self, *renderables: RenderableType) -> None:
@@ -180,7 +184,7 @@ class WatchApp(App[None]):
             *self._monitor.failures,
             *filter(None, [session.saved.notice]),
         )
-        if codes := self._signals.codes(session.runs, ready):
+        if codes := self._signals.codes(session.runs):
             self.write_codes(codes)
         screen = self.screen_stack[-1] if self.screen_stack else None
         if not isinstance(screen, BaseScreen):
@@ -196,7 +200,7 @@ class WatchApp(App[None]):
         self._open_first()
         debt = min((time.thread_time() - started) / _DRAWING_SHARE, _LONGEST_REST_SECONDS)
         self._paid_off_at = max(self._paid_off_at, time.monotonic()) + debt
-        if not ready and sum(run.loading is None for run in session.runs) > 1:
+        if not ready and sum(run.logs.loading is None for run in session.runs) > 1:
             self._paid_off_at = time.monotonic() + _BURST_SECONDS + _SWEEP_REST_SECONDS
 
     def _is_root(self, screen: BaseScreen) -> bool:

@@ -44,7 +44,7 @@ def exact_value(name: str, trace: Trace, step: int) -> Item:
 
 
 def events_at(run: Snapshot, step: int) -> tuple[Item, ...]:
-    notes: list[Item] = [(("resumed here", "accent"),)] * (step in run.resumes)
+    notes: list[Item] = [(("resumed here", "accent"),)] * (step in run.progress.resumes)
     if step in run.saved.checkpoints:
         notes.append(((plain(run.saved.checkpoints[step].name), "accent"),))
     covering = (alert for alert in run.alerts if alert.onset_step <= step <= alert.last_step)

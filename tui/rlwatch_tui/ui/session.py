@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.runs.control import RunControl
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text.formatting import guess, plain
 from rlwatch_tui.trainers.keys import TRAINERS_KEYS
@@ -39,6 +40,9 @@ class Session:
     # Opens a screen, by its name, at a place.
     open: Callable[[str, Place], None]
     back: Callable[[], None]
+    # Shows a fault of our own as a notice.
+    report_failure: Callable[[str], None]
+    control: RunControl
     saved: SavedMarks
     # The config's pins: keys, labels or role names. Taking one off lasts only until the user quits.
     pinned: list[str] = field(default_factory=list)

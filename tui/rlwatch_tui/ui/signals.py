@@ -15,11 +15,9 @@ class Signals:
         self._changes = Changes()
         self._title = ""
 
-    def codes(self, runs: Sequence[Snapshot], ready: bool) -> str:
+    def codes(self, runs: Sequence[Snapshot]) -> str:
         """What to write to the terminal for what has changed."""
-        events = (
-            e for change in self._changes.since_last(runs, ready) for e in alert_events(change)
-        )
+        events = (e for change in self._changes.since_last(runs) for e in alert_events(change))
         rings = [
             e
             for e in events

@@ -188,7 +188,7 @@ _Functions = tuple[frozenset[str], object]
 def _reward_functions(standing: Standing) -> _Functions:
     """Their names, and their weights unless all are 1."""
     run = standing.runs[0]
-    weights = rounded(setting(run.settings, "reward_weights"))
+    weights = rounded(setting(run.settings.values, "reward_weights"))
     is_weighted = isinstance(weights, tuple) and any(each != 1 for each in weights)
     return run.reward_functions, weights if is_weighted else None
 

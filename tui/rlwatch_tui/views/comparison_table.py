@@ -111,7 +111,7 @@ def comparisons(runs: Sequence[Snapshot]) -> list[tuple[str, Comparison]]:
 
 
 def remarks(comparison: Comparison) -> list[str]:
-    is_bare = not any(run.settings for each in comparison.standings for run in each.runs)
+    is_bare = not any(run.settings.values for each in comparison.standings for run in each.runs)
     return [*comparison.notes, *([NONE_LOGGED] if is_bare else [])]
 
 

@@ -17,11 +17,11 @@ _MOST_UNCHECKED, _MOST_LATEST = 3, 7
 
 def freshness_hint(run: Snapshot) -> str | None:
     """How to get data sooner, for a run whose rows come late or only with each save."""
-    if run.is_held_back and run.state in (State.RUNNING, State.UNKNOWN, State.WAITING):
+    if run.logs.is_held_back and run.state in (State.RUNNING, State.UNKNOWN, State.WAITING):
         return (
             "W&B before 0.31 writes 32 kB at a time, so rows come late. Upgrade, or add --log FILE."
         )
-    if not run.only_at_saves or run.state is not State.RUNNING:
+    if not run.logs.only_at_saves or run.state is not State.RUNNING:
         return None
     return f"Checkpoints only. For every step: {PER_STEP_WAYS}."
 
@@ -29,7 +29,9 @@ def freshness_hint(run: Snapshot) -> str | None:
 def progress(run: Snapshot) -> str:
     if run.step is None:
         return ""
-    return f"step {run.step:,}" + (f" / {run.max_steps:,}" if run.max_steps else "")
+    return f"step {run.step:,}" + (
+        f" / {run.progress.max_steps:,}" if run.progress.max_steps else ""
+    )
 
 
 def state(run: Snapshot) -> str:
@@ -38,29 +40,35 @@ def state(run: Snapshot) -> str:
 
 def outline(run: Snapshot) -> str:
     """What stays true of a run in a report that is read later."""
-    trainer = "" if run.trainer == "unknown" else run.trainer
+    trainer = "" if run.settings.trainer == "unknown" else run.settings.trainer
     return " · ".join(filter(None, (progress(run), state(run), trainer)))
 
 
 def share_done(run: Snapshot) -> float | None:
-    return min(run.step / run.max_steps, 1.0) if run.step is not None and run.max_steps else None
+    return (
+        min(run.step / run.progress.max_steps, 1.0)
+        if run.step is not None and run.progress.max_steps
+        else None
+    )
 
 
 def status(run: Snapshot, now: float) -> list[str]:
     """The run's state and how fresh the data is, the most important first."""
     facts = []
     if run.state not in (State.RUNNING, State.UNKNOWN):
-        facts.append(run.state.value + " by rlwatch" * run.stopped_by_us)
-    if run.written_at is not None:
-        facts.append(f"{next(iter(run.sources), 'data')} {duration(now - run.written_at)} old")
-    if run.next_save_step is not None:
-        facts.append(f"next save {run.next_save_step:,}")
+        facts.append(run.state.value + " by rlwatch" * run.liveness.stopped_by_us)
+    if run.liveness.written_at is not None:
+        facts.append(
+            f"{next(iter(run.logs.formats), 'data')} {duration(now - run.liveness.written_at)} old"
+        )
+    if run.progress.next_save_step is not None:
+        facts.append(f"next save {run.progress.next_save_step:,}")
     if run.seconds_left is not None:
         facts.append(f"eta {duration(run.seconds_left)}")
-    if run.process and run.process.alive:
-        facts.append(f"pid {run.process.pid}")
-    if run.seconds_per_step and run.state is State.RUNNING:
-        facts.append(f"{seconds(run.seconds_per_step)}/step")
+    if run.job and run.job.alive:
+        facts.append(f"pid {run.job.pid}")
+    if run.progress.seconds_per_step and run.state is State.RUNNING:
+        facts.append(f"{seconds(run.progress.seconds_per_step)}/step")
     return facts
 
 
@@ -98,8 +106,9 @@ def notice(run: Snapshot, problem: Problem) -> str:
 
 def without_alerts(run: Snapshot) -> str:
     if has_unchecked(run):
-        return f"None. {count(len(run.unavailable), 'check')} could not run; press a to see why."
-    return f"None. Muted: {', '.join(run.muted)}." if run.muted else "None."
+        checks = count(len(run.judgement.unavailable), "check")
+        return f"None. {checks} could not run; press a to see why."
+    return f"None. Muted: {', '.join(run.judgement.muted)}." if run.judgement.muted else "None."
 
 
 def value(metric: Metric, amount: float) -> str:
@@ -117,13 +126,13 @@ def latest_values(run: Snapshot) -> str:
 
 def has_unchecked(run: Snapshot) -> bool:
     """With no reward most checks cannot run, and a summary gains nothing by listing them."""
-    return bool(run.unavailable and run.metric(Role.REWARD))
+    return bool(run.judgement.unavailable and run.metric(Role.REWARD))
 
 
 def unchecked(run: Snapshot) -> str:
     """The checks that could not run, by what they need."""
     rules: dict[str, list[str]] = {}
-    for rule, needs in run.unavailable:
+    for rule, needs in run.judgement.unavailable:
         rules.setdefault(needs or "a fix in rlwatch", []).append(rule)
     parts = (
         f"{listing(names)} need{'s' * (len(names) == 1)} {need}" for need, names in rules.items()
@@ -132,7 +141,7 @@ def unchecked(run: Snapshot) -> str:
 
 
 def unchecked_briefly(run: Snapshot) -> str:
-    names = [rule for rule, _ in run.unavailable]
+    names = [rule for rule, _ in run.judgement.unavailable]
     more = len(names) - _MOST_UNCHECKED
     shown = [*names[:_MOST_UNCHECKED], f"{more} more"] if more > 1 else names
     return listing(shown)

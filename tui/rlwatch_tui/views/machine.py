@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.sources.jobs.state import (
+from rlwatch_tui.sources.jobs.status import (
     CPU,
     DISK_FREE,
     GPU_BYTES,
@@ -15,7 +15,7 @@ from rlwatch_tui.sources.jobs.state import (
     GPU_TEMPERATURE,
     MEMORY_MB,
     Host,
-    ProcessState,
+    JobStatus,
     gpu_key,
 )
 from rlwatch_tui.store.series import Series, SeriesView
@@ -36,21 +36,21 @@ class Device(NamedTuple):
     gauges: tuple[Gauge, ...]
 
 
-def job_line(process: ProcessState) -> str:
+def job_line(process: JobStatus) -> str:
     command = process.command[:_LONGEST_COMMAND] + "…" * (len(process.command) > _LONGEST_COMMAND)
     return f"PID {process.pid}{'' if process.alive else ', ended'}: {command}"
 
 
 def waiting_for(run: Snapshot) -> tuple[str, ...]:
     """What was looked at, for a job that has shown no rows."""
-    if run.process is None:
+    if run.job is None:
         return ()
-    return job_line(run.process), f"Looked at {', '.join(run.process.places)}."
+    return job_line(run.job), f"Looked at {', '.join(run.job.places)}."
 
 
 def machine_summary(run: Snapshot) -> tuple[str, ...]:
     """Short facts for one line, the most important first."""
-    host, process, facts = run.host, run.process, []
+    host, process, facts = run.host, run.job, []
     if not (process and process.alive):
         return ()
     loads = [

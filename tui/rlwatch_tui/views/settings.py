@@ -56,10 +56,10 @@ class Setting(NamedTuple):
 def settings_of(run: Snapshot) -> list[Setting]:
     """Those that changed at a resume come first of all."""
     history: dict[str, list[str]] = {}
-    for step, changes in run.changed_settings.items():
+    for step, changes in run.settings.changes.items():
         for name, (before, _) in changes.items():
             history.setdefault(name, []).append(f"{written(before)} before step {step:,}")
-    settings = _in_order({name: (rounded(value),) for name, value in run.settings.items()})
+    settings = _in_order({name: (rounded(value),) for name, value in run.settings.values.items()})
     told = (
         each._replace(history=f"was {listing(history[each.name])}", is_important=True)
         if each.name in history
@@ -70,7 +70,7 @@ def settings_of(run: Snapshot) -> list[Setting]:
 
 
 def differing(runs: Sequence[Snapshot]) -> list[Setting]:
-    return _in_order(differences([run.settings for run in runs]))
+    return _in_order(differences([run.settings.values for run in runs]))
 
 
 def changes_at_resumes(run: Snapshot) -> list[str]:
@@ -78,7 +78,7 @@ def changes_at_resumes(run: Snapshot) -> list[str]:
         f"At the resume at step {step:,}: "
         + ", ".join(f"{each.label} {' → '.join(each.texts)}" for each in _in_order(changes))
         + "."
-        for step, changes in run.changed_settings.items()
+        for step, changes in run.settings.changes.items()
     ]
 
 

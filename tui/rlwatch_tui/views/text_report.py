@@ -60,8 +60,8 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
     yield "Latest", [labels.latest_values(run)] if run.metrics else []
     yield "Unchecked", [labels.unchecked_briefly(run)] if labels.has_unchecked(run) else []
     yield "Inferred", [inferred] if (inferred := labels.inferred(run)) else []
-    yield "Job", [job_line(run.process)] if run.process else []
-    yield "Muted", [", ".join(run.muted)] if run.muted else []
+    yield "Job", [job_line(run.job)] if run.job else []
+    yield "Muted", [", ".join(run.judgement.muted)] if run.judgement.muted else []
     yield "Source", [hint] if (hint := labels.freshness_hint(run)) else []
     yield "Notice", _notices(run, told)
 

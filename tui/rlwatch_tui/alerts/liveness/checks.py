@@ -20,7 +20,9 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.errors import VANISHED, Error, Fatality
 from rlwatch_tui.text.debug_log import failure
 
-STALL, CRASH, DISK = "stall", "crash", "disk-space"
+STALL = "stall"
+CRASH = "crash"
+DISK = "disk-space"
 # The alerts which say that the trainer is no longer at work.
 HALTS = (STALL, CRASH)
 _DAY = 24 * 3600
@@ -46,17 +48,26 @@ class State(Enum):
         return self in (State.FINISHED, State.STOPPED, State.CRASHED)
 
 
+class Pace(NamedTuple):
+    seconds_per_step: float | None = None
+    # The usual time between two pieces of news, and the longest of late.
+    usual_gap: float | None = None
+    longest_gap: float = 0.0
+    # The longest that an evaluation or a save has taken, if one is due now. Infinite if one is
+    # due for the first time, and None if the log does not say when they are due.
+    due_pause: float | None = None
+    # An attempt has begun, and its first step is still to come.
+    starting: bool = False
+
+
 class Activity(NamedTuple):
     step: int | None
     finished: bool
     # Seconds since the trainer last made progress.
     silence: float
-    # These five are as in `Pace`.
-    usual_gap: float | None = None
-    longest_gap: float = 0.0
+    pace: Pace = Pace()
+    # The files' times are those of the run, and not of a copy.
     trusted: bool = False
-    due_pause: float | None = None
-    starting: bool = False
     # A folder, as opposed to a lone file, which is more likely a copy.
     looks_live: bool = False
     # The error that the console log ends with, and the seconds since the last such text.
@@ -66,6 +77,8 @@ class Activity(NamedTuple):
     watching: bool = False
     # If every log holds rows back: the silence that they show for certain.
     proven_silence: float = math.inf
+    # False while a read of the logs hangs or fails.
+    is_readable: bool = True
     # Whether the job's process is there; None if it is not known.
     alive: bool | None = None
     # It ends, or has ended, because we asked it to.
@@ -98,33 +111,28 @@ class Liveness:
         self.suspected: Error | None = None
         self.wording_failure: str | None = None
 
-    def observe(self, activity: Activity, past: Past) -> bool:
-        """Returns whether the state or the alerts changed."""
-        before = (self.state, self.alerts, self.suspected)
+    def observe(self, activity: Activity, past: Past) -> None:
         if activity.alive is False:
             activity = activity._replace(error=_last_error(activity))
-        self.state, error, step = self.state_of(activity), activity.error, activity.step or 0
-        waits = error and error.fatality >= Fatality.LIKELY and not self.state.has_ended
-        self.suspected = error if waits else None
-        stall = crash = None
+        self.state = self.state_of(activity)
+        error = activity.error
+        step = activity.step or 0
+        looks_fatal = error is not None and error.fatality >= Fatality.LIKELY
+        self.suspected = error if looks_fatal and not self.state.has_ended else None
+        stall = crash = disk = None
         if self.state is State.STALLED:
-            gap = None if activity.starting else activity.usual_gap
-            stall = self._worded(
-                STALL_TRAITS,
-                step,
-                lambda: stall_wording(step, activity.silence, gap, activity.machine),
-            )
+            stall = self._worded(STALL_TRAITS, step, lambda: _stall_wording(activity))
         elif error and self.state is State.CRASHED:
             crash = self._worded(CRASH_TRAITS, step, lambda: crash_wording(step, error, past))
+        if activity.machine.lacks_room and not self.state.has_ended:
+            disk = disk_wording(activity.machine, past)
         self._track(STALL, STALL_TRAITS, step, stall)
         self._track(CRASH, CRASH_TRAITS, step, crash)
-        lacks_room = not self.state.has_ended and activity.machine.lacks_room
-        disk = disk_wording(activity.machine, past) if lacks_room else None
         self._track(DISK, DISK_TRAITS, step, disk, Severity.WARNING)
-        return before != (self.state, self.alerts, self.suspected)
 
     def state_of(self, activity: Activity) -> State:
-        error, patience = activity.error, self._patience(activity)
+        error = activity.error
+        patience = self._patience(activity.pace)
         if activity.was_stopped and (activity.finished or activity.alive is False):
             return State.STOPPED
         if error and self._has_stopped(error, activity, patience):
@@ -137,50 +145,43 @@ class Liveness:
             return State.STALLED if activity.proven_silence > patience else State.UNKNOWN
         if activity.step is None:
             return State.WAITING
-        if activity.alive:
+        has_rhythm = activity.trusted and (activity.pace.usual_gap or activity.watching)
+        is_fresh = activity.silence < self.least_seconds * self.unannounced_factor
+        if activity.alive or has_rhythm or (activity.looks_live and is_fresh):
             return State.RUNNING
-        fresh = (
-            activity.looks_live and activity.silence < self.least_seconds * self.unannounced_factor
-        )
-        return (
-            State.RUNNING
-            if (activity.trusted and activity.usual_gap)
-            or fresh
-            or (activity.trusted and activity.watching)
-            else State.UNKNOWN
-        )
+        return State.UNKNOWN
 
     def _has_stopped(self, error: Error, activity: Activity, patience: float) -> bool:
         """An error alone is never enough: the silence after it must be unusual for this run."""
+        pace = activity.pace
         is_fatal = error.fatality >= Fatality.LIKELY
         waits = (activity.watching or activity.alive) and error.fatality is not Fatality.CERTAIN
         if is_fatal and (not waits or activity.silence > patience):
             return True
         if error.fatality is Fatality.SURVIVED_BEFORE:
             return activity.trusted and activity.error_age > patience
-        if activity.starting or activity.usual_gap is None:
+        if pace.starting or pace.usual_gap is None:
             wait = self.least_seconds * self.starting_error_share if is_fatal else patience
         else:
             gaps, seconds = _ERROR_WAITS[error.fatality]
-            wait = max(seconds, gaps * activity.usual_gap)
+            wait = max(seconds, gaps * pace.usual_gap)
             if error.fatality is not Fatality.NEARLY_SURE:
-                wait = max(wait, 1.5 * activity.longest_gap) + 2 * (activity.due_pause or 0)
+                wait = max(wait, 1.5 * pace.longest_gap) + 2 * (pace.due_pause or 0)
         return activity.error_age >= min(wait, patience)
 
-    def _patience(self, activity: Activity) -> float:
-        gap = activity.usual_gap or 0
+    def _patience(self, pace: Pace) -> float:
+        """The seconds of silence that make a stall."""
+        gap = pace.usual_gap or 0
         patience = max(self.least_seconds, self.gaps * gap)
-        if activity.starting or activity.usual_gap is None:
-            return max(
-                patience * self.unannounced_factor, self.least_seconds * self.starting_factor
-            )
-        if activity.due_pause is None:
+        if pace.starting or pace.usual_gap is None:
+            while_starting = self.least_seconds * self.starting_factor
+            return max(patience * self.unannounced_factor, while_starting)
+        if pace.due_pause is None:
             return patience * self.unannounced_factor
-        if activity.due_pause == math.inf:
-            return max(
-                patience, self.first_pause_seconds, min(self.first_pause_gaps * gap, _DAY / 4)
-            )
-        return patience + 2 * activity.due_pause
+        if pace.due_pause == math.inf:
+            by_pace = min(self.first_pause_gaps * gap, _DAY / 4)
+            return max(patience, self.first_pause_seconds, by_pace)
+        return patience + 2 * pace.due_pause
 
     def _worded(self, traits: Traits, step: int, word: Callable[[], Wording]) -> Wording:
         try:
@@ -205,6 +206,12 @@ class Liveness:
             self.alerts = (*(other for other in others if other.id != alert.id), alert)
         elif firing:
             self.alerts = (*others, firing.resolved_at(step))
+
+
+def _stall_wording(activity: Activity) -> Wording:
+    gap = None if activity.pace.starting else activity.pace.usual_gap
+    step = activity.step or 0
+    return stall_wording(step, activity.silence, gap, activity.machine, activity.is_readable)
 
 
 def _last_error(activity: Activity) -> Error | None:

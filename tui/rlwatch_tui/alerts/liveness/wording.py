@@ -53,7 +53,7 @@ class Machine(NamedTuple):
 
 
 def stall_wording(
-    step: int, silent_for: float, usual_gap: float | None, machine: Machine
+    step: int, silent_for: float, usual_gap: float | None, machine: Machine, is_readable: bool
 ) -> Wording:
     silence = duration(silent_for) if silent_for >= 60 else "under a minute"
     usual = f"; data usually comes every {seconds(usual_gap)}" if usual_gap else ""
@@ -64,7 +64,10 @@ def stall_wording(
         "See if it is alive (nvidia-smi, squeue); read its last output.",
         f"If it hangs, {dump}: often in NCCL or waiting for vLLM.",
     ]
-    if machine.pid:
+    if not is_readable:
+        state = "Its log cannot be read, so the trainer may be stuck on the same file system."
+        advice = ["See whether the file system answers here and on the training node (df, dmesg)."]
+    elif machine.pid:
         state = f"Its process is still there{_gpu_evidence(machine.gpu_loads)}."
         advice = [f"{dump} it hangs: often in NCCL or waiting for vLLM.", "Read its last output."]
     message = f"{since} {silence}{usual}. {state}"

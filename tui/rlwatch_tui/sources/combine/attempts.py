@@ -14,8 +14,9 @@ import os
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 
+from rlwatch_tui.sources.clocks import CLOCK_SLACK_SECONDS, LONGEST_COPY_SECONDS
 from rlwatch_tui.sources.formats.format import Exactness
-from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, LONGEST_COPY_SECONDS, Source
+from rlwatch_tui.sources.source import Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.trainers.choice import choose
 from rlwatch_tui.trainers.keys import SUMMARY_KEY, is_known, is_training

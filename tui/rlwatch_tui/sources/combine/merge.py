@@ -5,9 +5,8 @@ from array import array
 from bisect import bisect_left, bisect_right
 
 from rlwatch_tui.sources.combine.attempts import Plan
+from rlwatch_tui.store.series import Columns
 from rlwatch_tui.store.store import Store
-
-_Columns = tuple["array[int]", "array[float]"]
 
 
 class Merger:
@@ -16,12 +15,14 @@ class Merger:
         self._plan: Plan = {}
 
     def update(self, plan: Plan) -> None:
-        before, self._plan = self._plan, plan
+        before = self._plan
+        self._plan = plan
         if _is_single(plan):
             self.store = next(iter(plan)).store
             return
         if _is_single(before):
-            self.store, before = Store(), {}
+            self.store = Store()
+            before = {}
         self.store.nulls = set().union(*(source.store.nulls for source in plan))
         from_step = min((source.store.take_change() for source in plan), default=math.inf)
         for source in before.keys() | plan.keys():
@@ -37,8 +38,8 @@ def _is_single(plan: Plan) -> bool:
     return list(plan.values()) == [math.inf]
 
 
-def _combine(plan: Plan, from_step: float) -> dict[str, _Columns]:
-    combined: dict[str, _Columns] = {}
+def _combine(plan: Plan, from_step: float) -> dict[str, Columns]:
+    combined: dict[str, Columns] = {}
     for source in sorted(plan, key=lambda source: (-source.format.exactness, str(source.path))):
         for key, series in source.store.series.items():
             part = slice(series.count_before(from_step), series.count_before(plan[source]))
@@ -48,9 +49,11 @@ def _combine(plan: Plan, from_step: float) -> dict[str, _Columns]:
     return combined
 
 
-def _fill_in(best: _Columns, other: _Columns) -> _Columns:
-    (steps, values), (other_steps, other_values) = best, other
-    start, stop = bisect_left(other_steps, steps[0]), bisect_right(other_steps, steps[-1])
+def _fill_in(best: Columns, other: Columns) -> Columns:
+    steps, values = best
+    other_steps, other_values = other
+    start = bisect_left(other_steps, steps[0])
+    stop = bisect_right(other_steps, steps[-1])
     inside = other_steps[start:stop]
     if not inside or inside == steps:
         return (

@@ -14,9 +14,10 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import NamedTuple
 
+from rlwatch_tui.sources.clocks import CLOCK_SLACK_SECONDS
 from rlwatch_tui.sources.combine.attempts import Plan, is_side_file
 from rlwatch_tui.sources.find.logs import same_job
-from rlwatch_tui.sources.source import CLOCK_SLACK_SECONDS, Source
+from rlwatch_tui.sources.source import Source
 from rlwatch_tui.text.patterns import pattern
 
 # Stopping, loading a model and logging again takes longer than this.

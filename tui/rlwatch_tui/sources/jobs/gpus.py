@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from rlwatch_tui.sources.jobs.state import (
+from rlwatch_tui.sources.jobs.status import (
     GPU_BYTES,
     GPU_LOAD,
     GPU_MEMORY,

@@ -12,7 +12,7 @@ import psutil
 
 from rlwatch_tui.sources.jobs.gpus import open_driver, sample_gpus
 from rlwatch_tui.sources.jobs.job import Job
-from rlwatch_tui.sources.jobs.state import CPU, DISK_FREE, MEMORY_MB, Host
+from rlwatch_tui.sources.jobs.status import CPU, DISK_FREE, MEMORY_MB, Host
 from rlwatch_tui.store.series import Series
 from rlwatch_tui.text.debug_log import failure
 from rlwatch_tui.text.formatting import listing
@@ -29,9 +29,7 @@ _SETTLED_SECONDS = 2
 class HostWatch:
     def __init__(self, job: Job) -> None:
         self._job = job
-        # Set by the run: the folder that it saves to, and its last checkpoint.
-        self.folder: Path | None = None
-        self.checkpoint: Path | None = None
+        self._checkpoint: Path | None = None
         self._series: dict[str, Series] = {}
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._host = Host()
@@ -51,6 +49,10 @@ class HostWatch:
         if self._asked_at and time.monotonic() - self._asked_at > _HUNG_SAMPLES * SAMPLE_SECONDS:
             return self._host._replace(notice="the GPU driver does not answer")
         return self._host
+
+    def note_checkpoint(self, checkpoint: Path | None) -> None:
+        """The run's last checkpoint, whose size and disk are watched."""
+        self._checkpoint = checkpoint
 
     def close(self) -> None:
         self._closed.set()
@@ -100,8 +102,9 @@ class HostWatch:
         used = sum(seconds - before.get(process, seconds) for process, seconds in times.items())
         values = {CPU: 100 * used / (now - then), MEMORY_MB: memory / 2**20}
         with suppress(OSError):
-            values[DISK_FREE] = shutil.disk_usage(self.folder or self._job.cwd).free
-            saved = self.checkpoint
+            saved = self._checkpoint
+            folder = saved.parent if saved else self._job.folder
+            values[DISK_FREE] = shutil.disk_usage(folder or self._job.cwd).free
             if (
                 saved
                 and saved != self._sized

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from rlwatch_tui.sources.clocks import steady_time
 from rlwatch_tui.sources.find.trackers import WANDB_FOLDER, WANDB_SUFFIX
 from rlwatch_tui.sources.formats.registry import is_trainer_file, may_be_log
 from rlwatch_tui.sources.jobs import clues
@@ -22,12 +22,11 @@ from rlwatch_tui.sources.jobs.command_line import (
 )
 from rlwatch_tui.sources.jobs.pane import PaneCopy, pane_of
 from rlwatch_tui.sources.jobs.signs import uses_a_framework
-from rlwatch_tui.sources.jobs.state import ProcessState
+from rlwatch_tui.sources.jobs.status import JobStatus
 from rlwatch_tui.text.debug_log import debug
 from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.text.secrets import masked
 
-_WATCH_SECONDS = 0.25
 # A job opens its logs within this long. After that, it is looked at less often.
 _STARTING_SECONDS, _LOOK_SECONDS = 600, 20
 _MOST_PROCESSES = 64
@@ -41,6 +40,7 @@ class Job:
             self.started, self.command = root.create_time(), root.cmdline() or [""]
             self.cwd = Path(root.cwd())
         self.name = script_of(self.command)
+        self._shown_command = plain(masked(shlex.join(self.command)))
         self.folder: Path | None = None
         # Whether the job itself names that folder, or has a file open in it.
         self.is_folder_certain = False
@@ -54,7 +54,8 @@ class Job:
         self._terminal: str | None = None
         self._uses_a_framework = False
         self._looked_at = self._searched_at = -float("inf")
-        self._closed = threading.Event()
+        self._has_looked_for_pane = False
+        self._written_when_copied = 0
 
     @property
     def likelihood(self) -> int:
@@ -86,7 +87,7 @@ class Job:
         if self.ended_at is None and not any(map(_is_running, processes)):
             if self.pane:
                 self.pane.copy()
-            self.ended_at = time.monotonic()
+            self.ended_at = steady_time()
         return self.ended_at is None
 
     def processes(self) -> list[psutil.Process]:
@@ -139,23 +140,18 @@ class Job:
         saved -= {other.folder for other in others}
         self.folder = saved.pop() if len(saved) == 1 else None
 
-    def attach(self, keep_watching: bool) -> None:
-        """Start copying its pane, if it prints to one and to no file."""
-        debug("job %d: %s; folder %s", self.pid, self.state().command, self.folder)
-        if self._terminal and not self.consoles and (pane := pane_of(self._terminal)):
-            self.pane = PaneCopy(pane, self.name)
-            self.pane.copy()
-        if keep_watching:
-            threading.Thread(target=self._watch, name="rlwatch-job", daemon=True).start()
-
-    def close(self) -> None:
-        self._closed.set()
-
-    def _watch(self) -> None:
-        written = None
-        while not self._closed.wait(_WATCH_SECONDS) and self.is_alive():
+    def copy_pane(self) -> None:
+        """Copy what it has printed, if it prints to a tmux pane and to no file."""
+        if not self._has_looked_for_pane:
+            self._has_looked_for_pane = True
+            debug("job %d: %s; folder %s", self.pid, self._shown_command, self.folder)
+            if self._terminal and not self.consoles and (pane := pane_of(self._terminal)):
+                self.pane = PaneCopy(pane, self.name)
+        if self.pane:
             # Asking tmux costs a process, so that waits until the job has written something.
-            if self.pane and (written != (written := self._characters_written()) or not written):
+            written = self._characters_written()
+            if written != self._written_when_copied or not written:
+                self._written_when_copied = written
                 self.pane.copy()
 
     def _characters_written(self) -> int:
@@ -168,27 +164,37 @@ class Job:
     def logs(self) -> list[Path]:
         return [*self.consoles, *([self.pane.path] if self.pane else [])]
 
-    def state(self, is_certain: bool = True) -> ProcessState:
+    def status(self, is_certain: bool = True) -> JobStatus:
         """`is_certain` is false if the run that it is shown with may be another job's."""
-        places = [
-            f"its output folder, {self.folder}" if self.folder else "",
-            *map(str, self.consoles),
-        ]
-        places += [f"tmux pane {self.pane.pane.name}" if self.pane else "", "its open files"]
-        refusal = None
-        if kind := host_kind(self.command) or (
-            None if is_python(self.command) else "no Python program"
-        ):
-            refusal = f"PID {self.pid} is {kind}"
-        elif not is_certain:
-            refusal = f"it is not certain that PID {self.pid} is its job"
-        command = plain(masked(shlex.join(self.command)))
-        is_alive = self.ended_at is None
-        return ProcessState(
-            self.pid, is_alive, command, tuple(filter(None, places)), refusal, self._terminate
+        places = []
+        if self.folder:
+            places.append(f"its output folder, {self.folder}")
+        places += map(str, self.consoles)
+        if self.pane:
+            places.append(f"tmux pane {self.pane.pane.name}")
+        places.append("its open files")
+        return JobStatus(
+            pid=self.pid,
+            started=self.started,
+            command=self._shown_command,
+            ended_at=self.ended_at,
+            places=tuple(places),
+            logs=tuple(self.logs),
+            refusal=self._refusal(is_certain),
+            was_signalled=self.was_terminated,
         )
 
-    def _terminate(self) -> str | None:
+    def _refusal(self, is_certain: bool) -> str | None:
+        if kind := host_kind(self.command):
+            return f"PID {self.pid} is {kind}"
+        if not is_python(self.command):
+            return f"PID {self.pid} is no Python program"
+        if not is_certain:
+            return f"it is not certain that PID {self.pid} is its job"
+        return None
+
+    def terminate(self) -> str | None:
+        """Sends SIGTERM, and returns why it did not, if so."""
         try:
             if self.root.cmdline() != self.command:
                 return f"PID {self.pid} has become another program"

@@ -100,10 +100,10 @@ class AlertsScreen(ListScreen):
         height = self.app.size.height
         self._table.styles.height = max(min(max(len(alerts) + 2, 6), height * 2 // 5), 1)
         paragraphs = [*(_details(run, alert) if alert else [Paragraph(run.verdict.summary)])]
-        if run.unavailable:
+        if run.judgement.unavailable:
             paragraphs += [Paragraph(""), Paragraph(labels.unchecked(run), "dim", "Unchecked")]
-        if run.muted:
-            paragraphs.append(Paragraph(", ".join(run.muted), "dim", "Muted"))
+        if run.judgement.muted:
+            paragraphs.append(Paragraph(", ".join(run.judgement.muted), "dim", "Muted"))
         title = alert.rule if alert else "verdict"
         self._details.show(
             Page(

@@ -1,8 +1,8 @@
 """What every screen shares: a header, a footer, a selection, and the mouse."""
 
 import time
-from collections.abc import Iterable
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -10,6 +10,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.text.debug_log import failure
 from rlwatch_tui.ui.keys import Key, bindings
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.key_hints import KeyHints
@@ -19,6 +20,8 @@ from rlwatch_tui.views.charts.spending import logs_unit
 from rlwatch_tui.views.charts.x_axis import Unit
 
 _FOOTER_FROM = 10
+
+Result = TypeVar("Result")
 
 
 class BaseScreen(Screen[None]):
@@ -74,6 +77,27 @@ class BaseScreen(Screen[None]):
 
     def scrolled(self, by: int) -> None:
         self.action_move(by)
+
+    def in_background(self, work: Callable[[], Result], then: Callable[[Result], None]) -> None:
+        """Do something slow on a thread, and hand its result to `then`.
+
+        An unexpected error becomes a notice and closes this screen. Watching goes on.
+        """
+
+        def guarded() -> None:
+            try:
+                result = work()
+            except Exception as error:
+                self.session.report_failure(failure("work for a screen", error))
+                self.call_later(self._close_after_failure)
+            else:
+                self.call_later(then, result)
+
+        self.run_worker(guarded, thread=True)
+
+    def _close_after_failure(self) -> None:
+        if self.is_current:
+            self.session.back()
 
     def compose(self) -> ComposeResult:
         self.update()

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
-from textual import work
 from textual.widget import Widget
 from textual.widgets import Input
-from textual.worker import Worker, get_current_worker
+from textual.worker import get_current_worker
 
 from rlwatch_tui.runs.clues import clues_of
 from rlwatch_tui.sources.completions.reader import Completions, RunClues
@@ -181,17 +181,18 @@ class CompletionsScreen(ListScreen):
             return
         if self._search and excerpt.batches:
             self._busy = True
-            self._find(self._search, excerpt, self.selected - self._search.from_here)
+            row = self.selected - self._search.from_here
+            self.in_background(partial(self._find, self._search, excerpt, row), self._show_outcome)
         elif request != self._asked:
             self._asked, self._busy = request, True
-            self._read(clues_of(self.run), self._wanted)
+            self.in_background(
+                partial(self._read, clues_of(self.run), self._wanted), self._show_outcome
+            )
 
-    @work(thread=True)
     def _read(self, clues: RunClues, step: int | None) -> _Outcome:
         self._browser.reader.look(clues)
         return _Outcome(self._browser.at(step))
 
-    @work(thread=True)
     def _find(self, search: _Search, start: Excerpt, row: int) -> _Outcome:
         worker, told = get_current_worker(), time.monotonic()
 
@@ -211,10 +212,7 @@ class CompletionsScreen(ListScreen):
             self._status = f"searching step {step:,}… Esc stops"
             self.update()
 
-    def on_worker_state_changed(self, event: Worker.StateChanged) -> None:
-        outcome: _Outcome | None = event.worker.result
-        if outcome is None:
-            return
+    def _show_outcome(self, outcome: _Outcome) -> None:
         self._busy = False
         if outcome.search is None:
             self._take(outcome.excerpt)

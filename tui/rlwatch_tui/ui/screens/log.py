@@ -1,14 +1,14 @@
 """The end of the console's text: follow it, search it, or go to a traceback."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 
-from textual import work
 from textual.widget import Widget
 from textual.widgets import Input
-from textual.worker import Worker
 
 from rlwatch_tui.alerts.liveness.checks import CRASH
 from rlwatch_tui.sources.problem import BadInputError
+from rlwatch_tui.sources.run_data import Console
 from rlwatch_tui.text.formatting import plain, reason
 from rlwatch_tui.ui.keys import BACK, BY_TENS, EVERYWHERE, FAR, Key, up_and_down
 from rlwatch_tui.ui.screens.base import BaseScreen
@@ -65,29 +65,31 @@ class LogScreen(BaseScreen):
 
     def _read_if_following(self) -> None:
         """While the user reads further up, the lines stay put."""
-        consoles = self.run.consoles
+        consoles = self.run.logs.consoles
         if consoles and self._top is None and self.is_current and not self._is_reading:
             self._is_reading = True
-            self._read(consoles[self._which % len(consoles)][1])
+            console = consoles[self._which % len(consoles)]
+            self.in_background(partial(self._read, console), self._show_lines)
 
-    @work(thread=True)
-    def _read(self, tail: Callable[[int], bytes]) -> list[str] | None:
+    def _read(self, console: Console) -> list[str] | None:
+        """None if the log is as it was."""
         try:
-            data = tail(TAIL_BYTES)
+            data = self.session.control.console_tail(console, TAIL_BYTES)
         except (OSError, BadInputError) as error:
             return [f"It cannot be read: {reason(error)}"]
-        is_new, self._data = data != self._data, data
-        return console_lines(data) if is_new else None
+        if data == self._data:
+            return None
+        self._data = data
+        return console_lines(data)
 
-    def on_worker_state_changed(self, event: Worker.StateChanged) -> None:
-        if event.worker.is_finished:
-            self._is_reading = False
-            if event.worker.result is not None and self._top is None:
-                self._lines = event.worker.result
-                if self._seeks_traceback:
-                    self._seeks_traceback = False
-                    self.action_traceback()
-                self.update()
+    def _show_lines(self, lines: list[str] | None) -> None:
+        self._is_reading = False
+        if lines is not None and self._top is None:
+            self._lines = lines
+            if self._seeks_traceback:
+                self._seeks_traceback = False
+                self.action_traceback()
+            self.update()
 
     def _go_to(self, line: int | None, otherwise: str = "") -> None:
         self._top, self._remark = (self._top, otherwise) if line is None else (line, "")
@@ -134,7 +136,7 @@ class LogScreen(BaseScreen):
         self.set_focus(None)
 
     def fill(self) -> None:
-        consoles = self.run.consoles
+        consoles = self.run.logs.consoles
         name = plain(consoles[self._which % len(consoles)][0].name) if consoles else "log"
         place = (
             "following" if self._top is None else f"line {self._top + 1:,} of {len(self._lines):,}"

@@ -64,7 +64,7 @@ class MachineScreen(ListScreen):
         self._charts.show(tuple(_chart(gauge.metric, span) for gauge in gauges if gauge.metric))
         notes = [
             (host.notice or "", "warning"),
-            (job_line(run.process) if run.process else "", "dim"),
+            (job_line(run.job) if run.job else "", "dim"),
         ]
         self._notes.show(Sentences(tuple(each for each in notes if each[0]), 1))
 

@@ -165,7 +165,7 @@ class OverviewScreen(ListScreen):
         advice = tuple(filter(None, (verdict.way_back, *verdict.advice[: None if roomy else 1])))
         hint = (
             "L shows its traceback."
-            if run.state is State.CRASHED and run.consoles and not run.has_vanished
+            if run.state is State.CRASHED and run.logs.consoles and not run.liveness.has_vanished
             else None
         )
         hint = hint or (verdict.cost if roomy else None) or labels.freshness_hint(run)

@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterable
+from functools import partial
 
-from textual import work
 from textual.widget import Widget
-from textual.worker import Worker, get_current_worker
+from textual.worker import get_current_worker
 
 from rlwatch_tui.runs.clues import clues_of
 from rlwatch_tui.runs.snapshot import Snapshot
@@ -75,7 +75,6 @@ class PromptsScreen(BaseScreen):
         else:
             self.action_move(index - self._selected)
 
-    @work(thread=True)
     def _read(self, run: Snapshot) -> PromptTable | None:
         worker, told = get_current_worker(), time.monotonic()
 
@@ -89,8 +88,7 @@ class PromptsScreen(BaseScreen):
 
         return self._index.update(clues_of(run), go_on)
 
-    def on_worker_state_changed(self, event: Worker.StateChanged) -> None:
-        table: PromptTable | None = event.worker.result
+    def _show_table(self, table: PromptTable | None) -> None:
         if table is None:
             return
         # The top stays the top; further down, the selection stays with its prompt.
@@ -103,13 +101,13 @@ class PromptsScreen(BaseScreen):
     def fill(self) -> None:
         run, table, height = self.run, self._shown, self.app.size.height
         seen, seen_at = self._looked
-        is_new = seen is None or (seen.step, seen.loading is None) != (
+        is_new = seen is None or (seen.step, seen.logs.loading is None) != (
             run.step,
-            run.loading is None,
+            run.logs.loading is None,
         )
         if not self._busy and (is_new or time.monotonic() - seen_at > _LOOK_AGAIN_SECONDS):
             self._busy, self._looked = True, (run, time.monotonic())
-            self._read(run)
+            self.in_background(partial(self._read, run), self._show_table)
         has_rows = bool(table and table.order)
         self._table.display = self._summary.display = self._details.display = has_rows
         self._placeholder.display = not has_rows

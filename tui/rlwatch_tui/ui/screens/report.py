@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 
-from textual import work
 from textual.widget import Widget
-from textual.worker import Worker
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import count, plain, reason
@@ -35,9 +34,8 @@ class ReportScreen(BaseScreen):
         return several if self.place.others else super().heading()
 
     def on_mount(self) -> None:
-        self._write(self.runs_here)
+        self.in_background(partial(self._write, self.runs_here), self._show)
 
-    @work(thread=True)
     def _write(self, runs: Sequence[Snapshot]) -> Situation:
         try:
             path = save_new(write_page(runs, time.time()), runs, self.session.runs)
@@ -46,10 +44,9 @@ class ReportScreen(BaseScreen):
             return Situation("The report could not be written", details, "warning")
         return Situation("Wrote the report", (plain(str(path)), _CONTENT))
 
-    def on_worker_state_changed(self, event: Worker.StateChanged) -> None:
-        if event.worker.result is not None:
-            self._situation = event.worker.result
-            self.update()
+    def _show(self, situation: Situation) -> None:
+        self._situation = situation
+        self.update()
 
     def fill(self) -> None:
         self._placeholder.show(self._situation)

@@ -7,6 +7,7 @@ from pathlib import Path
 from textual.widget import Widget
 
 from rlwatch_tui.alerts.verdict.verdict import Health
+from rlwatch_tui.runs.snapshot import Origin
 from rlwatch_tui.text.formatting import count, duration, plain
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import (
@@ -94,7 +95,7 @@ class RunsScreen(ListScreen):
         now, comparison = time.time(), self._comparison()
 
         def age(each: Standing) -> float | None:
-            return now - each.worst.written_at if each.worst.written_at else None
+            return now - each.worst.liveness.written_at if each.worst.liveness.written_at else None
 
         after = (
             Field("worst alert", "worst alert", _alert, lambda s: _alert(s) or None, False),
@@ -103,7 +104,11 @@ class RunsScreen(ListScreen):
         )
         return [
             Field(
-                "health", "health", _health, lambda s: (not s.worst.is_job, *s.worst.rank), False
+                "health",
+                "health",
+                _health,
+                lambda s: (s.worst.origin is not Origin.JOB, *s.worst.rank),
+                False,
             ),
             *fields(comparison),
             *(each for each in after if any(map(each.text, comparison.standings))),
@@ -228,7 +233,7 @@ class RunsScreen(ListScreen):
 
 def _health(standing: Standing) -> str:
     run = standing.worst
-    if run.loading is not None:
+    if run.logs.loading is not None:
         return "reading"
     return run.health.name if run.health > Health.OK else run.health.word
 

@@ -52,7 +52,7 @@ class SettingsScreen(Picker):
 
     def _settings(self) -> list[Setting]:
         runs = self._runs()
-        stated = [(run.settings, run.changed_settings) for run in runs]
+        stated = [(run.settings.values, run.settings.changes) for run in runs]
         if self._listed is None or self._listed[0] != stated:
             self._listed = stated, differing(runs) if self.place.others else settings_of(runs[0])
         return self._listed[1]
@@ -84,7 +84,7 @@ class SettingsScreen(Picker):
             columns += [Column("", "word"), Column("", "prose", expendable=1, least=24)]
         entries = tuple(_entry(each, several) for each in matches)
         every = self._settings()
-        bare = [name for name, run in zip(names, runs, strict=True) if not run.settings]
+        bare = [name for name, run in zip(names, runs, strict=True) if not run.settings.values]
         empty = "Nothing matches." if every else "None is known to differ." if several else ""
         title = "settings that differ" if several else "settings"
         note = f"{len(matches)} of {len(every)}" if self.typed else "type to search"

@@ -1,10 +1,11 @@
 """Asks whether to stop the job, naming it, and says what came of that."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from textual.widget import Widget
 
-from rlwatch_tui.notify.stopping import plan_stop, stop
+from rlwatch_tui.runs.control import plan_stop
 from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.ui.keys import BACK, HELP, QUIT, Key
 from rlwatch_tui.ui.screens.base import BaseScreen
@@ -38,13 +39,18 @@ class StopScreen(BaseScreen):
 
     def action_stop(self) -> None:
         if self._is_open:
-            is_under_way, text = stop(self._asked)
-            self._outcome = Situation("Stopping" if is_under_way else "Not stopped", (f"{text}.",))
+            self._outcome = Situation("Stopping")
+            self.in_background(partial(self.session.control.stop, self._asked), self._show_outcome)
             self.update()
+
+    def _show_outcome(self, outcome: tuple[bool, str]) -> None:
+        is_under_way, text = outcome
+        self._outcome = Situation("Stopping" if is_under_way else "Not stopped", (f"{text}.",))
+        self.update()
 
     def fill(self) -> None:
         run, text = self._asked, self._plan.text
-        names = (plain(str(run.path)), *([job_line(run.process)] if run.process else []))
+        names = (plain(str(run.path)), *([job_line(run.job)] if run.job else []))
         details = (*names, f"{text[0].upper()}{text[1:]}.")
         question = Situation(
             f"Stop {run.name}?", (*details, "y stops it; Esc leaves it."), "warning"

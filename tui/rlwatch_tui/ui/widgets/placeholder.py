@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.runs.snapshot import Origin, Snapshot
 from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.ui.lines import Line, width_of, wrap
 from rlwatch_tui.ui.widgets.panel import Panel
@@ -29,15 +29,15 @@ class Situation(NamedTuple):
     @classmethod
     def _of(cls, run: Snapshot) -> "Situation":
         path = plain(str(run.path))
-        if run.loading is not None:
-            return cls("Reading", (path,), progress=run.loading)
+        if run.logs.loading is not None:
+            return cls("Reading", (path,), progress=run.logs.loading)
         if run.verdict.cause:
             details = (run.verdict.summary, *run.verdict.advice)
             return cls(run.health.name, details, run.health.word)
-        if run.is_placeholder:
+        if run.origin is Origin.PLACEHOLDER:
             return cls("Waiting for a training job", (_NO_JOB,))
         problem = run.problems[0] if run.problems else None
-        if run.process and not problem:
+        if run.job and not problem:
             return cls("Waiting for the job's first rows", (*waiting_for(run), _WHAT_HELPS))
         if problem and problem.missing:
             return cls(
@@ -49,7 +49,7 @@ class Situation(NamedTuple):
             if problem.cut_short:
                 return cls("Waiting for the first rows", details)
             return cls("Cannot read this", details, "warning")
-        if run.written_at is not None:
+        if run.liveness.written_at is not None:
             return cls("Waiting for the first rows", (run.verdict.summary,))
         return cls(
             "Waiting for the first rows",

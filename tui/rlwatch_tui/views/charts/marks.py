@@ -24,7 +24,7 @@ def marks_for(run: Snapshot, metric: Metric) -> tuple[Mark, ...]:
     """Checkpoints, the metric's own alerts, and on every chart the onset of the verdict's cause."""
     saved = sorted(run.saved.checkpoints)
     marks = [Mark(step, CHECKPOINT, "accent") for step in saved[-_MOST_CHECKPOINTS:]]
-    marks += [Mark(step, RESUME, "accent") for step in run.resumes]
+    marks += [Mark(step, RESUME, "accent") for step in run.progress.resumes]
     cause = run.verdict.cause
     if cause and cause.metric != metric.key:
         marks.append(Mark(cause.onset_step, ONSET, cause.severity.word))

@@ -30,7 +30,7 @@ def spent(run: Snapshot, unit: Unit) -> SeriesView | None:
     rows = max((metric.series for metric in run.metrics), key=len)
     if unit is Unit.TIME:
         # A clock also counts the evaluations and saves that a logged step time leaves out.
-        total, each_step = _from_clocks(run.clocks, rows), run.metric(Role.STEP_TIME)
+        total, each_step = _from_clocks(run.progress.clocks, rows), run.metric(Role.STEP_TIME)
     else:
         counter = next(filter(None, map(run.by_key, TOTAL_TOKEN_KEYS)), None)
         total = _from_counter(counter.series, rows) if counter else None

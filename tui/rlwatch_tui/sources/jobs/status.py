@@ -1,7 +1,8 @@
-"""What a snapshot holds of a run's job and its machine."""
+"""A run's job and its machine, as frozen plain data."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.store.series import SeriesView
@@ -21,19 +22,6 @@ def gpus_in(keys: Iterable[str]) -> tuple[int, ...]:
     return tuple(sorted({int(match[1]) for match in matches if match}))
 
 
-class ProcessState(NamedTuple):
-    pid: int
-    alive: bool
-    # With any token masked.
-    command: str
-    # Where we have looked for its metrics.
-    places: tuple[str, ...]
-    # Why it must not be signalled, if so.
-    refusal: str | None
-    # Sends SIGTERM, and returns why it did not, if so.
-    terminate: Callable[[], str | None]
-
-
 class Host(NamedTuple):
     # By the second.
     samples: Mapping[str, SeriesView] = {}
@@ -50,3 +38,30 @@ class Host(NamedTuple):
         series = self.samples.get(key)
         newest = max((each.last_step for each in self.samples.values()), default=0)
         return series.last_value if series and series.last_step >= newest - 30 else None
+
+
+class JobStatus(NamedTuple):
+    pid: int
+    # When the process began, which tells it from a later one with the same PID.
+    started: float
+    # With any token masked.
+    command: str
+    # When it was seen to have ended, by `steady_time`.
+    ended_at: float | None = None
+    # Where we have looked for its metrics.
+    places: tuple[str, ...] = ()
+    # The files that hold its console output.
+    logs: tuple[Path, ...] = ()
+    # Why it must not be signalled, if so.
+    refusal: str | None = None
+    # We have sent it SIGTERM.
+    was_signalled: bool = False
+    host: Host = Host()
+
+    @property
+    def alive(self) -> bool:
+        return self.ended_at is None
+
+    @property
+    def identity(self) -> tuple[int, float]:
+        return self.pid, self.started

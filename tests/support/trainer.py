@@ -1,13 +1,14 @@
+"""The made-up trainer as a process that a test steers."""
+
 import subprocess
 import sys
 from pathlib import Path
 
 import psutil
-import pytest
 
 from tests.support.waiting import wait_until
 
-SCRIPT = Path(__file__).parents[1] / "support/made_up_trainer.py"
+SCRIPT = Path(__file__).with_name("made_up_trainer.py")
 
 
 class Trainer:
@@ -43,18 +44,3 @@ class Trainer:
         wait_until(
             lambda: f" {step}/200" in self.log.read_text() or self.process.poll() is not None
         )
-
-
-@pytest.fixture
-def trainer(tmp_path):
-    made = []
-
-    def make():
-        made.append(Trainer(tmp_path / f"project-{len(made)}"))
-        return made[-1]
-
-    yield make
-    for each in made:
-        if each.process:
-            each.process.kill()
-            each.process.wait()

@@ -1,0 +1,99 @@
+"""Reading and judging runs once, for the commands that then exit."""
+
+from collections.abc import Iterable, Set
+from functools import partial
+from pathlib import Path
+
+from rlwatch_tui.runs.background import BackgroundCall
+from rlwatch_tui.runs.job_thread import NO_ANSWER, new_provider, search_failure
+from rlwatch_tui.runs.reader import take_read, take_search
+from rlwatch_tui.runs.run import Run
+from rlwatch_tui.runs.run_set import RunSet
+from rlwatch_tui.sources.clocks import steady_time
+from rlwatch_tui.sources.feed import Feed
+from rlwatch_tui.sources.jobs.provider import JobProvider, JobReport, RunFiles
+from rlwatch_tui.sources.problem import Problem
+
+# A command that looks once gets no second chance, so it waits longer for a slow file.
+PATIENCE_SECONDS = 10
+
+
+class BlockingReader:
+    def __init__(self, run_set: RunSet) -> None:
+        self._run_set = run_set
+        self._feeds: dict[Run, Feed] = {}
+        self._provider: JobProvider | None = None
+        self._problems: list[Problem] = []
+
+    def read(self) -> list[Problem]:
+        """Bring every snapshot up to date. Returns what went wrong in finding runs or jobs."""
+        run_set = self._run_set
+        if run_set.wanted.listed:
+            self._look_for_jobs([])
+        to_search = run_set.roots
+        done: set[Run] = set()
+        while unread := self._search_for_unread(to_search, done):
+            to_search = self._read(unread)
+            done.update(unread)
+        files = [run.files for run in run_set.shown if run.files and run.files.wants_job]
+        if run_set.wanted.attach and files and _anything_may_train():
+            self._read(run for run in self._look_for_jobs(files) if not run.failure)
+        return self._problems
+
+    def _search_for_unread(self, roots: Iterable[Path], done: Set[Run]) -> list[Run]:
+        for root in roots:
+            self._search(root)
+        return [run for run in self._run_set.candidates.values() if run not in done]
+
+    def _search(self, root: Path) -> None:
+        search = self._run_set.search_of(root)
+        call = BackgroundCall(root, lambda _: search.run())
+        if problem := call.wait(PATIENCE_SECONDS):
+            self._run_set.take_found(search, None)
+        else:
+            problem = take_search(self._run_set, search, call)
+        if problem:
+            self._problems.append(problem)
+
+    def _read(self, runs: Iterable[Run]) -> list[Path]:
+        """Returns the roots to search again, since a run under them has proved to be several."""
+        roots = []
+        for run in list(runs):
+            if run not in self._feeds:
+                self._feeds[run] = run.spec.new_feed(self._run_set.config)
+            call = BackgroundCall(run.path, partial(self._feeds[run].poll, job_logs=run.job_logs))
+            if hang := call.wait(PATIENCE_SECONDS):
+                run.take_read_failure(hang)
+            else:
+                roots += take_read(self._run_set, run, call)
+            run.advance(steady_time())
+            while run.is_judging:
+                run.advance(steady_time())
+        return list(dict.fromkeys(roots))
+
+    def _look_for_jobs(self, runs: list[RunFiles]) -> list[Run]:
+        """Returns the runs that were given a job."""
+
+        def look(_: object) -> JobReport:
+            self._provider = self._provider or new_provider(self._run_set.wanted, watching=False)
+            self._provider.search(runs)
+            return self._provider.poll(runs)
+
+        call = BackgroundCall(NO_ANSWER.path, look)
+        if call.wait(PATIENCE_SECONDS):
+            self._problems.append(NO_ANSWER)
+            return []
+        try:
+            report = call.result()
+        except Exception as error:
+            self._problems.append(search_failure(error))
+            return []
+        if report.problem:
+            self._problems.append(report.problem)
+        return self._run_set.take_jobs(report)
+
+
+def _anything_may_train() -> bool:
+    from rlwatch_tui.sources.jobs.signs import anything_may_train
+
+    return anything_may_train()

@@ -1,0 +1,161 @@
+"""The thread on which processes are looked at and signalled."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+from rlwatch_tui.sources.jobs.provider import JobProvider, JobReport, RunFiles, Wanted
+from rlwatch_tui.sources.jobs.status import JobStatus
+from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.text.debug_log import failure
+
+# A job's command line names folders, so looking at it can hang as reading can.
+PATIENCE_SECONDS = 10.0
+_POLL_SECONDS = 0.25
+# With no job to poll, the thread wakes this often. The first frame comes before its first search.
+_IDLE_SECONDS = 1.5
+# Scanning processes is slow: rescan this often while runs change, and else once a minute.
+_SEARCH_SECONDS = 4.0
+_QUIET_SEARCH_SECONDS = 60.0
+_PROCESSES = Path("processes")
+NO_ANSWER = Problem(_PROCESSES, "looking at them takes too long; is a file system hung?")
+
+
+def new_provider(wanted: Wanted, watching: bool) -> JobProvider:
+    # Imported here, so that a launch with a path does not wait for psutil.
+    from rlwatch_tui.sources.jobs.local import LocalJobs
+
+    return LocalJobs(wanted, watching)
+
+
+def search_failure(error: Exception) -> Problem:
+    return Problem(_PROCESSES, failure("the search for jobs", error))
+
+
+class JobNews(NamedTuple):
+    report: JobReport = JobReport()
+    # The runs whose jobs the last search looked for; None until the first has ended.
+    searched: frozenset[Path] | None = None
+
+
+class JobThread:
+    """Keeps `news` up to date, and calls `wake` when it changes."""
+
+    def __init__(self, wanted: Wanted, wake: Callable[[], None]) -> None:
+        self.news = JobNews()
+        self._report = JobReport()
+        self._wanted = wanted
+        self._wake = wake
+        self._runs: Sequence[RunFiles] = ()
+        self._runs_have_changed = False
+        self._searched_at = -math.inf
+        self._provider: JobProvider | None = None
+        self._commands: SimpleQueue[Callable[[JobProvider], None]] = SimpleQueue()
+        self._failures: SimpleQueue[Problem] = SimpleQueue()
+        self._is_closed = False
+        self._busy_since: float | None = None
+        self._thread = threading.Thread(target=self._work, name="rlwatch-jobs", daemon=True)
+
+    @property
+    def is_hung(self) -> bool:
+        since = self._busy_since
+        return since is not None and time.monotonic() - since > PATIENCE_SECONDS
+
+    def start(self) -> None:
+        if self._wanted.attach or self._wanted.listed:
+            self._thread.start()
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    def tell(self, runs: Sequence[RunFiles]) -> None:
+        """Call when any run has changed."""
+        self._runs = runs
+        self._runs_have_changed = True
+
+    def take_problems(self) -> list[Problem]:
+        """What has gone wrong since the last call, or still is wrong."""
+        problems = []
+        while not self._failures.empty():
+            problems.append(self._failures.get())
+        if self.is_hung:
+            problems.append(NO_ANSWER)
+        if self.news.report.problem:
+            problems.append(self.news.report.problem)
+        return problems
+
+    def stop(self, run: Path, job: JobStatus) -> str | None:
+        """Signal a run's job, and wait for that. Returns why it was not signalled, if so."""
+        answer: SimpleQueue[str | None] = SimpleQueue()
+        # Whoever takes this first decides, so no signal follows after we have given up.
+        claim = threading.Lock()
+
+        def signal(provider: JobProvider) -> None:
+            if claim.acquire(blocking=False):
+                try:
+                    answer.put(provider.stop(run, job))
+                except Exception as error:
+                    answer.put(failure("signalling it", error))
+
+        self._commands.put(signal)
+        try:
+            return answer.get(timeout=PATIENCE_SECONDS)
+        except Empty:
+            claim.acquire(blocking=False)
+            return str(NO_ANSWER)
+
+    def _work(self) -> None:
+        command = None if self._wanted.listed else self._next_command()
+        while not self._is_closed:
+            self._busy_since = time.monotonic()
+            if command:
+                self._guarded(command)
+            searched = self._search() if self._search_is_due() else self.news.searched
+            if self._provider:
+                self._guarded(self._poll)
+            self._busy_since = None
+            news = JobNews(self._report, searched)
+            if news != self.news:
+                self.news = news
+                self._wake()
+            command = self._next_command()
+        if self._provider:
+            self._provider.close()
+
+    def _next_command(self) -> Callable[[JobProvider], None] | None:
+        has_live_job = any(status.alive for status in self._report.statuses.values())
+        try:
+            return self._commands.get(timeout=_POLL_SECONDS if has_live_job else _IDLE_SECONDS)
+        except Empty:
+            return None
+
+    def _search_is_due(self) -> bool:
+        searched = self.news.searched
+        if searched is None or any(run.path not in searched for run in self._runs):
+            return bool(self._wanted.listed or self._runs)
+        # A job that takes up a run mostly shows in the run's files.
+        is_quiet = not self._runs_have_changed and all(run.logs for run in self._runs)
+        wait = _QUIET_SEARCH_SECONDS if is_quiet and not self._wanted.listed else _SEARCH_SECONDS
+        return time.monotonic() - self._searched_at > wait
+
+    def _search(self) -> frozenset[Path]:
+        self._runs_have_changed = False
+        runs = self._runs
+        self._guarded(lambda provider: provider.search(runs))
+        self._searched_at = time.monotonic()
+        return frozenset(run.path for run in runs)
+
+    def _poll(self, provider: JobProvider) -> None:
+        self._report = provider.poll(self._runs)
+
+    def _guarded(self, command: Callable[[JobProvider], None]) -> None:
+        try:
+            self._provider = self._provider or new_provider(self._wanted, watching=True)
+            command(self._provider)
+        except Exception as error:
+            self._failures.put(search_failure(error))
+            self._wake()

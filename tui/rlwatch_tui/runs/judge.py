@@ -1,0 +1,72 @@
+"""Runs the rules on a run's data. It touches no file and no clock."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.engine import Engine
+from rlwatch_tui.config.config import Config
+from rlwatch_tui.runs.metrics import list_metrics
+from rlwatch_tui.runs.snapshot import Metric, Unchecked
+from rlwatch_tui.sources.run_data import RunData
+from rlwatch_tui.store.history import History
+from rlwatch_tui.text.formatting import guess
+from rlwatch_tui.trainers.roles import Role
+
+
+class Findings(NamedTuple):
+    """What the rules made of a run's rows."""
+
+    trainer: str = ""
+    metrics: tuple[Metric, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+    unavailable: tuple[Unchecked, ...] = ()
+    # Some rule could judge the run, and none failed.
+    checks_ran: bool = False
+    # Faults of our own in a rule, and keys that the config names in vain.
+    notices: tuple[str, ...] = ()
+
+
+class RunJudge:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.history = History(config.roles)
+        self._engine = Engine(config.rules())
+        # Those of the last data that was judged to its end.
+        self.findings = Findings()
+
+    def update(self, data: RunData) -> Iterator[None]:
+        """Judge what differs from the last data. It yields between batches of rows.
+
+        After an error, nothing counts as judged, so the next call starts from the first row.
+        """
+        try:
+            changed_from = self.history.update(data.store, data.clock, data.facts.settings)
+            yield from self._engine.catch_up(self.history, changed_from)
+            self.findings = self._collect()
+        except Exception:
+            self.history = History(self._config.roles)
+            self._engine = Engine(self._config.rules(), self.findings.alerts)
+            raise
+
+    def _collect(self) -> Findings:
+        engine = self._engine
+        history = self.history
+        return Findings(
+            trainer=history.trainer.name,
+            metrics=list_metrics(history),
+            alerts=engine.alerts,
+            unavailable=tuple(
+                Unchecked(rule.name, rule.lacks(history)) for rule in engine.unavailable
+            ),
+            checks_ran=engine.checks_ran,
+            notices=(*engine.notices, *self._unlogged_roles()),
+        )
+
+    def _unlogged_roles(self) -> Iterator[str]:
+        """Warn when a key named under [roles] is not logged, and the default is used."""
+        logged = self.history.store.series
+        for role, key in self._config.roles.items():
+            awaits_evaluation = role is Role.EVAL_REWARD and role not in self.history.keys
+            if logged and key not in logged and not awaits_evaluation:
+                yield f"the config's {role.value} key {key} is not logged{guess(key, logged)}"

@@ -1,0 +1,73 @@
+"""What the user is told about a run's logs: what was left out, and what could not be read."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlwatch_tui.sources.combine.attempts import Plan
+from rlwatch_tui.sources.combine.identity import Identity
+from rlwatch_tui.sources.combine.summary import current
+from rlwatch_tui.sources.facts import RunFacts
+from rlwatch_tui.sources.formats.console.source import PANE_SUFFIX
+from rlwatch_tui.sources.formats.state import STATE_NAME
+from rlwatch_tui.sources.log_set import LogSet
+from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.text.formatting import count
+
+
+def problems_of(log_set: LogSet, identity: Identity, facts: RunFacts) -> tuple[Problem, ...]:
+    problems = log_set.problems
+    for cause in (_left_out(log_set.path, identity), _gap_in_pane(identity.plan, facts)):
+        if cause:
+            problems.append(Problem(log_set.path, cause, minor=True))
+    # That a log's steps are estimated matters only while its rows are used.
+    unused = {file.source.path for file in log_set.files.values() if file.source}
+    unused -= {source.path for source in identity.plan}
+    return tuple(
+        problem
+        for problem in dict.fromkeys(problems)
+        if not (problem.minor and problem.path in unused)
+    )
+
+
+def error_of(
+    log_set: LogSet, plan: Plan, problems: Sequence[Problem], has_log: bool
+) -> Problem | None:
+    """Why the path cannot count as read. In a folder, one good log is enough."""
+    named = {file.path for file in log_set.files.values() if file.named}
+    is_readable = log_set.state.found_whole or any(log is not log_set.state for log in plan)
+    for problem in problems:
+        if problem.minor:
+            continue
+        is_empty_extra = has_log and problem.cut_short and problem.path != log_set.path
+        if not is_readable or (problem.path in named and not is_empty_extra):
+            return problem
+    if not has_log:
+        return Problem(log_set.path, f"no {STATE_NAME}, event file or other log with metrics here")
+    return None
+
+
+def _left_out(run: Path, identity: Identity) -> str | None:
+    if identity.other_writers:
+        name = os.path.relpath(min(log.path for log in identity.other_writers), run)
+        return f"{name}: a second job or rank writes this, and is left out; name the file to see it"
+    if not identity.left_out:
+        return None
+    names, *others = sorted(log.path.name for log in identity.left_out)
+    if others:
+        names += f" and {count(len(others), 'other')}"
+    return f"left out {names}, unlike the latest log; name the files to see each"
+
+
+def _gap_in_pane(plan: Plan, facts: RunFacts) -> str | None:
+    """A pane keeps only so many lines, and a checkpoint has only the rows before it."""
+    for pane in current(plan):
+        if pane.path.suffix != PANE_SUFFIX or not pane.store:
+            continue
+        first = min(series.steps[0] for series in pane.store.series.values())
+        last = max((log.store.last_step or 0 for log in plan if log is not pane), default=0)
+        if last and first - last > (facts.logging_steps or 1):
+            return (
+                f"steps {last + 1:,}–{first - 1:,} have left the pane, and come with the next save"
+            )
+    return None
