@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.logs import as_console, as_json_lines, as_verl, bar, printed
 from tests.support.runs import changed, healthy, read, save_checkpoint
+from tests.support.waiting import wait_until
 from tests.support.watcher import Watcher
 
 ROWS = healthy(400)
@@ -140,7 +141,10 @@ def test_times_with_no_zone_do_not_date_a_run(tmp_path):
 
     (tmp_path / "m.jsonl").write_bytes(as_json_lines(changed(ROWS[:50], 1, timestamp=an_hour_off)))
     run = read(tmp_path).snapshot
-    assert (run.state.value, run.seconds_per_step) == ("running", pytest.approx(10, rel=0.01))
+    assert (run.state.value, run.progress.seconds_per_step) == (
+        "running",
+        pytest.approx(10, rel=0.01),
+    )
 
 
 def test_a_checkpoint_from_the_future_hides_no_later_one(tmp_path):
@@ -184,7 +188,7 @@ def test_a_resume_that_fails_in_its_own_way_acts(watcher, log):
     watcher.append(log, "\n" + bar(0))
     for row in changed(healthy(400, seed=1), 60, grad_norm=math.nan)[50:70]:
         watcher.append(log, step_text(row))
-    assert (watcher.run.snapshot.resumes, watcher.commands) == ((51,), ["non-finite"])
+    assert (watcher.run.snapshot.progress.resumes, watcher.commands) == ((51,), ["non-finite"])
 
 
 def test_a_quotation_before_the_first_row_neither_acts_nor_stays(tmp_path):
@@ -196,7 +200,7 @@ def test_a_quotation_before_the_first_row_neither_acts_nor_stays(tmp_path):
         watcher.append(log, step_text(row))
     assert (watcher.run.snapshot.step, watcher.run.snapshot.alerts, watcher.commands) == (3, (), [])
     assert (
-        len(watcher.run.feed.store.series["loss"]) == len(read(log).feed.store.series["loss"]) == 3
+        len(watcher.run.data.store.series["loss"]) == len(read(log).data.store.series["loss"]) == 3
     )
 
 
@@ -205,3 +209,30 @@ def test_errors_in_teardown_are_no_crash(rlwatch, tmp_path):
     (tmp_path / "train.log").write_bytes(as_verl(ROWS[:100], total=100) + teardown.encode())
     (run,) = json.loads(rlwatch("check", tmp_path, "--json").stdout)["runs"]
     assert (run["state"], run["health"]) == ("finished", "ok")
+
+
+def test_a_log_that_is_replaced_by_a_longer_copy_sets_off_no_command(watcher, log):
+    copy = log.with_name("copy")
+    copy.write_bytes(as_console(changed(healthy(400, seed=1), 101, grad_norm=math.nan)[:110]))
+    copy.replace(log)
+    assert watcher.look(after=1).health.word == "critical"
+    assert (watcher.pushes, watcher.commands) == ([("raised", "non-finite")], [])
+
+
+def test_rows_appended_with_an_old_date_set_off_no_command(watcher, log):
+    for row in NAN[100:110]:
+        watcher.append(log, step_text(row), clock_error=-7200)
+    assert (watcher.pushes, watcher.commands) == ([("raised", "non-finite")], [])
+
+
+def test_a_job_that_vanishes_is_pushed_but_sets_off_no_command(trainer, follow, webhook, tmp_path):
+    job = trainer().start("--output_dir", "out")
+    options = ("--notify", webhook.url, "--on-alert", f"touch {tmp_path}/ran", "--stop-on", "stall")
+    process = follow(job.out, *options, "--exit-on", "finish")
+    wait_until(lambda: "SIGTERM" in process.output(), describe=process.output)
+    for step in range(61, 66):
+        job.go_to(step)
+        time.sleep(0.2)
+    job.process.kill()
+    assert process.wait(30) == 1
+    assert (webhook.titles(), (tmp_path / "ran").exists()) == (["CRITICAL crash"], False)
