@@ -107,5 +107,5 @@ def test_decoding_many_steps_at_once_gives_what_one_at_a_time_does(tmp_path, mon
         return json.dumps([*run.data.store.rows(), list(run.data.clock.values), run.data.resumes])
 
     quickly = outcome()
-    monkeypatch.setattr("rlwatch_tui.sources.formats.events._LEAST_BULK_BYTES", 1 << 40)
+    monkeypatch.setattr("rlwatch_tui.sources.formats.events._MIN_BULK_BYTES", 1 << 40)
     assert quickly == outcome()

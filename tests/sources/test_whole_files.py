@@ -60,7 +60,7 @@ def test_long_rows(kind, extra, tmp_path):
 )
 def test_a_last_row_with_no_newline(data, tmp_path, monkeypatch):
     assert read_bytes(tmp_path, data).data.store.last_step == 300
-    monkeypatch.setattr(growing, "_REST_SECONDS", 0)
+    monkeypatch.setattr(growing, "_IDLE_SECONDS", 0)
     run = read_bytes(tmp_path, data[:9000])
     with (tmp_path / "log").open("ab") as file:
         file.write(data[9000:])

@@ -3,31 +3,37 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
-from rlwatch_tui.sources.formats.csv_exports import run_names, tensorboard_key, wandb_columns
 from rlwatch_tui.sources.formats.format import Exactness, Format
-from rlwatch_tui.sources.formats.records import interpret
+from rlwatch_tui.sources.formats.records import to_record
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.limits import MOST_RECORD_BYTES
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number
+from rlwatch_tui.sources.source import part_name
 from rlwatch_tui.text.patterns import pattern
-from rlwatch_tui.trainers.counters import counter_rank
+from rlwatch_tui.trainers.counters import CALLS_KEY, counter_rank
 from rlwatch_tui.trainers.keys import is_known
 from rlwatch_tui.trainers.spelling import state_name
 
 _DELIMITERS = ",;\t"
 _LINES_TRIED = 10
 # Headings that `export` gives in lower case, however the file has them.
-_LOWERED = frozenset(
+_LOWER_CASE_HEADINGS = frozenset(
     "reward reward_mean mean_reward avg_reward reward_std std_reward kl kl_div kl_divergence "
     "entropy completion_length response_length grad_norm loss policy_loss eval_reward "
     "learning_rate lr clip_ratio step_time frac_reward_zero_std".split()
 )
-_MISSING = {"", "-", "na", "n/a", "#n/a", "null", "none"}
+_MISSING_VALUES = {"", "-", "na", "n/a", "#n/a", "null", "none"}
+# A step with separators between its thousands.
 _GROUPED_STEP = pattern(r"[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3})+")
 _DECIMAL_COMMA = pattern(r"[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
+# W&B's exported charts have headings of the form `RUN - KEY`.
+_WANDB_SEPARATOR = " - "
+# Their columns for the band around a line. For a single run, those repeat the line.
+_WANDB_BAND_SUFFIXES = ("__MIN", "__MAX")
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -46,9 +52,11 @@ def _header_delimiter(line: str) -> str | None:
     """The delimiter with which a line reads as a header of metrics."""
     for delimiter in _DELIMITERS:
         cells = _cells(line, delimiter)
+        if len(cells) < 2 or any(as_number(cell) is not None for cell in cells):
+            continue
         names = set(map(_plain_name, cells))
-        named = len(cells) > 1 and all(as_number(cell) is None for cell in cells)
-        if named and (any(map(counter_rank, names)) or sum(map(is_known, names)) > 1):
+        known = [name for name in names if is_known(name)]
+        if any(map(counter_rank, names)) or len(known) > 1:
             return delimiter
     return None
 
@@ -57,7 +65,7 @@ class CsvSource(TabularSource):
     format = Format(
         "csv",
         Exactness.UNKNOWN,
-        r".+\.[ct]sv",
+        file_names=r".+\.[ct]sv",
         collection_names=r".+\.[ct]sv",
         delay=3,
         is_general=True,
@@ -74,48 +82,57 @@ class CsvSource(TabularSource):
             for _ in range(_LINES_TRIED):
                 line = file.readline(MOST_RECORD_BYTES).strip()
                 if delimiter := _header_delimiter(line):
-                    return run_names(_cells(line, delimiter))
+                    return _wandb_runs(_cells(line, delimiter))
         return []
 
     def restart(self) -> None:
         super().restart()
         self._header: list[str] = []
-        self._names: list[str] = []
+        # The key in each column, or "" for one that is ignored. Empty until the header is found.
+        self._column_keys: list[str] = []
         self._delimiter = ","
-        self._decimal_commas = False
+        self._has_decimal_commas = False
 
     def consume(self, data: bytes, at_end: bool) -> int:
-        used = end = quotes = 0
+        used = 0
+        end = 0
+        quotes = 0
         for line in data.splitlines(keepends=True):
-            end, quotes = end + len(line), quotes + line.count(b'"')
+            end += len(line)
+            quotes += line.count(b'"')
             # An odd number of quotes means that a cell runs on into the next line.
-            if line.endswith((b"\n", b"\r")) and not (self._names and quotes % 2):
+            runs_on = quotes % 2 and self._column_keys
+            if line.endswith((b"\n", b"\r")) and not runs_on:
                 self.line_number += len(data[used:end].splitlines())
-                self._take_line(data[used:end], whole=True)
-                used, quotes = end, 0
+                self._take_line(data[used:end], is_terminated=True)
+                used = end
+                quotes = 0
         return used
 
-    def at_rest(self, rest: bytes) -> None:
-        # A saved file may lack its last line ending; in a live one, the last number may be torn.
-        if self.first_read and self._names:
-            self._take_line(rest, whole=False)
-        super().at_rest(rest)
+    def on_idle(self, unconsumed: bytes) -> None:
+        # A saved file may lack its last newline. In a live one, the last number may be cut short.
+        if self.first_read and self._column_keys:
+            self._take_line(unconsumed, is_terminated=False)
+        super().on_idle(unconsumed)
 
-    def _take_line(self, raw: bytes, whole: bool) -> None:
+    def _take_line(self, raw: bytes, is_terminated: bool) -> None:
         line = raw.decode("utf-8-sig", errors="replace").rstrip("\r\n")
-        if not self._names:
+        keys = self._column_keys
+        if not keys:
             self._take_header(line)
             return
         cells = _cells(line, self._delimiter)
-        if not any(cells) or cells == self._header or (not whole and len(cells) < len(self._names)):
+        is_cut_short = not is_terminated and len(cells) < len(keys)
+        if not any(cells) or cells == self._header or is_cut_short:
             return
-        if any(cells[len(self._names) :]):
-            self.skip(f"has {len(cells)} cells under {len(self._names)} headings")
+        if any(cells[len(keys) :]):
+            self.skip(f"has {len(cells)} cells under {len(keys)} headings")
             return
-        pairs = zip(self._names, cells, strict=False)
-        record = interpret({name: self._value(name, cell) for name, cell in pairs if name})
+        pairs = zip(keys, cells, strict=False)
+        record = to_record({key: self._value(key, cell) for key, cell in pairs if key})
         if record.step is None:
             self.skip("has no whole number for its step")
+        # An empty cell is a key that was not logged, and not one that was logged as None.
         self.take(record._replace(nulls=()))
 
     def _take_header(self, line: str) -> None:
@@ -123,40 +140,90 @@ class CsvSource(TabularSource):
         if delimiter is None:
             return
         header = _cells(line, delimiter)
-        counters = [cell for cell in header if counter_rank(_plain_name(cell))]
-        step = min(counters, key=lambda cell: counter_rank(_plain_name(cell)) or (), default=None)
-        if step is None:
-            raise BadInputError("the CSV has no step column")
-        # `Step` or `STEP` tells that the case of every heading was changed.
-        recased = step != step.lower()
-        names = [_plain_name(c) if recased or _plain_name(c) in _LOWERED else c for c in header]
-        if runs := run_names(header):
-            names = wandb_columns(header, self.choose_part(runs))
-        elif names == ["wall_time", "step", "value"]:
-            names[-1] = tensorboard_key(self.path.name)
-        # pandas leaves its index unnamed, and `export` guards a heading that looks like a formula.
-        names = ["" if name.lower().startswith("unnamed:") else name for name in names]
-        self._names = [re.sub(r"^'(?=\s*[=+@-])", "", name) for name in names]
-        self._header, self._delimiter = header, delimiter
-        if twice := next(
-            (name for name, n in Counter(self._names).items() if name and n > 1), None
-        ):
-            self._names = []
-            raise BadInputError(f"the CSV has two columns named {twice}")
+        keys = _keys_of_headings(header)
+        if runs := _wandb_runs(header):
+            keys = _wandb_keys(header, self.choose_part(runs))
+        elif keys == ["wall_time", "step", "value"]:
+            keys[-1] = _tensorboard_key(self.path.name)
+        keys = list(map(_without_export_artifacts, keys))
+        for key, columns in Counter(keys).items():
+            if key and columns > 1:
+                raise BadInputError(f"the CSV has two columns named {key}")
+        self._header = header
+        self._delimiter = delimiter
+        self._column_keys = keys
 
-    def _value(self, name: str, cell: str) -> str | None:
-        if cell.lower() in _MISSING:
+    def _value(self, key: str, cell: str) -> str | None:
+        """The cell as text that `float` understands, if it holds a number."""
+        if cell.lower() in _MISSING_VALUES:
             return None
-        european = self._delimiter == ";"
-        if counter_rank(name) and _GROUPED_STEP.fullmatch(cell) and (european or "." not in cell):
+        is_european = self._delimiter == ";"
+        if counter_rank(key) and _GROUPED_STEP.fullmatch(cell) and (is_european or "." not in cell):
             return re.sub(r"\D", "", cell)
-        if european and _DECIMAL_COMMA.fullmatch(cell):
-            self._decimal_commas = True
+        if is_european and _DECIMAL_COMMA.fullmatch(cell):
+            self._has_decimal_commas = True
             return cell.replace(",", ".")
         cell = cell.replace("−", "-")
-        measured = is_known(name) or name in self.store.series
-        unclear = self._decimal_commas and "." in cell
-        if measured and (unclear or as_number(cell) is None):
-            self.skip(f"has {cell[:20]} for {name}, which is no plain number like 1234.5")
+        is_metric = is_known(key) or key in self.store.series
+        is_ambiguous = self._has_decimal_commas and "." in cell
+        if is_metric and (is_ambiguous or as_number(cell) is None):
+            self.skip(f"has {cell[:20]} for {key}, which is no plain number like 1234.5")
             return None
         return cell
+
+
+def _keys_of_headings(header: Sequence[str]) -> list[str]:
+    counters = [heading for heading in header if counter_rank(_plain_name(heading))]
+    if not counters:
+        raise BadInputError("the CSV has no step column")
+    step_heading = min(counters, key=lambda heading: counter_rank(_plain_name(heading)) or ())
+    # `Step` or `STEP` tells that the case of every heading was changed.
+    is_recased = step_heading != step_heading.lower()
+    keys = []
+    for heading in header:
+        name = _plain_name(heading)
+        keys.append(name if is_recased or name in _LOWER_CASE_HEADINGS else heading)
+    return keys
+
+
+def _without_export_artifacts(key: str) -> str:
+    # pandas leaves its index unnamed.
+    if key.lower().startswith("unnamed:"):
+        return ""
+    # `rlwatch export` puts a quote before a heading that a spreadsheet would take for a formula.
+    return re.sub(r"^'(?=\s*[=+@-])", "", key)
+
+
+def _wandb_runs(header: Sequence[str]) -> list[str]:
+    """The runs, if most headings are W&B's `RUN - KEY`. The others are the x axis, or notes."""
+    headings = [heading for heading in header if heading]
+    of_runs = [heading for heading in headings if _WANDB_SEPARATOR in heading]
+    if 2 * len(of_runs) < len(headings):
+        return []
+    names = (part_name(heading.rpartition(_WANDB_SEPARATOR)[0]) for heading in of_runs)
+    return list(dict.fromkeys(names))
+
+
+def _wandb_keys(header: Sequence[str], run: str) -> list[str]:
+    """The key in each column, or "" for a column that is not this run's."""
+    keys = []
+    for heading in header:
+        owner, _, key = heading.rpartition(_WANDB_SEPARATOR)
+        if not owner:
+            keys.append("step" if key.lower() == "step" else key)
+        elif part_name(owner) != run or key.upper().endswith(_WANDB_BAND_SUFFIXES) or key in header:
+            keys.append("")
+        else:
+            keys.append(key)
+    if CALLS_KEY in keys:
+        return keys
+    # `Step` is W&B's count of calls, which gives way to a trainer's own counter.
+    return [CALLS_KEY if key == "step" else key for key in keys]
+
+
+def _tensorboard_key(file_name: str) -> str:
+    """TensorBoard calls every column `Value`. Only the file's name can say what it is."""
+    stem = re.sub(r"(?: ?\(\d+\))?\.[ct]sv(?:\.gz)?$", "", file_name, flags=re.IGNORECASE)
+    _, tag_marker, tag = stem.rpartition("-tag-")
+    key = state_name(re.sub("^(train|eval)_", r"\1/", tag))
+    return key if tag_marker or is_known(key) else "value"

@@ -15,16 +15,17 @@ class Exactness(IntEnum):
 
 
 class Format(NamedTuple):
-    # As `sources` in the JSON has it.
+    # The name under which the JSON report lists it, in `sources`.
     name: str
     exactness: Exactness
-    # Regular expressions for the names of files that are worth a look, and for those that only
-    # a trainer writes, which make their folder a run.
+    # Regular expressions for file names. Files with these names are worth a look.
     file_names: str = ""
+    # Only a trainer writes files with these names, so one makes its folder a run.
     trainer_file_names: str = ""
-    # The same, for files that may hold several runs.
+    # Files with these names may hold several runs.
     collection_names: str = ""
-    # Of logs that are equally up to date, the header names the one with the least delay.
+    # Ranks how late its rows reach the disk. Of logs that are equally up to date, the screen's
+    # header names the one with the least delay.
     delay: int = 0
     is_binary: bool = False
     # Every row carries the time of day. Rows of other formats may, too.

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.format import Exactness, Format
-from rlwatch_tui.sources.formats.records import interpret
+from rlwatch_tui.sources.formats.records import to_record
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number, as_step, json_object
@@ -15,7 +15,7 @@ from rlwatch_tui.trainers.keys import NULL_IS_NAN
 _CALLBACK_FORMAT = 1
 _LINES_TRIED = 5
 _OPENING_BYTES = 4096
-# What a file becomes once it shows one of the callback's marks.
+# What a file becomes once it shows one of the callback's events.
 _CALLBACK = Format("callback", Exactness.FULL, has_clock=True, has_settings=True)
 
 
@@ -45,60 +45,82 @@ class JsonLinesSource(TabularSource):
         first = _parse(lines[0])
         if first is not None:
             return "log_history" not in first
-        # A title or a torn line may come first, but an indented row belongs to a larger document.
-        later = (_parse(line) for line in lines[1:] if line.startswith(b"{"))
-        return b'"log_history"' not in lines[0] and any(
-            record and interpret(record).step is not None for record in later
-        )
+        # A title or a cut line may come first, but an indented row belongs to a larger document.
+        if b'"log_history"' in lines[0]:
+            return False
+        return any(_is_row(line) for line in lines[1:] if line.startswith(b"{"))
 
     def consume(self, data: bytes, at_end: bool) -> int:
         lines = data.splitlines(keepends=True)
-        rest = b"" if lines[-1].endswith((b"\n", b"\r")) else lines.pop()
+        unterminated = b""
+        if not lines[-1].endswith((b"\n", b"\r")):
+            unterminated = lines.pop()
         for line in lines:
             self.line_number += 1
             if line.strip(b" \t\r\n\0"):
                 self._take_line(line)
-        if at_end and rest.rstrip().endswith(b"}") and _parse(rest) is not None:
-            self._take_line(rest)
-            rest = b""
-        return len(data) - len(rest)
+        if at_end and unterminated.rstrip().endswith(b"}") and _parse(unterminated) is not None:
+            self._take_line(unterminated)
+            return len(data)
+        return len(data) - len(unterminated)
 
     def _take_line(self, line: bytes) -> None:
-        record = _parse(line.lstrip(b"\0"))
-        if record is None:
+        fields = _parse(line.lstrip(b"\0"))
+        if fields is None:
             self.skip("is not a JSON object")
-        elif "rlwatch" in record:
-            self._take_event(record)
-        elif "log_history" not in record:  # ms-swift ends with a copy of the whole history.
-            if isinstance(data := record.get("data"), dict):
-                data.update({key: math.nan for key in NULL_IS_NAN if data.get(key, 0) is None})
-            self.take(interpret(record))
+        elif "rlwatch" in fields:
+            self._take_event(fields)
+        elif "log_history" not in fields:  # ms-swift ends with a copy of the whole history.
+            data = fields.get("data")
+            if isinstance(data, dict):
+                _restore_nans(data)
+            self.take(to_record(fields))
 
-    def _take_event(self, record: dict[str, Any]) -> None:
-        """The callback's marks for the start and the end of training."""
-        version, step = record["rlwatch"], as_step(record.get("step"))
+    def _take_event(self, fields: dict[str, Any]) -> None:
+        """The callback writes an event when training starts, is stopped, and ends."""
+        version = fields["rlwatch"]
         if not isinstance(version, int) or version > _CALLBACK_FORMAT:
             raise BadInputError(f"written in format {version} by a newer LiveLog; upgrade rlwatch")
-        self.format, self.written_at, self.has_clock = _CALLBACK, self.modified, True
-        if record.get("event") == "start" and step is not None:
-            self.go_back(step + 1 if step else 0)
-            self.note_start(as_number(record.get("time")))
-            self._keep_settings(step + 1)
-            attempt = record.get("stoppable")
-            self.facts = Facts(
-                step=step or None, attempt=attempt if isinstance(attempt, str) else None
-            )
-            if isinstance(record.get("settings"), dict):
-                self.facts.note_settings(record["settings"])
-        elif record.get("event") == "stop":
+        self.format = _CALLBACK
+        self.has_clock = True
+        self.written_at = self.modified
+        event = fields.get("event")
+        step = as_step(fields.get("step"))
+        if event == "start" and step is not None:
+            self._start_attempt(step, fields)
+        elif event == "stop":
             self.facts.stopped_at = step
-        elif record.get("event") == "end":
-            self.facts.finished, self.facts.step = True, step
+        elif event == "end":
+            self.facts.finished = True
+            self.facts.step = step
 
-    def _keep_settings(self, resumed_at: int) -> None:
-        earlier = self.settings_before
-        undone = (settings for step, settings in earlier.items() if step >= resumed_at)
-        until_now = next(undone, self.facts.settings)
-        self.settings_before = {step: each for step, each in earlier.items() if step < resumed_at}
+    def _start_attempt(self, step: int, fields: dict[str, Any]) -> None:
+        """`step` is that of the checkpoint that the attempt resumes from, or 0."""
+        self.go_back(step + 1 if step else 0)
+        self.note_start(as_number(fields.get("time")))
+        self._keep_earlier_settings(resumed_at=step + 1)
+        self.facts = Facts(step=step or None)
+        if isinstance(fields.get("stoppable"), str):
+            self.facts.attempt = fields["stoppable"]
+        if isinstance(fields.get("settings"), dict):
+            self.facts.note_settings(fields["settings"])
+
+    def _keep_earlier_settings(self, resumed_at: int) -> None:
+        """Record the settings that held just before a resume, and forget resumes that it undoes."""
+        resumes = self.settings_before.items()
+        undone = [settings for step, settings in resumes if step >= resumed_at]
+        self.settings_before = {step: settings for step, settings in resumes if step < resumed_at}
         if resumed_at > 1 and self.store:
-            self.settings_before[resumed_at] = until_now
+            self.settings_before[resumed_at] = undone[0] if undone else self.facts.settings
+
+
+def _is_row(line: bytes) -> bool:
+    fields = _parse(line)
+    return fields is not None and to_record(fields).step is not None
+
+
+def _restore_nans(data: dict[str, Any]) -> None:
+    """verl's JSON writer puts null in place of NaN."""
+    for key in NULL_IS_NAN:
+        if key in data and data[key] is None:
+            data[key] = math.nan

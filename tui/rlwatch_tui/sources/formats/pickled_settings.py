@@ -1,12 +1,16 @@
 """`training_args.bin`, read as inert data: its pickle is walked, and nothing is imported or run."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rlwatch_tui.sources.problem import BadInputError
 
-_MOST_BYTES = 1024 * 1024
+if TYPE_CHECKING:
+    from pickletools import OpcodeInfo
+
+_MAX_BYTES = 1024 * 1024
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
+# Stands on the stack for pickle's MARK, which opens a run of operands.
 _MARK = object()
 
 
@@ -18,7 +22,7 @@ def read_pickled_settings(path: Path) -> dict[str, object]:
             with zipfile.ZipFile(file) as archive:
                 name = next(name for name in archive.namelist() if name.endswith("data.pkl"))
                 with archive.open(name) as member:
-                    settings = _walk(member.read(_MOST_BYTES))
+                    settings = _walk(member.read(_MAX_BYTES))
         except Exception:
             settings = None
     if not isinstance(settings, dict):
@@ -28,45 +32,61 @@ def read_pickled_settings(path: Path) -> dict[str, object]:
 
 def _walk(data: bytes) -> object:
     """An object comes out as its fields, and a call, such as an enum's, as its one argument."""
-    from pickletools import genops, markobject
+    from pickletools import genops
 
     stack: list[Any] = []
     memo: dict[object, object] = {}
     for opcode, argument, _ in genops(data):
-        name, taken = opcode.name, []
-        if name.endswith("PUT") or name == "MEMOIZE":
-            memo[len(memo) if argument is None else argument] = stack[-1]
-            continue
-        count = len(opcode.stack_before)
-        if markobject in opcode.stack_before:
-            while (item := stack.pop()) is not _MARK:
-                taken.append(item)
-            count = opcode.stack_before.index(markobject)
-        taken += [stack.pop() for _ in range(count)]
-        taken.reverse()
-        if name == "STOP":
-            return taken[0]
-        if name.endswith("GET"):
+        name = opcode.name
+        if name == "MEMOIZE":
+            memo[len(memo)] = stack[-1]
+        elif name.endswith("PUT"):
+            memo[argument] = stack[-1]
+        elif name.endswith("GET"):
             stack.append(memo[argument])
-        elif opcode.stack_after:
-            stack.append(_result(name, argument, taken))
+        else:
+            operands = _pop_operands(opcode, stack)
+            if name == "STOP":
+                return operands[0]
+            if opcode.stack_after:
+                stack.append(_result(name, argument, operands))
     return None
 
 
-def _result(name: str, argument: object, taken: list[Any]) -> object:
-    if name.startswith("SETITEM") and isinstance(taken[0], dict):
-        pairs = zip(taken[1::2], taken[2::2], strict=True)
-        taken[0].update((key, value) for key, value in pairs if isinstance(key, str))
-        return taken[0]
-    if name.startswith("APPEND") and isinstance(taken[0], list):
-        taken[0].extend(taken[1:])
-        return taken[0]
+def _pop_operands(opcode: "OpcodeInfo", stack: list[Any]) -> list[Any]:
+    from pickletools import markobject
+
+    operands = []
+    fixed_count = len(opcode.stack_before)
+    if markobject in opcode.stack_before:
+        while (item := stack.pop()) is not _MARK:
+            operands.append(item)
+        fixed_count = opcode.stack_before.index(markobject)
+    operands += [stack.pop() for _ in range(fixed_count)]
+    operands.reverse()
+    return operands
+
+
+def _result(name: str, argument: object, operands: list[Any]) -> object:
+    """What an opcode leaves on the stack."""
+    if name.startswith("SETITEM") and isinstance(operands[0], dict):
+        pairs = zip(operands[1::2], operands[2::2], strict=True)
+        operands[0].update((key, value) for key, value in pairs if isinstance(key, str))
+        return operands[0]
+    if name.startswith("APPEND") and isinstance(operands[0], list):
+        operands[0].extend(operands[1:])
+        return operands[0]
     if name == "BUILD":
-        return taken[1]
+        return operands[1]
     if name == "REDUCE":
-        return taken[1][0] if len(taken[1]) == 1 else None
+        call_arguments = operands[1]
+        return call_arguments[0] if len(call_arguments) == 1 else None
     if "TUPLE" in name or "LIST" in name:
-        return taken
-    if name in ("EMPTY_DICT", "MARK"):
-        return _MARK if name == "MARK" else {}
-    return _CONSTANTS.get(name, None if name == "GLOBAL" else argument)
+        return operands
+    if name == "MARK":
+        return _MARK
+    if name == "EMPTY_DICT":
+        return {}
+    if name == "GLOBAL":
+        return None
+    return _CONSTANTS.get(name, argument)

@@ -14,74 +14,89 @@ from rlwatch_tui.trainers.spelling import state_name
 _CLOCK_KEYS = ("time", "timestamp", "_timestamp", "ts", "wall_time", "recorded_at")
 _TOTAL_KEYS = ("total_steps", "max_steps")
 _BOOKKEEPING = ("percentage", "elapsed_time", "remaining_time", "_runtime")
-_WRAPPERS = ("data", "metrics", "logs")
-_RENAMED = [
-    (counter, *names)
-    for each in TRAINERS
-    for counter in each.step_keys
-    for names in each.renamed_keys.items()
+# Top-level keys that hold the metrics, and are no part of their names.
+_WRAPPER_KEYS = ("data", "metrics", "logs")
+# Each is a step key, and the old and new name of a key in the rows that hold that step key.
+_RENAMES = [
+    (step_key, old_name, new_name)
+    for trainer in TRAINERS
+    for step_key in trainer.step_keys
+    for old_name, new_name in trainer.renamed_keys.items()
 ]
-_MOST_DEPTH = 4
+_MAX_DEPTH = 4
 # A smaller number under a name like `time` is a duration, not a date.
 _EARLIEST_CLOCK = 1e9
 # A larger one is in milliseconds.
 _LATEST_CLOCK = 1e11
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_SECONDS_PER_UNIT = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 class Record(NamedTuple):
     step: int | None
     row: dict[str, float]
     max_steps: int | None = None
+    # When it was logged: the time of day, and the seconds since training began.
     clock: float | None = None
     elapsed: float | None = None
+    # Some value is text, as in a row that describes one sample.
     has_text: bool = False
-    # The key that the step is from, and the tracker's count of calls if there is one.
+    # The key that the step is from.
     counter: str = ""
+    # The tracker's count of calls to its logger.
     calls: int | None = None
     clock_has_zone: bool = True
+    # The keys that were logged as None.
     nulls: tuple[str, ...] = ()
 
 
-def interpret(raw: Mapping[str, object]) -> Record:
+def to_record(raw: Mapping[str, object]) -> Record:
     fields = _flatten(raw)
     calls = as_step(fields.get(CALLS_KEY))
-    counter, step, max_steps = _take_step(fields)
-    counter = next(
-        (key for key in OTHER_COUNTERS if state_name(key) == counter and key in raw), counter
-    )
-    clock, has_zone = _take_clock(fields)
-    elapsed = seconds_in(fields.get("elapsed_time"))
+    counter, step, max_steps = _pop_step(fields)
+    # Flattening turns slime's `train/step` into `step`, but it does not count the run's steps.
+    for key in OTHER_COUNTERS:
+        if key in raw and state_name(key) == counter:
+            counter = key
+            break
+    clock, has_zone = _pop_clock(fields)
+    elapsed = parse_duration(fields.get("elapsed_time"))
     for key in _BOOKKEEPING:
         fields.pop(key, None)
-    for key, name, new_name in _RENAMED:
-        if key in raw and name in fields:
-            fields[new_name] = fields.pop(name)
+    for step_key, old_name, new_name in _RENAMES:
+        if step_key in raw and old_name in fields:
+            fields[new_name] = fields.pop(old_name)
     row = numbers_in(fields)
-    nulls = nulls_in(fields) if len(row) < len(fields) else ()
-    has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
+    nulls: tuple[str, ...] = ()
+    has_text = False
+    if len(row) < len(fields):
+        nulls = nulls_in(fields)
+        has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
     return Record(step, row, max_steps, clock, elapsed, has_text, counter, calls, has_zone, nulls)
 
 
-def interpret_numbers(row: dict[str, float]) -> Record:
-    """The quick way, for a tracker's row that is flat and all numbers. It is not copied."""
-    calls, clock = row.get(CALLS_KEY), row.pop("_timestamp", math.nan)
+def numbers_to_record(row: dict[str, float]) -> Record:
+    """A faster `to_record` for a tracker's row that is flat and all numbers. It changes `row`."""
+    calls = as_step(row.get(CALLS_KEY))
+    timestamp = row.pop("_timestamp", math.nan)
+    clock = timestamp if _EARLIEST_CLOCK < timestamp < _LATEST_CLOCK else None
     row.pop("_runtime", None)
-    counter, step, max_steps = _take_step(row)
-    dated = _EARLIEST_CLOCK < clock < _LATEST_CLOCK
-    return Record(
-        step, row, max_steps, clock if dated else None, None, False, counter, as_step(calls)
-    )
+    counter, step, max_steps = _pop_step(row)
+    return Record(step, row, max_steps, clock, counter=counter, calls=calls)
 
 
-def seconds_in(text: object) -> float | None:
-    """A duration written as `1:02:03` or as `1h 2m 3s`."""
+def parse_duration(text: object) -> float | None:
+    """The seconds in a duration written as `1:02:03` or as `1h 2m 3s`."""
     if not isinstance(text, str) or len(text) > 40:
         return None
     if re.fullmatch(r"[0-9]+(:[0-9]+){1,2}", text):
-        return float(sum(int(part) * 60**i for i, part in enumerate(reversed(text.split(":")))))
+        seconds = 0
+        for part in text.split(":"):
+            seconds = seconds * 60 + int(part)
+        return float(seconds)
     parts = re.findall(r"([0-9]+)([dhms])\b", text)
-    return float(sum(int(amount) * _UNITS[unit] for amount, unit in parts)) if parts else None
+    if not parts:
+        return None
+    return float(sum(int(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in parts))
 
 
 def _flatten(raw: Mapping[str, object], prefix: str = "", depth: int = 0) -> dict[str, object]:
@@ -89,40 +104,54 @@ def _flatten(raw: Mapping[str, object], prefix: str = "", depth: int = 0) -> dic
     for key, value in raw.items():
         if not isinstance(value, dict):
             fields[state_name(prefix + key)] = value
-        elif depth < _MOST_DEPTH:
-            inner = "" if not depth and key in _WRAPPERS else f"{prefix}{key}/"
-            fields = {**_flatten(value, inner, depth + 1), **fields}
+        elif depth < _MAX_DEPTH:
+            is_wrapper = depth == 0 and key in _WRAPPER_KEYS
+            inner_prefix = "" if is_wrapper else f"{prefix}{key}/"
+            fields = {**_flatten(value, inner_prefix, depth + 1), **fields}
     return fields
 
 
-def _take_step(fields: dict[str, Any]) -> tuple[str, int | None, int | None]:
-    """The counter, the step and the last step to come."""
-    counter, step, totals = "", None, []
+def _pop_step(fields: dict[str, Any]) -> tuple[str, int | None, int | None]:
+    """Remove the counters. Returns the key that gave the step, the step, and the run's total."""
+    counter = ""
+    step = None
+    max_steps = None
     for key in sorted(filter(counter_rank, fields), key=lambda key: counter_rank(key) or ()):
+        # A counter can read `20/438`.
         done, _, total = str(fields[key]).partition("/")
-        if step is None and (step := as_step(done)) is not None:
-            counter = key
+        if step is None:
+            step = as_step(done)
+            if step is not None:
+                counter = key
         if key == counter or is_named_counter(key):
             del fields[key]
-            totals.append(as_step(total) if total else None)
-    totals += [as_step(fields.pop(key)) for key in _TOTAL_KEYS if key in fields]
-    return counter, step, next(filter(None, totals), None)
+            if total and not max_steps:
+                max_steps = as_step(total)
+    for key in _TOTAL_KEYS:
+        if key in fields:
+            stated_total = as_step(fields.pop(key))
+            max_steps = max_steps or stated_total
+    return counter, step, max_steps or None
 
 
-def _take_clock(fields: dict[str, object]) -> tuple[float | None, bool]:
-    """A row's time of day, and whether it is the same in every zone."""
+def _pop_clock(fields: dict[str, object]) -> tuple[float | None, bool]:
+    """Remove a row's time of day. Returns it, and whether its time zone is known."""
     for key in _CLOCK_KEYS:
         value = fields.get(key)
         if value is None:
             continue
-        seconds, has_zone = as_number(value), True
+        seconds = as_number(value)
+        has_zone = True
         if seconds is None and isinstance(value, str):
             try:
                 moment = datetime.fromisoformat(value.replace("Z", "+00:00"))
-                seconds, has_zone = moment.timestamp(), moment.tzinfo is not None
+                seconds = moment.timestamp()
             except (ValueError, OverflowError, OSError):
                 continue
+            has_zone = moment.tzinfo is not None
         if seconds is not None and _EARLIEST_CLOCK < seconds < _LATEST_CLOCK * 100:
             del fields[key]
-            return seconds if seconds < _LATEST_CLOCK else seconds / 1000, has_zone
+            if seconds >= _LATEST_CLOCK:
+                seconds /= 1000
+            return seconds, has_zone
     return None, True

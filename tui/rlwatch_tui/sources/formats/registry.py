@@ -2,6 +2,7 @@
 
 import re
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -30,13 +31,19 @@ READERS: tuple[type[Source], ...] = (
     ConsoleSource,
 )
 
+
+def _any_of(expressions: Iterable[str], flags: int = 0) -> re.Pattern[str]:
+    return pattern("|".join(expression for expression in expressions if expression), flags)
+
+
 _HEAD_BYTES = 64 * 1024
 _FORMATS = [reader.format for reader in READERS]
-_TRAINER_FILE = pattern("|".join(filter(None, (each.trainer_file_names for each in _FORMATS))))
-_LOG_FILE = pattern("|".join(filter(None, (each.file_names for each in _FORMATS))), re.I)
-_HISTORY_FILE = pattern("|".join(each.file_names for each in _FORMATS if each.only_at_saves))
-_COLLECTION = pattern("|".join(filter(None, (each.collection_names for each in _FORMATS))), re.I)
-_DUMP_NAME, _DUMP_START = re.compile(r"\d+\.jsonl"), re.compile(rb'\s*\{\s*"input"\s*:')
+_TRAINER_FILE = _any_of(format.trainer_file_names for format in _FORMATS)
+_LOG_FILE = _any_of((format.file_names for format in _FORMATS), re.IGNORECASE)
+_HISTORY_FILE = _any_of(format.file_names for format in _FORMATS if format.only_at_saves)
+_COLLECTION_FILE = _any_of((format.collection_names for format in _FORMATS), re.IGNORECASE)
+_DUMP_NAME = re.compile(r"\d+\.jsonl")
+_DUMP_START = re.compile(rb'\s*\{\s*"input"\s*:')
 # Hidden files, and those of a model or a data set, which have the names of logs and can be large.
 _NEVER_LOGS = pattern(
     r"\..*|completions\.jsonl|merges\.txt"
@@ -51,9 +58,9 @@ def is_trainer_file(name: str) -> bool:
 def may_be_log(name: str) -> bool:
     """Whether a file that was found, rather than named, is worth a look at its content."""
     name = name.removesuffix(GZIP_SUFFIX)
-    return not _NEVER_LOGS.fullmatch(name) and bool(
-        _LOG_FILE.fullmatch(name) or is_trainer_file(name)
-    )
+    if _NEVER_LOGS.fullmatch(name):
+        return False
+    return bool(_LOG_FILE.fullmatch(name)) or is_trainer_file(name)
 
 
 def is_rollout_dump(path: Path) -> bool:
@@ -71,23 +78,25 @@ def reader_for(path: Path) -> type[Source] | None:
 
 def runs_in(path: Path) -> list[Path]:
     """The runs of a file that may hold several, each as `FILE/NAME`."""
-    if _COLLECTION.fullmatch(path.name):
+    if _COLLECTION_FILE.fullmatch(path.name):
         with suppress(OSError, BadInputError, BusyError):
             return [path / name for name in _reader_of(_head(path)).runs_in(path)]
     return []
 
 
 def holds_a_whole_run(path: Path) -> bool:
+    """Whether a file is a run's complete history, so that two such files are two runs."""
+    if not _HISTORY_FILE.fullmatch(path.name):
+        return False
     try:
-        return bool(_HISTORY_FILE.fullmatch(path.name)) and _holds_a_whole_run(
-            path, path.stat().st_mtime_ns
-        )
+        return _holds_a_whole_run(path, path.stat().st_mtime_ns)
     except (OSError, BadInputError):
         return False
 
 
 @lru_cache(maxsize=1024)
 def _holds_a_whole_run(path: Path, _modified: int) -> bool:
+    """`_modified` is only part of the cache's key."""
     head = _head(path)
     return _reader_of(head).holds_a_whole_run(head)
 
@@ -96,13 +105,17 @@ def _head(path: Path) -> bytes:
     # Opening a pipe would block, and reading it would take its data from whoever it is for.
     if not stat.S_ISREG(path.stat().st_mode):
         raise BadInputError("not a regular file; save the output to a file first")
-    with open_log(path, most_unpacked=MOST_RECORD_BYTES) as file:
+    with open_log(path, unpack_limit=MOST_RECORD_BYTES) as file:
         head = file.read(_HEAD_BYTES)
-        # A log that was emptied while its writer went on starts with a hole.
-        while not head.strip(b"\0") and (more := file.read(_HEAD_BYTES)):
-            head = more + file.read(_HEAD_BYTES) if more.strip(b"\0") else more
-        # A first row may be longer than that.
-        return head if b"\n" in head else head + file.readline(MOST_RECORD_BYTES)
+        # A log that was emptied while its writer went on starts with a long run of NULs.
+        while not head.strip(b"\0") and (piece := file.read(_HEAD_BYTES)):
+            head = piece
+            if head.strip(b"\0"):
+                head += file.read(_HEAD_BYTES)
+        if b"\n" not in head:
+            # A first row may be longer than the head.
+            head += file.readline(MOST_RECORD_BYTES)
+        return head
 
 
 def _reader_of(head: bytes) -> type[Source]:

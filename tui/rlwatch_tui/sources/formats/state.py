@@ -24,7 +24,7 @@ _OPENS_JSON = pattern(
     rb'(?:\xef\xbb\xbf)?[\s|]*(?:\{[\s|]*(?:["}]|\Z)'
     rb'|\[[\s|]*(?:\{(?!\s*"stream_name")|[\["\]]|[0-9.]+\s*,|\Z))'
 )
-_ENDING_BYTES = 4096
+_FINGERPRINT_BYTES = 4096
 _SETTINGS = (
     "max_steps",
     "logging_steps",
@@ -68,52 +68,71 @@ class StateSource(Source):
         super().__init__(path)
         self._candidates = candidates or (lambda: [path])
         self._bookmark = Bookmark()
-        self._seen: dict[Path, Stamp] = {}
+        self._stamps_seen: dict[Path, Stamp] = {}
         # The size of each file, and a hash of its last bytes.
-        self._endings: dict[Path, tuple[int, int]] = {}
-        self._whole = False
+        self._fingerprints: dict[Path, tuple[int, int]] = {}
+        # The rows held are from a file that was read to its end.
+        self._is_complete = False
+        # Some state file has been read to its end, whether or not its rows were kept.
         self.found_whole = False
 
     def poll(self, progress: Progress) -> bool:
-        before = self.problem
-        stamps = self._stamps()
-        first_look = not self._seen
-        self._endings = {path: each for path, each in self._endings.items() if path in stamps}
+        problem_before = self.problem
+        stamps = self._current_stamps()
+        is_first_poll = not self._stamps_seen
+        for path in self._fingerprints.keys() - stamps.keys():
+            del self._fingerprints[path]
         changed = [path for path, stamp in stamps.items() if self._has_changed(path, stamp)]
-        self._seen = stamps
+        self._stamps_seen = stamps
         if not changed:
             if self.problem and self.problem.cut_short and self.problem.path not in stamps:
                 self.problem = None
-            return self.problem != before
+            return self.problem != problem_before
+        if paths := self._newest_first(changed):
+            self.problem = self._read_first_whole(paths, progress)
+        if is_first_poll:
+            self._read_higher_saves(list(stamps), progress)
+        return True
+
+    def _newest_first(self, changed: list[Path]) -> list[Path]:
+        """The changed files, without those that are older than the one whose rows are held."""
+        stamps = self._stamps_seen
         held = stamps.get(self.path)
-        if held and self.path not in changed and self._whole and not _is_future(held.modified):
+        if (
+            held
+            and self.path not in changed
+            and self._is_complete
+            and not _is_future(held.modified)
+        ):
             changed = [path for path in changed if stamps[path].modified_ns >= held.modified_ns]
+
+        def recency(path: Path) -> tuple[bool, int]:
+            return not _is_future(stamps[path].modified), stamps[path].modified_ns
+
         # Of files written in the same instant, the higher step goes first.
-        changed.sort(key=lambda p: (not _is_future(stamps[p].modified), stamps[p].modified_ns))
-        changed.reverse()
-        problems = []
-        for path in changed:
+        return sorted(changed, key=recency)[::-1]
+
+    def _read_first_whole(self, paths: list[Path], progress: Progress) -> Problem | None:
+        """Try the files in turn until one reads to its end. Returns the first problem met."""
+        first_problem = None
+        for path in paths:
             problem = self._read(path, progress, only_if_continued=False)
             if problem is None:
                 break
-            problems.append(problem)
-        if changed:
-            self.problem = problems[0] if problems else None
-        if first_look:
-            self._catch_up(list(stamps), progress)
-        return True
+            first_problem = first_problem or problem
+        return first_problem
 
     def _has_changed(self, path: Path, stamp: Stamp) -> bool:
         """A file that was only touched, or copied over itself, is no newer than it was."""
-        if self._seen.get(path) == stamp:
+        if self._stamps_seen.get(path) == stamp:
             return False
-        before = self._endings.pop(path, None)
+        before = self._fingerprints.pop(path, None)
         with suppress(OSError), path.open("rb") as file:
-            file.seek(max(stamp.size - _ENDING_BYTES, 0))
-            self._endings[path] = (stamp.size, hash(file.read()))
-        return before is None or before != self._endings.get(path) or self.problem is not None
+            file.seek(max(stamp.size - _FINGERPRINT_BYTES, 0))
+            self._fingerprints[path] = (stamp.size, hash(file.read()))
+        return before is None or before != self._fingerprints.get(path) or self.problem is not None
 
-    def _stamps(self) -> dict[Path, Stamp]:
+    def _current_stamps(self) -> dict[Path, Stamp]:
         stamps = {}
         for path in self._candidates():
             try:
@@ -124,14 +143,15 @@ class StateSource(Source):
                 self.problem = Problem.of(path, error)
         return stamps
 
-    def _catch_up(self, paths: list[Path], progress: Progress) -> None:
+    def _read_higher_saves(self, paths: list[Path], progress: Progress) -> None:
         """Copying a run scrambles its times; a higher save with the same history is not stale."""
-        if self.path in paths:
-            for path in paths[paths.index(self.path) + 1 :]:
-                written_at = self.written_at or 0
-                copied = self._seen[path].modified > written_at - LONGEST_COPY_SECONDS
-                if copied or _is_future(written_at):
-                    self._read(path, progress, only_if_continued=True)
+        if self.path not in paths:
+            return
+        for path in paths[paths.index(self.path) + 1 :]:
+            written_at = self.written_at or 0
+            may_be_same_copy = self._stamps_seen[path].modified > written_at - LONGEST_COPY_SECONDS
+            if may_be_same_copy or _is_future(written_at):
+                self._read(path, progress, only_if_continued=True)
 
     def _read(self, path: Path, progress: Progress, only_if_continued: bool) -> Problem | None:
         try:
@@ -143,10 +163,10 @@ class StateSource(Source):
                     self._start_over(path, state, progress)
         except (OSError, BadInputError) as error:
             return Problem.of(path, error)
-        if state.complete:
+        if state.is_complete:
             self.found_whole = True
             return None
-        if not self._seen[path].size:
+        if not self._stamps_seen[path].size:
             return Problem(path, EMPTY_FILE, cut_short=True)
         where = "before its first row"
         if path == self.path and self.store:
@@ -162,29 +182,37 @@ class StateSource(Source):
             # Rows before a cut or damage are kept.
             if self.store and state.bookmark().length > self._bookmark.length:
                 self._adopt(path, state)
-        if state.complete:
+        if state.is_complete:
             self._adopt(path, state)
 
     def _start_over(self, path: Path, state: StateFile, progress: Progress) -> None:
         """Another history, as after a resume. Until it is whole, the one held stays."""
         fresh = Store()
         _fill(fresh, state, progress)
-        if state.complete and (self._whole or not self._extends(fresh)):
+        if not state.is_complete:
+            return
+        if self._is_complete or not self._reaches_past(fresh):
             self.store.replace(fresh)
             self.rereads += 1
             self._adopt(path, state)
-        elif state.complete:
+        else:
             self.facts = replace(_facts_in(state, self.facts), step=self.facts.step)
 
-    def _extends(self, other: Store) -> bool:
+    def _reaches_past(self, other: Store) -> bool:
         """Whether the rows held, from a file cut short, reach further than another's."""
-        return (self.store.last_step or 0) > (other.last_step or 0) and self.path in self._seen
+        if self.path not in self._stamps_seen:
+            return False
+        return (self.store.last_step or 0) > (other.last_step or 0)
 
     def _adopt(self, path: Path, state: StateFile) -> None:
-        self.path, self._bookmark, self._whole = path, state.bookmark(), state.complete
-        self.written_at = self._seen[path].modified
+        bookmark = state.bookmark()
+        self.path = path
+        self._bookmark = bookmark
+        self._is_complete = state.is_complete
+        self.written_at = self._stamps_seen[path].modified
         # The fields after the history are lost in a cut, so those of the last save stand in.
-        self.facts = _facts_in(state, Facts() if state.complete else self.facts)
+        known = Facts() if state.is_complete else self.facts
+        self.facts = _facts_in(state, known)
 
 
 def _is_future(modified: float) -> bool:
@@ -196,12 +224,13 @@ def _facts_in(state: StateFile, known: Facts) -> Facts:
     def field(name: str) -> int | None:
         return as_step(state.header.get(name)) or None
 
+    settings = {name: state.header[name] for name in _SETTINGS if name in state.header}
     return Facts(
         step=field("global_step"),
         max_steps=field("max_steps") or known.max_steps,
         save_steps=field("save_steps") or known.save_steps,
         logging_steps=field("logging_steps") or known.logging_steps,
-        settings={**known.settings, **{k: state.header[k] for k in _SETTINGS if k in state.header}},
+        settings={**known.settings, **settings},
     )
 
 
@@ -209,6 +238,7 @@ def _fill(store: Store, state: StateFile, progress: Progress) -> None:
     if not store:
         state.check_rows_ahead()
     for records in state.records(progress):
-        if add_records(store, records) and not store:
+        skipped = add_records(store, records)
+        if skipped and not store:
             raise BadInputError("JSON of another shape: its rows have no step")
         check_store(store)

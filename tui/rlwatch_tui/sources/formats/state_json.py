@@ -39,6 +39,7 @@ class Bookmark(NamedTuple):
     """How far a history was read, counted from its start: the header's length varies."""
 
     length: int = 0
+    # The two ends of what was read, which tell whether a later file has the same history.
     first_bytes: bytes = b""
     last_bytes: bytes = b""
 
@@ -52,57 +53,64 @@ class StateFile:
         opening = file.read(PIECE_BYTES)
         if opening.startswith(_BOM):
             opening = opening.replace(_BOM, b"\n" * len(_BOM), 1)
-        self._barred = opening.lstrip().startswith(b"|")
-        opening = self._unbarred(opening)
+        self._has_table_bars = opening.lstrip().startswith(b"|")
+        opening = self._blank_table_bars(opening)
         match = _HISTORY_START.search(opening)
+        # The bytes up to the history's `[`, and how far past them reading has come.
         self._head = opening[: match.end()] if match else b""
-        self._length = 0
+        self._position = 0
         self.has_history = match is not None
-        self.complete = False
+        self.is_complete = False
+        # The fields before and after the history.
         self.header: dict[str, Any] = {}
         if not match:
-            _reject_unless_unfinished(opening, whole=self._size <= PIECE_BYTES)
+            _reject_unless_unfinished(opening, is_whole_file=self._size <= PIECE_BYTES)
         elif self._head.strip() != b"[" and not self._read_header(b"}"):
             raise BadInputError("JSON of another shape: log_history is not at the top level")
 
     def resume(self, bookmark: Bookmark) -> bool:
         """Skip the rows read before, if this history begins with the same ones."""
-        if self._bookmark(bookmark.length) != bookmark:
+        if self._bookmark_at(bookmark.length) != bookmark:
             return False
-        self._length = bookmark.length
+        self._position = bookmark.length
         return True
 
     def check_rows_ahead(self) -> None:
         check_rows_ahead(self._file.fileno(), b'"step"')
 
     def bookmark(self) -> Bookmark:
-        return self._bookmark(self._length)
+        return self._bookmark_at(self._position)
 
     def records(self, progress: Progress) -> Iterator[list[object]]:
-        """The rows not yet read, in batches. Afterwards `complete` tells if the file was whole."""
-        want = PIECE_BYTES
+        """The rows not yet read, in batches. At the end, `is_complete` is set."""
+        piece_size = PIECE_BYTES
         while self.has_history:
-            raw = self._read(self._length, want)
-            piece = self._unbarred(raw)
-            records, used, closed = self._parse(piece, more_follows=len(raw) == want)
-            self._length += used
+            raw = self._read(self._position, piece_size)
+            piece = self._blank_table_bars(raw)
+            records, used, closed = self._parse(piece, more_follows=len(raw) == piece_size)
+            self._position += used
             yield records
             if closed:
-                tail = self._unbarred(self._read(self._length, MOST_RECORD_BYTES))
-                self.complete = self._read_header(tail.partition(b"]")[2])
+                tail = self._blank_table_bars(self._read(self._position, MOST_RECORD_BYTES))
+                self.is_complete = self._read_header(tail.partition(b"]")[2])
                 return
-            if len(raw) < want and not used:
+            if len(raw) < piece_size and not used:
                 return
-            check_record(0 if used else want)
-            want = PIECE_BYTES if used else want * 4
-            progress(min((len(self._head) + self._length) / self._size, 1.0))
+            if used:
+                piece_size = PIECE_BYTES
+            else:
+                # One row is longer than the piece.
+                check_record(piece_size)
+                piece_size *= 4
+            progress(min((len(self._head) + self._position) / self._size, 1.0))
 
     def _parse(self, piece: bytes, more_follows: bool) -> tuple[list[object], int, bool]:
         """The whole rows in a piece, the bytes that they take, and if the history ends there."""
         used = piece.rfind(b"}") + 1
         if used and more_follows:
             with suppress(ValueError, RecursionError):
-                return json.loads(b"[" + piece[:used].lstrip(b", \t\r\n") + b"]"), used, False
+                rows = piece[:used].lstrip(b", \t\r\n")
+                return json.loads(b"[" + rows + b"]"), used, False
         return self._parse_one_by_one(piece)
 
     def _parse_one_by_one(self, piece: bytes) -> tuple[list[object], int, bool]:
@@ -123,7 +131,8 @@ class StateFile:
                     raise self._damage(error) from None
                 break
             records.append(record)
-        return records, len(text[:end].encode(errors="surrogateescape")), closed
+        used = len(text[:end].encode(errors="surrogateescape"))
+        return records, used, closed
 
     def _read_header(self, tail: bytes) -> bool:
         """Parse the fields around the history. Returns whether they are whole."""
@@ -138,10 +147,10 @@ class StateFile:
         return True
 
     def _damage(self, error: Exception) -> BadInputError:
-        before = len(self._head) + self._length + getattr(error, "pos", 0)
-        return BadInputError(f"invalid JSON near byte {before:,}: {_reason(error)}")
+        offset = len(self._head) + self._position + getattr(error, "pos", 0)
+        return BadInputError(f"invalid JSON near byte {offset:,}: {_reason(error)}")
 
-    def _bookmark(self, length: int) -> Bookmark:
+    def _bookmark_at(self, length: int) -> Bookmark:
         anchor = min(length, _ANCHOR_BYTES)
         return Bookmark(length, self._read(0, anchor), self._read(length - anchor, anchor))
 
@@ -149,15 +158,18 @@ class StateFile:
         self._file.seek(len(self._head) + offset)
         return self._file.read(size)
 
-    def _unbarred(self, data: bytes) -> bytes:
+    def _blank_table_bars(self, data: bytes) -> bytes:
         # Blanked, not removed, so that offsets stay those of the file.
-        return _TABLE_BAR.sub(b" ", data) if self._barred else data
+        return _TABLE_BAR.sub(b" ", data) if self._has_table_bars else data
 
 
 def _is_unfinished(error: Exception) -> bool:
-    return isinstance(error, json.JSONDecodeError) and bool(
-        _UNFINISHED_TOKEN.fullmatch(error.doc, error.pos) or error.msg.startswith("Invalid \\uXXXX")
-    )
+    """Whether parsing failed only because the text ends too soon."""
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    if _UNFINISHED_TOKEN.fullmatch(error.doc, error.pos):
+        return True
+    return error.msg.startswith("Invalid \\uXXXX")
 
 
 def _reason(error: Exception) -> str:
@@ -166,7 +178,7 @@ def _reason(error: Exception) -> str:
     return str(getattr(error, "msg", error)).removesuffix(" at").lower()
 
 
-def _reject_unless_unfinished(opening: bytes, whole: bool) -> None:
+def _reject_unless_unfinished(opening: bytes, is_whole_file: bool) -> None:
     """Raise for a file with no history, unless it may be a state file cut in its header."""
     if b"\0" in opening:
         raise BadInputError(NOT_TEXT)
@@ -178,6 +190,6 @@ def _reject_unless_unfinished(opening: bytes, whole: bool) -> None:
     except (ValueError, RecursionError) as error:
         if not _is_unfinished(error):
             raise BadInputError(f"invalid JSON: {_reason(error)}") from None
-        if whole:
+        if is_whole_file:
             return
     raise BadInputError("JSON of another shape: no log_history list")

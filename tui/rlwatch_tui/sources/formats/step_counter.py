@@ -1,7 +1,7 @@
 """The run's own step, in a log whose rows go by several counters.
 
-A tracker counts calls, and some trainers count both rollouts and optimizer steps. The likeliest
-counter that the log has shown leads. A row that lacks it belongs to the latest step.
+A tracker counts calls, and some trainers count both rollouts and optimizer steps. The main counter
+is the likeliest one that the log has shown so far. A row that lacks it belongs to the latest step.
 """
 
 from rlwatch_tui.sources.formats.records import Record
@@ -11,40 +11,44 @@ from rlwatch_tui.trainers.spelling import state_name
 
 class StepCounter:
     def __init__(self) -> None:
-        self._leader: str | None = None
+        self._main_counter: str | None = None
+        # The latest value of the main counter, and the keys that have been logged with it.
         self._step = 0
-        self._leaders_keys: set[str] = set()
+        self._main_keys: set[str] = set()
         # Some trainers give the tracker their step, so that its counter is theirs.
         self._calls_are_steps = True
 
     def is_overruled_by(self, record: Record) -> bool:
-        """Whether the rows so far went by a counter that is not the run's."""
-        if self._leader is None or not self._would_lead(record.counter):
+        """Whether the record shows that the rows so far went by the wrong counter."""
+        if self._main_counter is None or not self._is_better(record.counter):
             return False
-        return not (self._leader == CALLS_KEY and record.calls == record.step)
+        return not (self._main_counter == CALLS_KEY and record.calls == record.step)
 
-    def place(self, record: Record) -> Record:
+    def assign_step(self, record: Record) -> Record:
         counter = record.counter
-        if counter != self._leader and self._would_lead(counter):
-            self._leader, self._leaders_keys = counter, set()
-        if counter == self._leader:
+        if counter != self._main_counter and self._is_better(counter):
+            self._main_counter = counter
+            self._main_keys = set()
+        if counter == self._main_counter:
             self._step = record.step or 0
-            self._leaders_keys.update(record.row)
+            self._main_keys.update(record.row)
             self._calls_are_steps = record.calls == record.step
             return record
         if counter == CALLS_KEY and self._calls_are_steps:
             return record
         if is_evaluation_counter(counter):
-            # If it is behind, it counts evaluations.
+            # If it is behind the run's step, it counts evaluations and not steps.
             return record._replace(step=max(record.step or 0, self._step))
-        # It may be one sample, so it does not replace what the step's own row said.
-        row = {key: value for key, value in record.row.items() if key not in self._leaders_keys}
-        return record._replace(step=self._step, row={} if record.has_text else row)
+        # The row may describe one sample, so it does not replace what the step's own row said.
+        if record.has_text:
+            return record._replace(step=self._step, row={})
+        row = {key: value for key, value in record.row.items() if key not in self._main_keys}
+        return record._replace(step=self._step, row=row)
 
-    def _would_lead(self, counter: str) -> bool:
-        if counter == self._leader or is_evaluation_counter(counter):
+    def _is_better(self, counter: str) -> bool:
+        if counter == self._main_counter or is_evaluation_counter(counter):
             return False
-        return self._leader is None or _rank(counter) < _rank(self._leader)
+        return self._main_counter is None or _rank(counter) < _rank(self._main_counter)
 
 
 def _rank(counter: str) -> tuple[int, ...]:

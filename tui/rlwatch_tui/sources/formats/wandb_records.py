@@ -7,13 +7,16 @@ from functools import cache
 from typing import Any
 from zlib import crc32
 
-from rlwatch_tui.sources.formats.messages import message_classes
+from rlwatch_tui.sources.formats.protobuf_messages import message_classes
 
 MAGIC = b":W&B\xe1\xbe\x00"
-BLOCK_BYTES = 32768
-CHUNK = struct.Struct("<IHB")
+_BLOCK_BYTES = 32768
+# A chunk begins with its checksum, its length and its kind.
+_CHUNK_HEADER = struct.Struct("<IHB")
 # A chunk's kind: which part of a record it holds. A middle part is 3.
-WHOLE, FIRST, LAST = 1, 2, 4
+_WHOLE = 1
+_FIRST = 2
+_LAST = 4
 
 _ITEM = {"key": (1, "bytes"), "*path": (2, "bytes"), "json": (16, "bytes")}
 _MESSAGES = {
@@ -51,7 +54,7 @@ _MESSAGES = {
 
 
 class DamageError(Exception):
-    pass
+    """The bytes are not a valid sequence of chunks."""
 
 
 @cache
@@ -61,30 +64,39 @@ def record_class(name: str = "Record") -> Any:
 
 def records_in(data: bytes, offset: int) -> Iterator[tuple[bytes, int]]:
     """Each whole record in data that begins at this offset of its file, and where it ends."""
-    at, record = 0 if offset else len(MAGIC), b""
-    if not offset and not MAGIC.startswith(data[: len(MAGIC)]):
-        raise DamageError
+    position = 0
+    if not offset:
+        if not MAGIC.startswith(data[: len(MAGIC)]):
+            raise DamageError
+        position = len(MAGIC)
+    record = b""
     while True:
-        room = BLOCK_BYTES - (offset + at) % BLOCK_BYTES
-        if room < CHUNK.size:
-            at, room = at + room, BLOCK_BYTES
-        if at + CHUNK.size > len(data):
+        room = _BLOCK_BYTES - (offset + position) % _BLOCK_BYTES
+        if room < _CHUNK_HEADER.size:
+            # The rest of the block is padding.
+            position += room
+            room = _BLOCK_BYTES
+        start = position + _CHUNK_HEADER.size
+        if start > len(data):
             return
-        checksum, length, kind = CHUNK.unpack_from(data, at)
-        end = at + CHUNK.size + length
-        if end - at > room or not WHOLE <= kind <= LAST:
+        checksum, length, kind = _CHUNK_HEADER.unpack_from(data, position)
+        end = start + length
+        if end - position > room or not _WHOLE <= kind <= _LAST:
             # A node that died can leave zeros where its last block was to be.
-            if data[at:].strip(b"\0"):
+            if data[position:].strip(b"\0"):
                 raise DamageError
             return
         if end > len(data):
             return
-        # The checksum covers the type's byte and the payload.
-        if crc32(data[at + CHUNK.size - 1 : end]) != checksum:
+        # The checksum covers the kind's byte and the payload.
+        if crc32(data[start - 1 : end]) != checksum:
             raise DamageError
-        payload, at = data[at + CHUNK.size : end], end
-        record = payload if kind in (WHOLE, FIRST) else record + payload
-        if kind in (WHOLE, LAST):
+        if kind in (_WHOLE, _FIRST):
+            record = data[start:end]
+        else:
+            record += data[start:end]
+        position = end
+        if kind in (_WHOLE, _LAST):
             yield record, end
 
 
@@ -92,31 +104,41 @@ def text_of(raw: bytes) -> str:
     return raw.decode(errors="replace")
 
 
-def value_of(item: Any) -> object:
+def settings_in(config: Any) -> dict[str, object]:
+    settings = {}
+    for item in config.items:
+        name = text_of(item.key or b".".join(item.path))
+        if not name.startswith("_wandb"):
+            settings[name] = _json_value(item)
+    return settings
+
+
+def itemised_history(record: bytes) -> dict[str, object]:
+    """A history record's fields, without text and media. Slow, but it takes any record."""
+    items = record_class("ItemRecord").FromString(record).history.items
+    fields = {text_of(item.key or b"/".join(item.path)): _history_value(item) for item in items}
+    # A table or an image is described by numbers too, such as its size.
+    media_prefixes = tuple(key.removesuffix("_type") for key in fields if key.endswith("/_type"))
+    kept = {}
+    for key, value in fields.items():
+        is_media = key.startswith(media_prefixes) or (isinstance(value, dict) and "_type" in value)
+        if not is_media and not isinstance(value, str):
+            kept[key] = value
+    return kept
+
+
+def _history_value(item: Any) -> object:
+    if item.json:
+        return _json_value(item)
+    if item.HasField("number"):
+        return item.number
+    if item.HasField("integer"):
+        return item.integer
+    return None
+
+
+def _json_value(item: Any) -> object:
     try:
         return json.loads(item.json)
     except (ValueError, RecursionError):
         return None
-
-
-def settings_in(config: Any) -> dict[str, object]:
-    named = ((text_of(item.key or b".".join(item.path)), item) for item in config.items)
-    return {name: value_of(item) for name, item in named if not name.startswith("_wandb")}
-
-
-def itemised_history(record: bytes) -> dict[str, object]:
-    items = record_class("ItemRecord").FromString(record).history.items
-    fields: dict[str, object] = {}
-    for item in items:
-        typed = (getattr(item, name) for name in ("number", "integer") if item.HasField(name))
-        fields[text_of(item.key or b"/".join(item.path))] = (
-            next(typed, None) if not item.json else value_of(item)
-        )
-    # A table or an image is described by numbers too, such as its size.
-    media = tuple(key.removesuffix("_type") for key in fields if key.endswith("/_type"))
-    return {
-        key: value
-        for key, value in fields.items()
-        if not (key.startswith(media) or isinstance(value, str))
-        if not (isinstance(value, dict) and "_type" in value)
-    }

@@ -1,15 +1,16 @@
 """The progress bars of a console log.
 
 transformers prints a dict with no step, and when stdout is buffered it reaches the log long
-after the bar has moved on. But to print, tqdm wipes its bar and draws it again, on stderr and
-at once. Each such redraw marks a logged step, and the dicts follow in the same order.
+after the bar has moved on. But to print, tqdm wipes its bar with spaces and draws it again, on
+stderr and at once. Such a redraw is called a mark here: each one marks a logged step, and the
+dicts follow in the same order.
 """
 
 from collections import deque
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from rlwatch_tui.sources.formats.records import seconds_in
+from rlwatch_tui.sources.formats.records import parse_duration
 from rlwatch_tui.text.patterns import pattern
 
 _BAR = pattern(
@@ -17,11 +18,14 @@ _BAR = pattern(
     r"\[(?P<elapsed>[0-9:]{1,20})<[^\]]*\]"
 )
 _TRAINING_NAMES = ("Train:", "Training:", "Training Progress:")
-_MOST_BARS = 8
-_LATEST_REDRAW_SECONDS = 10
-_MOST_MARKS = 10_000
-# A bar with this many marks has taken over, so the rows of earlier attempts are all in.
+_MAX_BARS = 8
+_MAX_REDRAW_DELAY_SECONDS = 10
+_MAX_MARKS = 10_000
+_MAX_MARKS_RETURNED = 300
+# Once a bar has this many marks, the rows of earlier attempts are all in, and their marks can go.
 _ESTABLISHED_MARKS = 500
+# Enough to tell the logging interval by.
+_SAMPLE_MARKS = 20
 
 
 class Draw(NamedTuple):
@@ -35,10 +39,12 @@ class Draw(NamedTuple):
 
 def split_bar(text: str) -> tuple[Draw | None, str]:
     """The progress bar that a line starts with, and the text after it."""
-    match = _BAR.match(text) if "%" in text else None
+    if "%" not in text:
+        return None, text
+    match = _BAR.match(text)
     if not match:
         return None, text
-    elapsed = seconds_in(match["elapsed"]) or 0.0
+    elapsed = parse_duration(match["elapsed"]) or 0.0
     draw = Draw(match["name"].strip(), int(match["done"]), int(match["total"]), elapsed)
     return draw, text[match.end() :].lstrip()
 
@@ -46,15 +52,19 @@ def split_bar(text: str) -> tuple[Draw | None, str]:
 class Bar:
     """The successive drawings of one bar."""
 
-    def __init__(self, first: Draw, below: bool) -> None:
-        self.last = self._before = first
+    def __init__(self, first: Draw, is_nested: bool) -> None:
+        """`is_nested` says that it is drawn below another bar."""
+        self.last = first
         self.from_zero = not first.done
+        # How often its count has gone up.
         self.advances = 0
-        self.marks: deque[Draw] = deque(maxlen=_MOST_MARKS)
+        # The latest marks, and how many there have been in all.
+        self.marks: deque[Draw] = deque(maxlen=_MAX_MARKS)
         self.mark_count = 0
         self.named_for_training = first.name in _TRAINING_NAMES
-        # transformers leaves its bar unnamed, as it does an evaluation's, which is drawn below.
-        self.may_be_training = self.named_for_training or not (first.name or below)
+        # transformers leaves its bar unnamed. So is an evaluation's, but that one is nested.
+        self.may_be_training = self.named_for_training or not (first.name or is_nested)
+        self._before_last_advance = first
         self._longest_jump = 0
 
     @property
@@ -64,46 +74,54 @@ class Bar:
     @property
     def marked_interval(self) -> int | None:
         """The usual steps between marks: stderr alone tells the cadence of stdout's rows."""
-        steps = sorted({mark.done for mark in self.marks})[:20]
+        steps = sorted({mark.done for mark in self.marks})[:_SAMPLE_MARKS]
         gaps = [later - sooner for sooner, later in pairwise(steps)]
         return max(gaps, key=gaps.count, default=None)
 
-    def marks_from(self, index: int) -> list[Draw]:
+    def marks_from(self, number: int) -> list[Draw]:
         """At most a few hundred marks, from the one with this number on."""
-        start = max(index - self.mark_count + len(self.marks), 0)
-        return [self.marks[at] for at in range(start, min(start + 300, len(self.marks)))]
+        forgotten = self.mark_count - len(self.marks)
+        start = max(number - forgotten, 0)
+        end = min(start + _MAX_MARKS_RETURNED, len(self.marks))
+        return [self.marks[index] for index in range(start, end)]
 
     def forget_old_marks(self) -> None:
-        self.marks = deque(list(self.marks)[-20:], _MOST_MARKS)
+        self.marks = deque(list(self.marks)[-_SAMPLE_MARKS:], _MAX_MARKS)
 
     def continues_with(self, draw: Draw, wiped: bool) -> bool:
-        if (draw.name, draw.total) != (self.last.name, self.last.total):
+        """Whether a drawing can be this bar's next."""
+        last = self.last
+        if draw.name != last.name or draw.total != last.total:
             return False
-        # A resume jumps from 0. Later, tqdm skips only the steps that come in quick succession.
-        speed = self.last.done / max(self.last.elapsed, 1)
-        reach = max(3 * self._longest_jump - 2, speed / 2 + 1) if self.advances else draw.total
+        speed = last.done / max(last.elapsed, 1)
         # A redraw after a wipe shows about what was wiped.
-        if wiped and self.advances > 1 and draw.done > self.last.done:
-            due = (draw.done - self.last.done) / max(speed, 1e-9)
-            if draw.elapsed - self.last.elapsed > _LATEST_REDRAW_SECONDS + 5 * due:
+        if wiped and self.advances > 1 and draw.done > last.done:
+            expected_seconds = (draw.done - last.done) / max(speed, 1e-9)
+            if draw.elapsed - last.elapsed > _MAX_REDRAW_DELAY_SECONDS + 5 * expected_seconds:
                 return False
+        # A resume jumps from 0 to any step. Later, tqdm skips only steps in quick succession.
+        max_jump: float = draw.total
+        if self.advances:
+            max_jump = max(3 * self._longest_jump - 2, speed / 2 + 1)
         # The last drawings may have been text that only looked like this bar.
-        earlier = (self.last, self._before, *islice(reversed(self.marks), 2))
-        return any(
-            _is_later(draw, each) and draw.done - each.done <= reach
-            for each in earlier
-            if each.done or each is self.last
-        )
+        for earlier in (last, self._before_last_advance, *islice(reversed(self.marks), 2)):
+            if not earlier.done and earlier is not last:
+                continue
+            if _is_later(draw, earlier) and draw.done - earlier.done <= max_jump:
+                return True
+        return False
 
     def add(self, draw: Draw, wiped: bool) -> None:
         if self.marks and not _is_later(draw, self.marks[-1]):
-            # That mark was made by such text, between a wipe and this, the real redraw.
+            # That mark was text that imitated the bar, between a wipe and this, the real redraw.
             self.marks[-1] = draw
-        if draw.done > self.last.done:
+        jump = draw.done - self.last.done
+        if jump > 0:
             # The first jump may be a resume's, so it counts only until there is a second.
-            longest = self._longest_jump if self.advances > 1 else 0
-            self._longest_jump = max(longest, draw.done - self.last.done)
-            self._before, self.advances = self.last, self.advances + 1
+            if self.advances <= 1 or jump > self._longest_jump:
+                self._longest_jump = jump
+            self._before_last_advance = self.last
+            self.advances += 1
         self.last = draw
         if wiped:
             self.marks.append(draw)
@@ -115,40 +133,62 @@ def _is_later(draw: Draw, earlier: Draw) -> bool:
 
 
 class Bars:
-    """Sorts drawings into bars, so that one which text imitates stays apart from the real one."""
+    """Sorts drawings into bars, so that text which imitates a bar stays apart from the real one."""
 
     def __init__(self) -> None:
         # The most recently drawn first.
         self.recent: list[Bar] = []
         self.last_marked: Bar | None = None
-        # The bars that were wiped, and have not been drawn again.
+        # The bars that may have been wiped, and have not been drawn again.
         self._wiped: list[Bar] = []
-        self._first_after_wipe = False
+        # There was a wipe when no training bar was known, so the next one drawn is its redraw.
+        self._wiped_unknown_bar = False
 
     def wipe(self, trainers_bar: Bar | None) -> None:
-        latest = next((bar for bar in self.recent if bar.may_be_training), None)
-        self._wiped = [*filter(None, (trainers_bar, latest))]
-        self._first_after_wipe = not self._wiped
+        self._wiped = [bar for bar in (trainers_bar, self.latest_training_bar()) if bar]
+        self._wiped_unknown_bar = not self._wiped
 
-    def draw(self, draw: Draw, below: bool, trainers_bar: Bar | None) -> tuple[Bar, bool]:
-        """Returns the bar that was drawn, and whether it advanced. The trainer's is tried first."""
-        known = (*filter(None, (trainers_bar, self.last_marked)), *self.recent)
-        fitting = (bar for bar in known if bar.continues_with(draw, bar in self._wiped))
-        bar = next(fitting, None) or Bar(draw, below)
-        wiped = bar in self._wiped or (self._first_after_wipe and bar.may_be_training)
+    def draw(self, draw: Draw, is_nested: bool, trainers_bar: Bar | None) -> tuple[Bar, bool]:
+        """Returns the bar that was drawn, and whether it advanced."""
+        bar = self._continued_bar(draw, trainers_bar) or Bar(draw, is_nested)
+        wiped = bar in self._wiped or (self._wiped_unknown_bar and bar.may_be_training)
         advanced = draw.done > bar.last.done
         bar.add(draw, wiped)
         if wiped:
-            self._wiped = [] if bar is trainers_bar else [b for b in self._wiped if b is not bar]
-            self.last_marked, self._first_after_wipe = bar, False
-            if bar.mark_count == _ESTABLISHED_MARKS:
-                for other in (each for each in self.recent if each is not bar):
-                    other.forget_old_marks()
+            self._note_mark(bar, trainers_bar)
         if not self.recent or self.recent[0] is not bar:
-            self.recent = [bar, *(each for each in self.recent if each is not bar)][:_MOST_BARS]
+            self.recent = [bar, *self._all_except(bar)][:_MAX_BARS]
         return bar, advanced
 
-    def under_way(self) -> Bar | None:
-        """The bar that is likeliest to be a trainer's that has just started."""
-        started = (bar for bar in self.recent if bar.may_be_training and bar.from_zero)
-        return next((bar for bar in started if not bar.is_complete), None)
+    def latest_training_bar(self) -> Bar | None:
+        for bar in self.recent:
+            if bar.may_be_training:
+                return bar
+        return None
+
+    def in_progress(self) -> Bar | None:
+        """The latest bar that may be a trainer's, was seen to start, and has not ended."""
+        for bar in self.recent:
+            if bar.may_be_training and bar.from_zero and not bar.is_complete:
+                return bar
+        return None
+
+    def _continued_bar(self, draw: Draw, trainers_bar: Bar | None) -> Bar | None:
+        for bar in (trainers_bar, self.last_marked, *self.recent):
+            if bar and bar.continues_with(draw, bar in self._wiped):
+                return bar
+        return None
+
+    def _note_mark(self, bar: Bar, trainers_bar: Bar | None) -> None:
+        if bar is trainers_bar:
+            self._wiped = []
+        else:
+            self._wiped = [other for other in self._wiped if other is not bar]
+        self._wiped_unknown_bar = False
+        self.last_marked = bar
+        if bar.mark_count == _ESTABLISHED_MARKS:
+            for other in self._all_except(bar):
+                other.forget_old_marks()
+
+    def _all_except(self, bar: Bar) -> list[Bar]:
+        return [other for other in self.recent if other is not bar]

@@ -7,13 +7,14 @@ from rlwatch_tui.sources.formats.console.rows import (
     NUMBER,
     STEP,
     WRAPPER,
-    Printed,
+    PrintedRow,
     letters,
-    printed,
+    printed_row,
 )
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.keys import evaluation_key
 
+# The style of such a row begins with this, and ends with its items' marker.
 BLOCK = "block"
 
 _ITEM = pattern(
@@ -26,74 +27,106 @@ _AFTER_THE_STEP = pattern(r"(?i)\W*(?:done|metrics|stats|summary|results|complet
 _EVALUATION_TITLE = pattern(r"(?i)\b(?:validation|eval|evaluation)\b.*:$")
 # In YAML, a name alone opens a table of the lines that are indented further.
 _TABLE_NAME = pattern(r"( *)([a-z][\w./@-]{0,60}):")
-_LONGEST_LINE = 2000
-_MOST_ITEMS = 5000
+_MAX_LINE_LENGTH = 2000
+_MAX_ITEMS = 5000
 
 
 class Blocks:
     """Each unbroken run of items under a heading is given as one row of that heading's step."""
 
     def __init__(self) -> None:
+        # The heading's line, and the step in it.
         self._heading: tuple[Line, re.Match[str]] | None = None
         self._items: dict[str, object] = {}
-        self._form = ""
+        # The bullet, quote or table edge that the items begin with.
+        self._marker = ""
         self._in_evaluation = False
+        # The YAML tables that are open, each as its indent and its name.
         self._tables: list[tuple[int, str]] = []
 
     @property
     def is_open(self) -> bool:
         return bool(self._items)
 
-    def see(self, line: Line, voices_heading: str | None) -> list[Printed]:
-        """Once the log's own heading is known, others are text: a model writes "Step 2:" too."""
+    def add_line(self, line: Line, known_heading: str | None) -> list[PrintedRow]:
+        """Returns the rows that this line ends.
+
+        Once the letters of the trainer's heading are known, other headings are only text: a
+        model writes "Step 2:" too.
+        """
         text = line.text
-        if len(text) > _LONGEST_LINE:
+        if len(text) > _MAX_LINE_LENGTH:
             return self.close()
-        if heading := _heading_in(text):
-            ended = self.close()
-            if voices_heading in (None, letters(text)):
-                self._heading, self._in_evaluation, self._tables = (line, heading), False, []
-            return ended
+        if step := _step_in_heading(text):
+            rows = self.close()
+            if known_heading in (None, letters(text)):
+                self._heading = (line, step)
+                self._in_evaluation = False
+                self._tables = []
+            return rows
         if self._heading is None or (text and _BORDER.fullmatch(text)):
             return []
         indent = len(text) - len(text.lstrip())
-        self._tables = [table for table in self._tables if table[0] < indent]
+        self._tables = [(column, name) for column, name in self._tables if column < indent]
         if table := _TABLE_NAME.fullmatch(text):
             self._tables.append((indent, table[2]))
             return []
-        form, items = _items_in(text)
+        marker, items = _items_in(text)
         if not items:
-            ended = self.close()
+            rows = self.close()
             self._in_evaluation = bool(_EVALUATION_TITLE.search(text))
-            return ended
-        ended = self.close() if form != self._form or len(self._items) > _MOST_ITEMS else []
-        self._form = form
-        for name, value in items:
-            key = "/".join((*(table for _, table in self._tables), name))
-            self._items.setdefault(evaluation_key(key) if self._in_evaluation else key, value)
-        return ended + self.close() if text.endswith("}") else ended
+            return rows
+        rows = []
+        if marker != self._marker or len(self._items) > _MAX_ITEMS:
+            rows += self.close()
+        self._marker = marker
+        self._add_items(items)
+        if text.endswith("}"):
+            rows += self.close()
+        return rows
 
-    def close(self) -> list[Printed]:
-        items, self._items = self._items, {}
+    def close(self) -> list[PrintedRow]:
+        """End the current row, and return it if there is one."""
+        items = self._items
+        self._items = {}
         if not (items and self._heading):
             return []
         line, step = self._heading
         fields = {**items, "step": step[1], "max_steps": step[2]}
-        return [printed(fields, BLOCK + self._form, line, line.text)]
+        return [printed_row(fields, BLOCK + self._marker, line, line.text)]
+
+    def _add_items(self, items: list[tuple[str, str]]) -> None:
+        tables = [name for _, name in self._tables]
+        for name, value in items:
+            key = "/".join((*tables, name))
+            if self._in_evaluation:
+                key = evaluation_key(key)
+            self._items.setdefault(key, value)
 
 
-def _heading_in(text: str) -> re.Match[str] | None:
+def _step_in_heading(text: str) -> re.Match[str] | None:
     """The last step that a line names, if nothing of substance follows it."""
-    *_, last = None, *STEP.finditer(text)
-    return last if last and _AFTER_THE_STEP.fullmatch(text, last.end()) else None
+    steps = list(STEP.finditer(text))
+    if steps and _AFTER_THE_STEP.fullmatch(text, steps[-1].end()):
+        return steps[-1]
+    return None
 
 
 def _items_in(text: str) -> tuple[str, list[tuple[str, str]]]:
-    """What sets a line's items off, and the items."""
+    """The marker that a line's items begin with, and each item's name and value."""
     if text.lstrip().startswith(("│", "|")):
-        cells = [cell.strip() for cell in re.split("[│|]", text)[1:-1]]
-        pairs = [pair for pair in zip(cells[::2], cells[1::2], strict=False) if any(pair)]
-        whole = all(key and _CELL_NUMBER.fullmatch(value) for key, value in pairs)
-        return "|", pairs if whole and len(cells) % 2 == 0 else []
+        return "|", _items_in_table_row(text)
     item = _ITEM.match(text)
-    return (item["bullet"] + item["quote"], [(item["key"], item["value"])]) if item else ("", [])
+    if not item:
+        return "", []
+    return item["bullet"] + item["quote"], [(item["key"], item["value"])]
+
+
+def _items_in_table_row(text: str) -> list[tuple[str, str]]:
+    cells = [cell.strip() for cell in re.split("[│|]", text)[1:-1]]
+    if len(cells) % 2:
+        return []
+    pairs = [pair for pair in zip(cells[::2], cells[1::2], strict=True) if any(pair)]
+    if all(name and _CELL_NUMBER.fullmatch(value) for name, value in pairs):
+        return pairs
+    return []

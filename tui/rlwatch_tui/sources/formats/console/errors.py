@@ -16,11 +16,11 @@ _CHAINED = pattern(r"During handling of the above|The above exception was the di
 # An error that nothing caught has come all the way up to the script.
 _TOP_FUNCTIONS = ("<module>", "_run_module_as_main")
 # Code that the model wrote is run from a string or a scratch file, and fails all day.
-_GENERATED = ("<string>", "<stdin>", "/tmp/tmp", "/sandbox")
+_GENERATED_FILES = ("<string>", "<stdin>", "/tmp/tmp", "/sandbox")
 _TRAINING_CALL = pattern(r", in (?:train|fit|_inner_training_loop)$|[tT]rainer\w*\.(?:train|fit)\(")
 _SAVING_CALL = pattern(r", in \w*(?:save|checkpoint)\w*$")
 # What launchers raise when a worker has failed. It is fatal, but says nothing of the cause.
-_WRAPPER = pattern(
+_WRAPPER_ERROR = pattern(
     r"Error executing job with overrides|\S*(?:ChildFailedError|RayTaskError|ActorDiedError"
     r"|RayActorError|JobException|ProcessRaisedException|ProcessExitedException)"
     r"|subprocess\.CalledProcessError: Command '\['[^']*(?:python[\d.]*|deepspeed|torchrun)'"
@@ -38,134 +38,186 @@ _PROCESS_DIED = pattern(
     r"|^Segmentation fault.*|^Fatal Python error.*"
     r"|^[\w.]*Error: .*(?i:out of memory).*"
 )
-_HINTS = pattern("Watchdog|oom|CANCELLED|Killed|fault|Abort|Bus e|Fatal|srun|emory|Signal")
+# A quick test that spares most lines the two patterns above.
+_DEATH_WORDS = pattern("Watchdog|oom|CANCELLED|Killed|fault|Abort|Bus e|Fatal|srun|emory|Signal")
 _RANK = pattern(r"(?i)\[rank ?(\d{1,6})\]")
-_MOST_CHARACTERS = 200
-_LONGEST_MASKED = 1000
-_MOST_KINDS = 2000
-_MOST_REPEATS = 3
-_MOST_WRITERS = 1000
+_MAX_SHOWN_CHARACTERS = 200
+_MAX_MASKED_CHARACTERS = 1000
+_MAX_KINDS = 2000
+_MAX_REPEATS = 3
+_MAX_WRITERS = 1000
 
 
 @dataclass
 class _Traceback:
+    # What pdsh puts before each of its lines.
     host: str
-    from_the_top: bool | None = None
+    # Whether the error came all the way up to the script. None until the first frame is seen.
+    is_uncaught: bool | None = None
     in_training: bool = False
     in_saving: bool = False
+    # The file and line of the innermost frame so far.
     place: str = ""
     # The first exception of a chain, which is the innermost.
-    first: Error | None = None
+    first_error: Error | None = None
+    # More of its lines are expected: it has not reached its exception, or a chained one follows.
     is_open: bool = True
 
 
-class ErrorWatch:
+class ErrorTracker:
     def __init__(self) -> None:
         # The likeliest cause among the errors since the last progress.
         self.error: Error | None = None
+        # How many errors the log has shown in all.
         self.count = 0
-        self._writer = ""
-        self._rank: tuple[bool, ...] = ()
+        # How well `error` explains a crash. Higher is better.
+        self._priority: tuple[int, ...] = ()
+        # The latest traceback of each process.
         self._tracebacks: dict[str, _Traceback] = {}
+        # The errors since the last progress. Those that differ only in numbers are of one kind.
         self._kinds: dict[str, Fatality] = {}
+        # How often each kind was printed by each process.
         self._repeats: Counter[tuple[str, str]] = Counter()
-        self._survived: set[str] = set()
-        self._survives_fatal_text = False
+        self._survived_kinds: set[str] = set()
+        # Training has gone on after an error that looked fatal, so the next such may not be.
+        self._survived_likely_error = False
 
-    def went_on(self) -> None:
+    def note_progress(self) -> None:
         """Training has made progress, so the errors so far were not its end."""
         if self._kinds:
-            if len(self._survived) < _MOST_KINDS:
-                self._survived.update(self._kinds)
-            self._survives_fatal_text |= Fatality.LIKELY in self._kinds.values()
-        self.restarted()
+            if len(self._survived_kinds) < _MAX_KINDS:
+                self._survived_kinds.update(self._kinds)
+            if Fatality.LIKELY in self._kinds.values():
+                self._survived_likely_error = True
+        self.note_restart()
 
-    def restarted(self) -> None:
-        self.error, self._rank, self._kinds, self._tracebacks = None, (), {}, {}
+    def note_restart(self) -> None:
+        """Forget the errors so far, without counting them as survived."""
+        self.error = None
+        self._priority = ()
+        self._kinds = {}
+        self._tracebacks = {}
         self._repeats.clear()
 
-    def see(self, line: Line) -> None:
+    def add_line(self, line: Line) -> None:
         writer, text = line
-        self._writer = writer
-        open_one = self._tracebacks.get(writer)
         if "Traceback" in text and (start := _TRACEBACK.match(text)):
-            if not (open_one and open_one.is_open and open_one.first):
-                open_one = _Traceback(start[1] or "")
-            open_one.from_the_top = None
-            if len(self._tracebacks) < _MOST_WRITERS:
-                self._tracebacks[writer] = open_one
-        elif open_one and text.startswith(open_one.host) and self._follow(open_one, line):
+            self._start_traceback(writer, host=start[1] or "")
             return
-        elif _LAUNCHER_GAVE_UP.match(text):
-            self._note(Error(text.partition(":")[0]), fatal=True, sure=True, is_wrapper=True)
+        traceback = self._tracebacks.get(writer)
+        if traceback and text.startswith(traceback.host) and self._extend(traceback, line):
+            return
+        if _LAUNCHER_GAVE_UP.match(text):
+            error = Error(text.partition(":")[0])
+            self._add_error(error, writer, Fatality.NEARLY_SURE, is_wrapper=True)
         elif text == "Killed":
-            self._note(Error(text), fatal=False, sure=False)
-        elif _HINTS.search(text) and not text.startswith(TABLE_EDGE):
-            ended = _JOB_ENDED.search(text)
-            if match := ended or _PROCESS_DIED.search(text):
-                error = Error(match[0], _rank_in(writer + text[: match.start()]))
-                self._note(error, fatal=True, sure=bool(ended))
+            self._add_error(Error(text), writer, Fatality.POSSIBLE)
+        elif _DEATH_WORDS.search(text) and not text.startswith(TABLE_EDGE):
+            if match := _JOB_ENDED.search(text):
+                self._add_error(_error_in(line, match), writer, Fatality.NEARLY_SURE)
+            elif match := _PROCESS_DIED.search(text):
+                self._add_error(_error_in(line, match), writer, Fatality.LIKELY)
 
-    def _follow(self, traceback: _Traceback, line: Line) -> bool:
+    def _start_traceback(self, writer: str, host: str) -> None:
+        previous = self._tracebacks.get(writer)
+        if previous and previous.is_open and previous.first_error:
+            # It is chained to the previous one.
+            previous.is_uncaught = None
+        elif len(self._tracebacks) < _MAX_WRITERS:
+            self._tracebacks[writer] = _Traceback(host)
+
+    def _extend(self, traceback: _Traceback, line: Line) -> bool:
         """Returns whether the line is part of the traceback."""
         text = line.text.removeprefix(traceback.host)
         if not traceback.is_open:
             traceback.is_open = bool(_CHAINED.match(text))
             return traceback.is_open
         if text.startswith(" "):
-            if frame := _FRAME.match(text):
-                traceback.place = f"{frame['file'].rpartition('/')[2]} line {frame['line']}"
-                if traceback.from_the_top is None:
-                    top = frame["function"] in _TOP_FUNCTIONS
-                    traceback.from_the_top = top and not frame["file"].startswith(_GENERATED)
-            traceback.in_training |= bool(_TRAINING_CALL.search(text))
-            traceback.in_saving |= bool(_SAVING_CALL.search(text))
-            return bool(frame) or "traceback :" not in text
+            return _add_indented_line(traceback, text)
         if not _EXCEPTION.match(text):
             return False
-        is_wrapper = bool(_WRAPPER.match(text))
-        error = Error(
-            text, _rank_in(traceback.host + line.writer), traceback.place, traceback.in_saving
-        )
+        is_wrapper = bool(_WRAPPER_ERROR.match(text))
         if is_wrapper:
-            # Ray prints the worker's own frames and error after its wrapper.
-            traceback.from_the_top, error = True, Error(text)
+            # Ray prints the worker's own frames and error after its wrapper, so it stays open.
+            traceback.is_uncaught = True
+            error = Error(text)
         else:
             traceback.is_open = False
-            error = traceback.first = traceback.first or error
-        fatal = bool(traceback.from_the_top)
-        sure = fatal and (traceback.in_training or bool(_LAUNCHER_GAVE_UP.match(text)))
-        self._note(error, fatal, sure, is_wrapper)
+            if traceback.first_error is None:
+                rank = _rank_in(traceback.host + line.writer)
+                traceback.first_error = Error(text, rank, traceback.place, traceback.in_saving)
+            error = traceback.first_error
+        if not traceback.is_uncaught:
+            apparent = Fatality.POSSIBLE
+        elif traceback.in_training or _LAUNCHER_GAVE_UP.match(text):
+            apparent = Fatality.NEARLY_SURE
+        else:
+            apparent = Fatality.LIKELY
+        self._add_error(error, line.writer, apparent, is_wrapper)
         return True
 
-    def _note(self, error: Error, fatal: bool, sure: bool, is_wrapper: bool = False) -> None:
-        """`fatal` text ends some process. It is `sure` if that process is the trainer."""
-        kind = re.sub(r"\d+", "", f"{fatal} {sure} {error.text.partition(':')[0]} {error.place}")
-        if len(self._repeats) < _MOST_KINDS:
-            self._repeats[kind, self._writer] += 1
-        # A process dies only once, so an error that it keeps printing is not its own end.
-        is_new = kind not in self._survived and (
-            sure or self._repeats[kind, self._writer] < _MOST_REPEATS
-        )
-        fatality = Fatality.POSSIBLE if is_new else Fatality.SURVIVED_BEFORE
-        if is_new and fatal and (sure or not self._survives_fatal_text):
-            fatality = Fatality.NEARLY_SURE if sure else Fatality.LIKELY
-        if kind in self._kinds or len(self._kinds) < _MOST_KINDS:
+    def _add_error(
+        self, error: Error, writer: str, apparent: Fatality, is_wrapper: bool = False
+    ) -> None:
+        """`apparent` is how fatal the text alone looks. What the run survived can lower it."""
+        error_type = error.text.partition(":")[0]
+        kind = re.sub(r"\d+", "", f"{apparent.name} {error_type} {error.place}")
+        if len(self._repeats) < _MAX_KINDS:
+            self._repeats[kind, writer] += 1
+        fatality = self._fatality(kind, writer, apparent)
+        if kind in self._kinds or len(self._kinds) < _MAX_KINDS:
             self._kinds[kind] = fatality
+        priority = (fatality is not Fatality.SURVIVED_BEFORE, not is_wrapper, apparent)
         # Of fatal errors that are equally telling, the first is the cause of the rest.
-        rank = (is_new, not is_wrapper, sure, fatal)
-        is_better = rank > self._rank or (rank == self._rank and not fatal)
-        best = error if is_better or self.error is None else self.error
-        self._rank, fatality = max(rank, self._rank), max(self._kinds.values())
-        # Imported here, since most logs hold no error, and its patterns are slow to compile.
-        from rlwatch_tui.text.secrets import masked
-
-        self.error = best._replace(
-            text=masked(best.text[:_LONGEST_MASKED])[:_MOST_CHARACTERS].strip(), fatality=fatality
-        )
+        wins_tie = priority == self._priority and apparent is Fatality.POSSIBLE
+        cause = self.error
+        if cause is None or priority > self._priority or wins_tie:
+            cause = error
+        self._priority = max(priority, self._priority)
+        self.error = cause._replace(text=_shown(cause.text), fatality=max(self._kinds.values()))
         self.count += 1
+
+    def _fatality(self, kind: str, writer: str, apparent: Fatality) -> Fatality:
+        if kind in self._survived_kinds:
+            return Fatality.SURVIVED_BEFORE
+        if apparent is Fatality.NEARLY_SURE:
+            return apparent
+        # A process dies only once, so an error that it keeps printing is not its own end.
+        if self._repeats[kind, writer] >= _MAX_REPEATS:
+            return Fatality.SURVIVED_BEFORE
+        if self._survived_likely_error:
+            return Fatality.POSSIBLE
+        return apparent
+
+
+def _add_indented_line(traceback: _Traceback, text: str) -> bool:
+    """Take in a frame or its line of code. Returns whether the line is part of the traceback."""
+    frame = _FRAME.match(text)
+    if frame:
+        file_name = frame["file"].rpartition("/")[2]
+        traceback.place = f"{file_name} line {frame['line']}"
+        if traceback.is_uncaught is None:
+            is_generated = frame["file"].startswith(_GENERATED_FILES)
+            traceback.is_uncaught = frame["function"] in _TOP_FUNCTIONS and not is_generated
+    if _TRAINING_CALL.search(text):
+        traceback.in_training = True
+    if _SAVING_CALL.search(text):
+        traceback.in_saving = True
+    # torchrun's report of a failed worker is indented too, and names the signal after this.
+    return frame is not None or "traceback :" not in text
+
+
+def _error_in(line: Line, match: re.Match[str]) -> Error:
+    return Error(match[0], _rank_in(line.writer + line.text[: match.start()]))
 
 
 def _rank_in(text: str) -> int | None:
     match = _RANK.search(text)
     return int(match[1]) if match else None
+
+
+def _shown(text: str) -> str:
+    # Imported here, since most logs hold no error, and its patterns are slow to compile.
+    from rlwatch_tui.text.secrets import masked
+
+    return masked(text[:_MAX_MASKED_CHARACTERS])[:_MAX_SHOWN_CHARACTERS].strip()

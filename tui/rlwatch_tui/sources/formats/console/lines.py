@@ -7,17 +7,17 @@ from rlwatch_tui.text.patterns import pattern
 
 _ESCAPES = pattern(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
 # What Docker, Ray, torchrun and Slurm put before a worker's output.
-_PREFIX = pattern(
+_WRITER_PREFIX = pattern(
     r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z ?)?"
     r"((?:\([^()]{1,80} pid=[^()]{1,60}\) |\[(?:rank|default)\d+\]: ?|\d{1,4}: )*)"
 )
 _ROW_START = pattern(r"\{'|(?i:\bstep)\W{0,3}\d")
 _PAIR = pattern(r"[A-Za-z'][:=] ?'?-?\d")
-# How a whole row or progress bar ends.
-WHOLE_ENDINGS = ("}", "it/s]", "s/it]")
+# How a complete row or progress bar ends.
+COMPLETE_ENDINGS = ("}", "it/s]", "s/it]")
 _SEPARATORS = (", '", " - ", " | ", "=")
-_WIDTHS = range(40, 401)
-LONGEST_LINE = 200_000
+_TERMINAL_WIDTHS = range(40, 401)
+MAX_LINE_BYTES = 200_000
 # Completions are printed inside a table, and may hold anything. Its lines begin with this.
 TABLE_EDGE = "│"
 
@@ -29,13 +29,17 @@ class Line(NamedTuple):
 
 
 def decode(raw: bytes) -> str:
-    text = raw[:LONGEST_LINE].decode(errors="replace").lstrip("\ufeff")
-    return _ESCAPES.sub("", text) if "\x1b" in text or "\0" in text else text
+    text = raw[:MAX_LINE_BYTES].decode(errors="replace").lstrip("\ufeff")
+    if "\x1b" in text or "\0" in text:
+        return _ESCAPES.sub("", text)
+    return text
 
 
 def split_writer(text: str) -> Line:
-    match = _PREFIX.match(text)
-    return Line(match[1].strip(), text[match.end() :]) if match else Line("", text)
+    match = _WRITER_PREFIX.match(text)
+    if not match:
+        return Line("", text)
+    return Line(match[1].strip(), text[match.end() :])
 
 
 class Unwrapper:
@@ -47,7 +51,7 @@ class Unwrapper:
 
     def join(self, lines: list[bytes]) -> list[bytes]:
         """A line that fills the width is held back until the next one comes."""
-        if max(map(len, lines), default=0) > 3 * _WIDTHS.stop:
+        if max(map(len, lines), default=0) > 3 * _TERMINAL_WIDTHS.stop:
             self._width = None
             return [*self.release(), *lines]
         texts = [decode(line).rstrip("\r\n") for line in lines]
@@ -61,28 +65,38 @@ class Unwrapper:
             if _ROW_START.match(split_writer(text).text):
                 joined += self.release()
             # A space at the edge is lost in copying, which leaves the line one short.
-            if len(text) >= self._width - 1 and not text.endswith(WHOLE_ENDINGS):
-                self._held = (self._held + text.ljust(self._width).encode())[:LONGEST_LINE]
+            if len(text) >= self._width - 1 and not text.endswith(COMPLETE_ENDINGS):
+                self._held = (self._held + text.ljust(self._width).encode())[:MAX_LINE_BYTES]
             else:
                 joined.append(self._held + line)
                 self._held = b""
         return joined
 
     def release(self) -> list[bytes]:
-        held, self._held = self._held, b""
-        return [held + b"\n"] if held else []
+        """The line that was held back, if any."""
+        if not self._held:
+            return []
+        line = self._held + b"\n"
+        self._held = b""
+        return [line]
 
 
 def _is_wrapped(texts: list[str], width: int) -> bool:
-    """Whether rows fill the width, and go on in lines that begin no row of their own."""
-    if width not in _WIDTHS:
+    """Whether at least two rows fill the width and go on in the next line."""
+    if width not in _TERMINAL_WIDTHS:
         return False
-    breaks = (
-        any(text.count(mark) > 1 and mark in after for mark in _SEPARATORS)
-        for text, after in pairwise(texts)
-        if len(text) >= width - 1 and _ROW_START.search(text) and not text.endswith(WHOLE_ENDINGS)
-        if _PAIR.search(after)
-        and not _ROW_START.search(after)
-        and split_writer(after).text == after
-    )
-    return sum(breaks) >= 2
+    broken_rows = 0
+    for text, following in pairwise(texts):
+        if len(text) >= width - 1 and _is_broken_row(text, following):
+            broken_rows += 1
+    return broken_rows >= 2
+
+
+def _is_broken_row(text: str, following: str) -> bool:
+    if not _ROW_START.search(text) or text.endswith(COMPLETE_ENDINGS):
+        return False
+    if not _PAIR.search(following) or _ROW_START.search(following):
+        return False
+    if split_writer(following).text != following:
+        return False
+    return any(text.count(separator) > 1 and separator in following for separator in _SEPARATORS)

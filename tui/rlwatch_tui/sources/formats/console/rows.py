@@ -1,22 +1,28 @@
 """What looks like a row in one line of a console log. Nothing is ever evaluated."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.console.lines import TABLE_EDGE, Line
-from rlwatch_tui.sources.formats.records import Record, interpret
+from rlwatch_tui.sources.formats.records import Record, to_record
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_evaluation
 from rlwatch_tui.trainers.spelling import names_a_metric
 
-# The ways of printing a row. In the first three, only a trainer is likely to print one.
-DICT, QUOTED_DICT, DASHED, PAIRS, JSON = "dict", "quoted dict", "dashed", "pairs", "JSON"
-TRAINERS_STYLES = (DICT, QUOTED_DICT, DASHED)
+# The styles in which a row can be printed.
+DICT = "dict"  # {'loss': 0.5, 'epoch': 1.0}
+QUOTED_DICT = "quoted dict"  # {'loss': '0.5', 'epoch': '1'}
+DASHED = "dashed"  # step:7 - actor/pg_loss:0.5
+PAIRS = "pairs"  # step 7 | loss=0.5
+JSON = "JSON"  # {"step": 7, "loss": 0.5}
+# Only a trainer is likely to print these.
+TRAINER_STYLES = (DICT, QUOTED_DICT, DASHED)
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|\.\d+|(?i:nan|inf)\b)"
+# What may stand before a number, as in `np.float64(0.5)`.
 WRAPPER = r"(?:(?:np\.\w+|tensor|array)\()?'?"
+# Captures the step, and the total if one follows.
 STEP = pattern(
     r"(?i)(?<![\w/])(?:(?:global|train|training)[ _]?)?(?:step|iter|iteration|update)"
     r"\s*[:=#]?\s*(\d{1,15})(?![\d.,]\d)(?:\s*(?:/|of)\s*(\d{1,15}))?"
@@ -36,95 +42,113 @@ _PAIR = pattern(
     rf"(?<![\w/.@-])({_KEY})(?:['\"]?\s*[:=]\s*{WRAPPER}({NUMBER})(?![:\d])"
     rf"| +({NUMBER})\s*(?=[|,;]|$))"
 )
-_LONGEST_PAIRS_LINE = 20_000
+_MAX_PAIRS_LINE_LENGTH = 20_000
 _NOT_LETTERS = pattern(r"[\W\d_]+")
 
 
-class Printed(NamedTuple):
-    """Text that has the form of a row. Whether it is one, the log's voice decides."""
+class PrintedRow(NamedTuple):
+    """Text that has the form of a row. `RowSelector` decides whether it is one."""
 
     record: Record
     style: str
-    # Whether a launcher named its writer, and the letters before it on its line.
+    # Whether a launcher named the process that printed it.
     has_writer: bool
-    lead: str
+    # The letters that come before it on its line, without the digits, which vary.
+    prefix: str
     keys: frozenset[str]
-    # It came alone between a wipe and the redraw, so stdout is not being held back.
+    # It came alone between a wipe of the bar and the redraw, so stdout is not being buffered.
     on_time: bool = False
     # That redraw has come, and names its step.
     redrawn: bool = False
 
 
-def printed(fields: Mapping[str, object], style: str, line: Line, lead: str) -> Printed:
-    record = interpret(fields)
+def printed_row(fields: Mapping[str, object], style: str, line: Line, prefix: str) -> PrintedRow:
+    record = to_record(fields)
     # A value of None is left out of the row, but its key is still part of the shape.
-    keys = frozenset((*record.row, *(key for key, value in fields.items() if value == "None")))
-    return Printed(record, style, bool(line.writer), letters(lead), keys)
+    null_keys = [key for key, value in fields.items() if value == "None"]
+    keys = frozenset((*record.row, *null_keys))
+    return PrintedRow(record, style, bool(line.writer), letters(prefix), keys)
 
 
 def letters(text: str) -> str:
     return _NOT_LETTERS.sub("", text[-200:])
 
 
-def rows_in(line: Line) -> list[Printed]:
+def rows_in(line: Line) -> list[PrintedRow]:
     text = line.text
-    if text.startswith(TABLE_EDGE):
+    if not text or text.startswith(TABLE_EDGE):
         return []
-    if "step:" in text and (start := _DASHED_START.search(text)):
-        found = [_dashed(line, start)]
-    elif '{"' in text and (objects := _json(line)):
-        found = objects
-    elif "{'" in text and (dicts := _dicts(line)):
-        found = dicts
-    else:
-        found = _pairs(line)
-    return [each for each in found if each.record.row]
+    rows = []
+    if "step:" in text:
+        rows = _dashed_rows(line)
+    if not rows and '{"' in text:
+        rows = _json_rows(line)
+    if not rows and "{'" in text:
+        rows = _dict_rows(line)
+    if not rows:
+        rows = _pairs_rows(line)
+    return [row for row in rows if row.record.row]
 
 
-def _dicts(line: Line) -> list[Printed]:
-    found, lead = [], None
-    for match in _DICT.finditer(line.text):
-        lead = line.text[: match.start()] if lead is None else lead
+def _dict_rows(line: Line) -> list[PrintedRow]:
+    matches = list(_DICT.finditer(line.text))
+    if not matches:
+        return []
+    prefix = line.text[: matches[0].start()]
+    label = _DICT_LABEL.search(prefix[-100:])
+    rows = []
+    for match in matches:
         fields: dict[str, object] = dict(_DICT_PAIR.findall(match[0]))
-        if label := _DICT_LABEL.search(lead[-100:]):
+        if label:
             fields["step"] = label[1]
         # transformers 5 puts every number in quotes.
-        quoted = f"'{EPOCH_KEY}': '" in match[0]
-        each = printed(fields, QUOTED_DICT if quoted else DICT, line, lead)
-        placed = each.record.step is not None or not each.keys.isdisjoint(
-            (EPOCH_KEY, "learning_rate")
-        )
-        measured = (names_a_metric(k) or is_evaluation(k) or k == SUMMARY_KEY for k in each.keys)
-        if placed and any(measured):
-            found.append(each)
-    return found
+        style = QUOTED_DICT if f"'{EPOCH_KEY}': '" in match[0] else DICT
+        row = printed_row(fields, style, line, prefix)
+        keys = row.keys
+        shows_progress = row.record.step is not None or EPOCH_KEY in keys or "learning_rate" in keys
+        if shows_progress and any(map(_is_measurement, keys)):
+            rows.append(row)
+    return rows
 
 
-def _json(line: Line) -> list[Printed]:
+def _is_measurement(key: str) -> bool:
+    return names_a_metric(key) or is_evaluation(key) or key == SUMMARY_KEY
+
+
+def _json_rows(line: Line) -> list[PrintedRow]:
+    if not line.text.endswith("}"):
+        return []
     start = line.text.index('{"')
     try:
-        fields = json.loads(line.text[start:]) if line.text.endswith("}") else {}
+        fields = json.loads(line.text[start:])
     except (ValueError, RecursionError):
         return []
-    each = printed(fields, JSON, line, line.text[:start])
-    is_row = each.record.step is not None and not each.record.has_text
-    return [each] if is_row and any(map(names_a_metric, each.keys)) else []
+    row = printed_row(fields, JSON, line, line.text[:start])
+    if row.record.step is None or row.record.has_text or not any(map(names_a_metric, row.keys)):
+        return []
+    return [row]
 
 
-def _dashed(line: Line, start: re.Match[str]) -> Printed:
-    pairs = (_DASHED_PAIR.match(part) for part in line.text[start.end() :].split(" - "))
-    fields = {**{pair[1]: pair[2].strip() for pair in pairs if pair}, "step": start[1]}
-    each = printed(fields, DASHED, line, line.text[: start.start()])
-    row = each.record.row
-    for key in [key for key in row if key.endswith(")")]:
+def _dashed_rows(line: Line) -> list[PrintedRow]:
+    start = _DASHED_START.search(line.text)
+    if not start:
+        return []
+    pairs = map(_DASHED_PAIR.match, line.text[start.end() :].split(" - "))
+    fields = {pair[1]: pair[2].strip() for pair in pairs if pair}
+    fields["step"] = start[1]
+    row = printed_row(fields, DASHED, line, line.text[: start.start()])
+    values = row.record.row
+    for key in [key for key in values if key.endswith(")")]:
         if unit := _UNIT.search(key):
-            row[key[: unit.start()]] = row[key] * float(unit[1])
-    return each
+            values[key[: unit.start()]] = values[key] * float(unit[1])
+    return [row]
 
 
-def _pairs(line: Line) -> list[Printed]:
+def _pairs_rows(line: Line) -> list[PrintedRow]:
     text = line.text
-    step = STEP.search(text) if len(text) < _LONGEST_PAIRS_LINE else None
+    if len(text) >= _MAX_PAIRS_LINE_LENGTH:
+        return []
+    step = STEP.search(text)
     if not step:
         return []
     pairs = _PAIR.findall(text, step.end())
@@ -132,4 +156,4 @@ def _pairs(line: Line) -> list[Printed]:
     if not any(map(names_a_metric, fields)):
         return []
     fields.update(step=step[1], max_steps=step[2])
-    return [printed(fields, PAIRS, line, text[: step.start()])]
+    return [printed_row(fields, PAIRS, line, text[: step.start()])]

@@ -15,35 +15,41 @@ _SETTING = pattern(
     r"|(?P<table>\{)|(?P<plain>[A-Za-z][\w-]{0,40})(?=,|$))"
 )
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
-_MOST_SETTINGS = 5000
+_MAX_SETTINGS = 5000
 
 
 class PrintedSettings:
     def __init__(self) -> None:
         self.found: dict[str, object] = {}
-        # The tables that are open, each with the column at which its name stands.
+        # The dicts that are open, each as the column of its name and the name.
         self._tables: list[tuple[int, str]] = []
 
-    def see(self, text: str) -> None:
+    def add_line(self, text: str) -> None:
         """The first value of a name counts: what the model prints comes after the real ones."""
-        if text.startswith(TABLE_EDGE) or len(self.found) > _MOST_SETTINGS:
+        if text.startswith(TABLE_EDGE) or len(self.found) > _MAX_SETTINGS:
             return
         for match in _SETTING.finditer(text):
             name = match["bare"]
             if name is None:
-                column = match.start()
-                self._tables = [table for table in self._tables if table[0] < column]
-                name = ".".join((*(table for _, table in self._tables), match["quoted"]))
-                if match["table"]:
-                    self._tables.append((column, match["quoted"]))
-                elif text.startswith("}", match.end()):
-                    closed = len(text) - match.end() - len(text[match.end() :].lstrip("}"))
-                    del self._tables[max(len(self._tables) - closed, 0) :]
+                name = self._follow_nesting(match, text)
             elif match.start() and text[match.end("bare")] == ":":
                 # In the middle of a line, `name: value` is prose or a logger's prefix.
                 continue
             if not match["table"]:
                 self.found.setdefault(name, _value(match))
+
+    def _follow_nesting(self, match: re.Match[str], text: str) -> str:
+        """Note the dicts that an entry opens or closes, and return its dotted name."""
+        column = match.start()
+        self._tables = [(start, table) for start, table in self._tables if start < column]
+        outer_names = [table for _, table in self._tables]
+        if match["table"]:
+            self._tables.append((column, match["quoted"]))
+        elif text.startswith("}", match.end()):
+            after = text[match.end() :]
+            closing_braces = len(after) - len(after.lstrip("}"))
+            del self._tables[-closing_braces:]
+        return ".".join((*outer_names, match["quoted"]))
 
 
 def _value(match: re.Match[str]) -> object:
@@ -51,4 +57,6 @@ def _value(match: re.Match[str]) -> object:
         return int(number) if re.fullmatch(r"-?\d{1,18}", number) else float(number)
     if match["word"]:
         return _WORDS[match["word"].lower()]
-    return (match["choice"] or "").lower() or match["plain"] or match["text"]
+    if match["choice"]:
+        return match["choice"].lower()
+    return match["plain"] or match["text"]

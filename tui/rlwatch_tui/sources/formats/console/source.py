@@ -1,41 +1,38 @@
 """Console logs: nohup, Slurm, `tee`, `tmux pipe-pane`, or text copied from a terminal."""
 
 import os
-from array import array
 from pathlib import Path
 
 from rlwatch_tui.sources.facts import Ending, Facts
 from rlwatch_tui.sources.formats.console.bars import Bar, Bars, Draw, split_bar
 from rlwatch_tui.sources.formats.console.blocks import BLOCK, Blocks
-from rlwatch_tui.sources.formats.console.errors import ErrorWatch
-from rlwatch_tui.sources.formats.console.last_bar import count_back
+from rlwatch_tui.sources.formats.console.errors import ErrorTracker
 from rlwatch_tui.sources.formats.console.lines import (
-    LONGEST_LINE,
-    WHOLE_ENDINGS,
+    COMPLETE_ENDINGS,
+    MAX_LINE_BYTES,
     Line,
     Unwrapper,
     decode,
     split_writer,
 )
-from rlwatch_tui.sources.formats.console.rows import Printed, rows_in
-from rlwatch_tui.sources.formats.console.sequence import Cadence, Sequence
+from rlwatch_tui.sources.formats.console.renumbering import renumber_from_bar
+from rlwatch_tui.sources.formats.console.row_selector import RowSelector, Switch
+from rlwatch_tui.sources.formats.console.rows import PrintedRow, rows_in
+from rlwatch_tui.sources.formats.console.sequence import Cadence, RowStream
 from rlwatch_tui.sources.formats.console.settings import PrintedSettings
-from rlwatch_tui.sources.formats.console.voice import Takeover, Voice
+from rlwatch_tui.sources.formats.console.wipes import Wipes
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.formats.opening import open_log
 from rlwatch_tui.store.errors import Fatality
-from rlwatch_tui.store.series import EMPTY
 
-# tqdm moves the cursor back up after drawing a bar below the main one.
-_BELOW_MAIN_BAR = b"\x1b[A"
-_CONTROL_BYTES = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
-_MOST_CONTROL_SHARE = 0.05
-_LEAST_WIPE = 10
-_WHOLE_ENDINGS = tuple(map(str.encode, WHOLE_ENDINGS))
-_MOST_WAITING_ROWS = 1000
-# Marks our copy of a tmux pane, in which a bar is only ever seen as it was last drawn.
+# The suffix of our copy of a tmux pane, in which a bar is only ever seen as it was last drawn.
 PANE_SUFFIX = ".pane"
+# tqdm moves the cursor back up after drawing a bar below the main one.
+_CURSOR_UP = b"\x1b[A"
+_CONTROL_BYTES = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
+_MAX_CONTROL_SHARE = 0.05
+_COMPLETE_ENDINGS = tuple(map(str.encode, COMPLETE_ENDINGS))
 
 
 class ConsoleSource(GrowingSource):
@@ -47,72 +44,84 @@ class ConsoleSource(GrowingSource):
         shows_crashes=True,
     )
     why_empty = "it is not JSON, CSV or an event file, and no trainer printed a row in it"
-    tears = False
+    reports_cut_record = False
     search_bytes = 32 * 1024 * 1024
 
     def __init__(self, path: Path) -> None:
-        self._hint, self._is_pane = Cadence(), path.suffix == PANE_SUFFIX
+        # What the run's other logs say of its logging. It outlives a restart.
+        self._known_cadence = Cadence()
+        self._is_pane = path.suffix == PANE_SUFFIX
         super().__init__(path)
 
     @staticmethod
     def recognises(head: bytes) -> bool:
         """Any text may be a console log, so this format is tried last."""
         # Ray leaves a few NUL bytes in its logs.
-        control = len(head) - len(head.translate(None, _CONTROL_BYTES))
-        return control <= _MOST_CONTROL_SHARE * len(head)
+        control_bytes = len(head) - len(head.translate(None, _CONTROL_BYTES))
+        return control_bytes <= _MAX_CONTROL_SHARE * len(head)
 
     def restart(self) -> None:
-        self._unwrapper, self._blocks, self._bars = Unwrapper(), Blocks(), Bars()
-        self._voice, self._errors = Voice(self._bars), ErrorWatch()
-        self._voice.cadence = self._hint
-        # What has been printed since the voice last went on. It counts if a new attempt follows.
+        self._unwrapper = Unwrapper()
+        self._blocks = Blocks()
+        self._bars = Bars()
+        self._wipes = Wipes()
+        self._errors = ErrorTracker()
+        self._selector = RowSelector(self._bars)
+        self._selector.cadence = self._known_cadence
+        # The settings printed since the last new step. They count if a new attempt follows.
         self._settings = PrintedSettings()
-        # The rows since a wipe, which wait for the redraw, and whether text came before them.
-        self._waiting: list[Printed] | None = None
-        self._text_since_wipe = False
-        self._marked_since_wipe = self._may_be_wipe = self._has_returns = False
-        # A bar that was level with the rows once, and at which step.
-        self._level: tuple[Bar, int] | None = None
-        # The bar that was drawn last, if no row has come since.
-        self._last_bar: Bar | None = None
+        # A bar that was once seen at the same step as the rows, and that step.
+        self._bar_in_step: tuple[Bar, int] | None = None
+        # The training bar that was drawn last, if no new step has come since.
+        self._trailing_bar: Bar | None = None
         # W&B's copy of a console holds one drawing of the bar, where it was first drawn.
         self._opening_bar: Bar | None = None
         self._furthest_step = -1
-        self._errors_told = self._on_time_wipes = 0
-        self._is_whole_file = True
+        self._errors_reported = 0
+        # True while reading what was already in the file, as opposed to following it live.
+        self._is_attaching = True
         self.facts = Facts()
 
     @property
     def cadence(self) -> Cadence:
-        marked = self._bars.last_marked
-        return Cadence(marked.marked_interval if marked and not self.store else None)
+        """What a log with a bar but no rows, such as a job's stderr, can tell the job's stdout."""
+        bar = self._bars.last_marked
+        if bar is None or self.store:
+            return Cadence()
+        return Cadence(bar.marked_interval)
 
     @property
     def estimates_steps(self) -> bool:
-        return bool(self._voice.sequence and self._voice.sequence.estimated)
+        stream = self._selector.selected
+        return stream is not None and stream.has_estimates
 
     @property
     def is_confirmed(self) -> bool:
-        return self._voice.is_confirmed or not self.store
+        return self._selector.is_confirmed or not self.store
 
     @property
     def row_marker(self) -> bytes:
-        keys = self._voice.sequence.keys if self._voice.sequence else ()
-        return max(keys, key=len, default="").encode()
+        stream = self._selector.selected
+        if stream is None:
+            return b""
+        return max(stream.keys, key=len, default="").encode()
 
     def console_tail(self, most_bytes: int) -> bytes:
         with open_log(self.path) as file:
             start = file.seek(max(os.fstat(file.fileno()).st_size - most_bytes, 0))
             data = file.read(most_bytes)
-        return data.partition(b"\n")[2] or data if start else data
+        if not start:
+            return data
+        after_cut_line = data.partition(b"\n")[2]
+        return after_cut_line or data
 
     def inform(self, hint: Cadence) -> bool:
         """Tell it the run's cadence. Returns whether its steps must be estimated again."""
-        if not self.estimates_steps or not hint.logging_steps or self._hint.steps_an_epoch:
+        if not self.estimates_steps or not hint.logging_steps:
             return False
-        if hint == self._hint:
+        if self._known_cadence.steps_per_epoch or hint == self._known_cadence:
             return False
-        self._hint = hint
+        self._known_cadence = hint
         self.store.cut(0)
         self.read_again()
         return True
@@ -120,265 +129,281 @@ class ConsoleSource(GrowingSource):
     def consume(self, data: bytes, at_end: bool) -> int:
         lines = data.splitlines(keepends=True)
         last = lines[-1]
-        whole = last.endswith((b"\n", b"\r")) or (at_end and last.rstrip().endswith(_WHOLE_ENDINGS))
-        rest = b"" if whole or len(last) > LONGEST_LINE else lines.pop()
+        has_line_end = last.endswith((b"\n", b"\r"))
+        looks_complete = at_end and last.rstrip().endswith(_COMPLETE_ENDINGS)
+        used = len(data)
+        if not (has_line_end or looks_complete or len(last) > MAX_LINE_BYTES):
+            used -= len(lines.pop())
         for line in self._unwrapper.join(lines):
             self._take_line(line)
-        return len(data) - len(rest)
+        return used
 
     def end_of_read(self) -> None:
-        # A burst of buffered rows need not wait for the redraw.
-        if self._marked_since_wipe or len(self._waiting or ()) > 1:
-            self._release_waiting(keep_unmarked=not self._marked_since_wipe)
+        if self._wipes.is_redrawn:
+            self._add_rows(self._wipes.release())
+        else:
+            self._add_rows(self._wipes.release_burst())
         error = self._errors.error
-        ended = self.finished or bool(error and error.fatality >= Fatality.LIKELY)
-        self._take_over(self._voice.end_of_read(self._is_whole_file, ended))
-        self._sum_up()
+        has_crashed = error is not None and error.fatality >= Fatality.LIKELY
+        run_ended = self.finished or has_crashed
+        if switch := self._selector.end_of_read(self._is_attaching, run_ended):
+            self._switch_stream(switch)
+        self._update_facts()
 
-    def at_rest(self, rest: bytes) -> None:
+    def on_idle(self, unconsumed: bytes) -> None:
         for line in self._unwrapper.release():
             self._take_line(line)
-        self._release_waiting()
-        for row in self._blocks.close():
-            self._hear(row)
+        self._add_rows(self._wipes.release())
+        self._add_rows(self._blocks.close())
         self.end_of_read()
-        self._take_unended(rest)
-        self._is_whole_file = False
-
-    def _take_unended(self, rest: bytes) -> None:
-        """A last line may lack only its ending. If it was torn instead, it comes again whole."""
-        voice, line = self._voice.sequence, split_writer(decode(rest).rstrip())
-        for row in rows_in(line):
-            step = row.record.step
-            whole = voice and row.keys >= voice.keys and row.lead == voice.lead
-            if voice and whole and step is not None and voice.order.is_next(step):
-                self.add(step, row.record.row)
-                self._note_step(step)
-                self._sum_up()
-                return
-        if line.text and self._is_whole_file:
-            self._errors.see(line)
-            self._sum_up()
+        self._take_unterminated_line(unconsumed)
+        self._is_attaching = False
 
     def _take_line(self, raw: bytes) -> None:
         if raw.isspace():
-            # Where a log's returns have become line ends, a wipe is a line of spaces after a bar.
-            plausible = raw.endswith(b"\r") or not self._has_returns
-            if self._may_be_wipe and plausible and raw.count(b" ") >= _LEAST_WIPE:
-                self._has_returns |= raw.endswith(b"\r")
-                self._release_waiting()
-                self._bars.wipe(self._voice.bar)
-                self._waiting, self._text_since_wipe = [], False
-            self._may_be_wipe |= raw.endswith(b"\r")
-            if self._blocks.is_open:
-                self._hear_all(self._blocks.close())
+            self._take_blank_line(raw)
             return
         line = split_writer(decode(raw).rstrip())
-        draw, text = split_bar(line.text)
-        self._may_be_wipe = raw.endswith(b"\r") or bool(draw and not text)
+        draw, after_bar = split_bar(line.text)
+        is_only_a_bar = draw is not None and not after_bar
+        self._wipes.may_come_next = is_only_a_bar or raw.endswith(b"\r")
         if draw:
-            self._take_draw(draw, below=raw.rstrip().endswith(_BELOW_MAIN_BAR))
-            line = split_writer(text)
-        rows = rows_in(line) if line.text else []
-        if not rows and (line.text or not draw):
+            self._take_draw(draw, is_nested=raw.rstrip().endswith(_CURSOR_UP))
+            line = split_writer(after_bar)
+            if not line.text:
+                return
+        rows = rows_in(line)
+        if not rows:
             self._take_text(line)
         for row in rows:
-            # A row that says its step need not wait, unless it would overtake others.
-            waiting = self._waiting if row.record.step is None or self._waiting else None
-            if waiting is not None and len(waiting) < _MOST_WAITING_ROWS:
-                waiting.append(row)
-            else:
-                self._hear(row)
+            if not self._wipes.hold(row):
+                self._add_row(row)
 
-    def _take_text(self, line: Line) -> None:
-        voice = self._voice.sequence
-        self._text_since_wipe |= not self._waiting
-        self._errors.see(line)
-        is_block = voice is not None and voice.style.startswith(BLOCK)
-        if is_block or not self._voice.is_confirmed or self.finished or self._errors.error:
-            self._hear_all(self._blocks.see(line, voice.lead if voice and is_block else None))
-        self._settings.see(line.text)
+    def _take_blank_line(self, raw: bytes) -> None:
+        if self._wipes.add_blank_line(raw):
+            self._add_rows(self._wipes.release())
+            self._bars.wipe(self._selector.bar)
+            self._wipes.start_waiting()
+        if self._blocks.is_open:
+            self._add_rows(self._blocks.close())
 
-    def _take_draw(self, draw: Draw, below: bool) -> None:
-        ours = self._voice.bar
-        before = ours.last if ours else None
-        bar, advanced = self._bars.draw(draw, below, ours)
-        if bar.may_be_training:
-            self._last_bar = bar
-        voice = self._voice.sequence
-        if bar.named_for_training and not bar.is_complete and (not voice or voice.order.count < 2):
-            self._opening_bar = bar
-        if advanced and not self._is_whole_file:
-            self.note_life()
-        if self._waiting is not None and bar is self._bars.last_marked and bar.marks[-1] is draw:
-            self._marked_since_wipe = True
-            # A drawing that differs from the last may be text, with the real one yet to come.
-            if not self._waiting or (bar is ours and draw == before):
-                self._release_waiting()
-        if advanced and (bar is ours or (not self.store and bar.may_be_training)):
-            self._errors.went_on()
-        elif not draw.done and bar is not ours and self._may_replace(bar):
-            self._errors.restarted()
+    def _take_unterminated_line(self, raw: bytes) -> None:
+        """A last line may lack only its newline. If it was cut short, it comes again in full."""
+        line = split_writer(decode(raw).rstrip())
+        for row in rows_in(line):
+            step = row.record.step
+            if step is not None and self._is_complete_next_row(row, step):
+                self.add(step, row.record.row)
+                self._furthest_step = step
+                self._errors.note_progress()
+                self._update_facts()
+                return
+        if line.text and self._is_attaching:
+            self._errors.add_line(line)
+            self._update_facts()
 
-    def _may_replace(self, bar: Bar) -> bool:
-        """Whether a bar looks like the trainer's own, started again."""
-        ours = self._voice.bar
-        return bar.may_be_training and (
-            bar.last.total == ours.last.total if ours else not self.store or bar.named_for_training
+    def _is_complete_next_row(self, row: PrintedRow, step: int) -> bool:
+        stream = self._selector.selected
+        if stream is None:
+            return False
+        return (
+            row.keys >= stream.keys and row.prefix == stream.prefix and stream.order.is_next(step)
         )
 
-    def _release_waiting(self, keep_unmarked: bool = False) -> None:
-        rows = self._waiting or []
-        if keep_unmarked:
-            # The last of them belongs to the step that the redraw will name.
-            rows, self._waiting, self._text_since_wipe = rows[:-1], rows[-1:], True
-        else:
-            self._waiting = None
-            # In a log that is not buffered, any more rows than one are what the model printed.
-            first_is_real = len(rows) == 1 or (bool(rows) and self._on_time_wipes > 1)
-            if first_is_real and not self._text_since_wipe:
-                rows[0] = rows[0]._replace(on_time=True, redrawn=self._marked_since_wipe)
-                self._on_time_wipes += 1
-            elif not rows and self._marked_since_wipe and not self._text_since_wipe:
-                self._on_time_wipes = 0
-        self._marked_since_wipe = False
-        self._hear_all(rows)
+    def _take_text(self, line: Line) -> None:
+        """A line that is no row by itself may be part of an error, a block or the settings."""
+        self._wipes.note_text()
+        self._errors.add_line(line)
+        stream = self._selector.selected
+        if stream and stream.style.startswith(BLOCK):
+            self._add_rows(self._blocks.add_line(line, known_heading=stream.prefix))
+        elif not self._selector.is_confirmed or self.finished or self._errors.error:
+            self._add_rows(self._blocks.add_line(line, known_heading=None))
+        self._settings.add_line(line.text)
 
-    def _hear_all(self, rows: list[Printed]) -> None:
+    def _take_draw(self, draw: Draw, is_nested: bool) -> None:
+        trainers_bar = self._selector.bar
+        previous_draw = trainers_bar.last if trainers_bar else None
+        bar, advanced = self._bars.draw(draw, is_nested, trainers_bar)
+        if bar.may_be_training:
+            self._trailing_bar = bar
+        if bar.named_for_training and not bar.is_complete:
+            stream = self._selector.selected
+            if stream is None or stream.order.count < 2:
+                self._opening_bar = bar
+        if advanced and not self._is_attaching:
+            self.note_activity()
+        wipes = self._wipes
+        if wipes.waiting is not None and bar is self._bars.last_marked and bar.marks[-1] is draw:
+            wipes.is_redrawn = True
+            # A drawing that differs from the last may be text, with the real one yet to come.
+            if not wipes.waiting or (bar is trainers_bar and draw == previous_draw):
+                self._add_rows(wipes.release())
+        if advanced and (bar is trainers_bar or (not self.store and bar.may_be_training)):
+            self._errors.note_progress()
+        elif not draw.done and bar is not trainers_bar and self._looks_like_restart(bar):
+            self._errors.note_restart()
+
+    def _looks_like_restart(self, bar: Bar) -> bool:
+        """Whether a bar looks like the trainer's own, started again."""
+        if not bar.may_be_training:
+            return False
+        if trainers_bar := self._selector.bar:
+            return bar.last.total == trainers_bar.last.total
+        return not self.store or bar.named_for_training
+
+    def _add_rows(self, rows: list[PrintedRow]) -> None:
         for row in rows:
-            self._hear(row)
+            self._add_row(row)
 
-    def _hear(self, row: Printed) -> None:
-        if self._voice.sequence is None:
-            self._voice.cadence = self._cadence_by(self._settings.found)
-        takeover = self._voice.hear(row)
-        if self._voice.is_being_resumed or (takeover and takeover.restarted):
-            self._errors.restarted()
-        self._take_over(takeover)
-        self._store_records()
+    def _add_row(self, row: PrintedRow) -> None:
+        selector = self._selector
+        if selector.selected is None:
+            selector.cadence = self._cadence_from_settings()
+        switch = selector.add_row(row)
+        if selector.is_being_resumed:
+            self._errors.note_restart()
+        if switch:
+            if switch is not Switch.CONTINUED:
+                self._errors.note_restart()
+            self._switch_stream(switch)
+        self._store_records(may_clear_errors=True)
 
-    def _cadence_by(self, settings: dict[str, object]) -> Cadence:
-        facts = Facts()
-        facts.note_settings(settings)
-        return self._hint._replace(logging_steps=facts.logging_steps or self._hint.logging_steps)
+    def _cadence_from_settings(self) -> Cadence:
+        printed = Facts()
+        printed.note_settings(self._settings.found)
+        logging_steps = printed.logging_steps or self._known_cadence.logging_steps
+        return self._known_cadence._replace(logging_steps=logging_steps)
 
-    def _take_over(self, takeover: Takeover | None) -> None:
-        if takeover is None:
-            return
-        if takeover.replaces_all:
+    def _switch_stream(self, switch: Switch) -> None:
+        if switch is Switch.REPLACED:
             self.store.clear()
             self.times.cut(0)
-        if takeover.restarted:
-            earlier = self.facts.settings
-            self.facts, self._furthest_step = Facts(), -1
-            self.facts.note_settings({**earlier, **self._settings.found})
-        self._store_records(clears_errors=False)
+        if switch is not Switch.CONTINUED:
+            settings = {**self.facts.settings, **self._settings.found}
+            self.facts = Facts()
+            self.facts.note_settings(settings)
+            self._furthest_step = -1
+        self._store_records(may_clear_errors=False)
 
-    def _store_records(self, clears_errors: bool = True) -> None:
-        voice = self._voice.sequence
-        if not (voice and voice.records):
+    def _store_records(self, may_clear_errors: bool) -> None:
+        stream = self._selector.selected
+        if not (stream and stream.records):
             return
-        records, voice.records = voice.records, []
+        records = stream.records
+        stream.records = []
         for record in records:
             self.facts.max_steps = record.max_steps or self.facts.max_steps
             self.add(record.step or 0, record.row, record.elapsed)
             self.store.nulls.update(record.nulls)
-        if voice.step > self._furthest_step:
-            self._last_bar, self._settings = None, PrintedSettings()
-            # Buffered rows for steps that the bar has passed may be flushed by a dying process.
-            if clears_errors and not (
-                voice.marked and voice.bar and voice.step <= voice.bar.last.done
-            ):
-                self._errors.went_on()
-            self._furthest_step = voice.step
-
-    def _note_step(self, step: int) -> None:
+        step = stream.step
+        if step <= self._furthest_step:
+            return
         self._furthest_step = step
-        self._errors.went_on()
+        self._trailing_bar = None
+        self._settings = PrintedSettings()
+        # Buffered rows for steps that the bar has passed may be flushed by a dying process.
+        may_be_late_flush = stream.has_marks and stream.bar and step <= stream.bar.last.done
+        if may_clear_errors and not may_be_late_flush:
+            self._errors.note_progress()
 
-    def _sum_up(self) -> None:
-        voice, facts = self._voice.sequence, self.facts
-        if voice:
-            self._attach_bar(voice)
-        bar = self._voice.bar if voice else self._bars.under_way()
+    def _update_facts(self) -> None:
+        stream = self._selector.selected
+        if stream:
+            self._attach_bar(stream)
+            bar = stream.bar
+        else:
+            bar = self._bars.in_progress()
+        self._update_steps(bar)
+        self._update_attempt()
+        ends_in_a_bar = self._trailing_bar and not self._errors.error
+        if self._is_attaching and ends_in_a_bar and (self.store or bar):
+            # The file's time is then that of the trainer's last progress.
+            self.alive_at = self.modified
+        self._update_ending(bar)
+        self.notice = None
+        if stream and stream.has_estimates:
+            interval = stream.cadence.logging_steps
+            how = f"{interval} a row" if interval else "by counting rows"
+            self.notice = f"steps are estimated ({how}): the log has no progress bar to tell them"
+
+    def _update_steps(self, bar: Bar | None) -> None:
+        facts = self.facts
+        stream = self._selector.selected
         facts.step = self.store.last_step
         if bar and (facts.step or 0) <= bar.last.total:
             facts.max_steps = bar.last.total
-            if voice is None or voice.marked or self._is_pane or bar.last.done <= voice.step + 1:
-                facts.step = max(facts.step or 0, bar.last.done) or facts.step
+            done = bar.last.done
+            trusts_bar = not stream or stream.has_marks or self._is_pane or done <= stream.step + 1
+            if trusts_bar and done > (facts.step or 0):
+                facts.step = done
         if (facts.step or 0) > (facts.max_steps or 0):
             facts.max_steps = None
-        self._note_new_attempt()
-        if (
-            self._is_whole_file
-            and self._last_bar
-            and (self.store or bar)
-            and not self._errors.error
-        ):
-            # On attaching, the file's time is that of the last progress if a bar ends it.
-            self.alive_at = self.modified
+
+    def _update_attempt(self) -> None:
+        """A buffered log holds a new attempt's rows back, but its bar shows it at once."""
+        bar = self._bar_of_new_attempt()
+        if bar and bar is self._bars.last_marked and self.store:
+            self.store.cut(bar.marks[0].done)
+            self.facts.step = bar.last.done
+        starting = bar is not None and not bar.last.done
+        if starting and not self.starting:
+            self.note_activity()
+        self.starting = starting
+        self.has_begun = bar is not None
+
+    def _bar_of_new_attempt(self) -> Bar | None:
+        bar = self._bars.in_progress()
+        if bar is None or bar is self._selector.bar or not self._looks_like_restart(bar):
+            return None
+        if bar is self._trailing_bar or bar.marks:
+            return bar
+        return None
+
+    def _update_ending(self, bar: Bar | None) -> None:
         error = self._errors.error
         if error is None:
-            facts.ending = None
-        elif facts.ending is None or self._errors_told != self._errors.count:
-            self._errors_told = self._errors.count
-            latest = bar or next((b for b in self._bars.recent if b.may_be_training), None)
-            step = facts.step or (latest.last.done if latest and not voice else 0)
-            total = latest.last.total if latest else None
-            facts.ending = Ending(
-                step, error, self.modified, total, self._errors.count, not self._is_whole_file
-            )
-        self.notice = None
-        if voice and voice.estimated:
-            every = voice.cadence.logging_steps
-            how = f"{every} a row" if every else "by counting rows"
-            self.notice = f"steps are estimated ({how}): the log has no progress bar to tell them"
-
-    def _note_new_attempt(self) -> None:
-        """A buffered log holds a new attempt's rows back, but its bar tells at once."""
-        bar = self._bars.under_way()
-        fresh = bar if bar and bar is not self._voice.bar and self._may_replace(bar) else None
-        if fresh is not self._last_bar and not (fresh and fresh.marks):
-            fresh = None
-        if fresh and fresh is self._bars.last_marked and self.store:
-            self.store.cut(fresh.marks[0].done)
-            self.facts.step = fresh.last.done
-        starting = bool(fresh and not fresh.last.done)
-        if starting and not self.starting:
-            self.note_life()
-        self.starting, self.has_begun = starting, bool(fresh)
-
-    def _attach_bar(self, voice: Sequence) -> None:
-        """Give the voice a bar that goes with its steps, or take its steps from the last bar."""
-        if voice.has_steps:
-            voice.bar = voice.bar or self._opening_bar
-        bar = self._last_bar
-        if bar is None or voice.marked:
+            self.facts.ending = None
             return
-        if voice.has_steps:
-            stale = voice.bar is None or voice.bar.last.done < voice.step - 1
-            if stale and abs(bar.last.done - voice.step) <= 1:
-                again = self._level and self._level[0] is bar and self._level[1] < voice.step
-                voice.bar = bar if again or self._is_whole_file else voice.bar
-                self._level = (bar, voice.step)
-        elif self._is_whole_file or voice.summed_up or (self._is_pane and voice.order.count > 1):
-            self._renumber(voice, bar)
-
-    def _renumber(self, voice: Sequence, bar: Bar) -> None:
-        every = self.facts.logging_steps or self._hint.logging_steps
-        rows = max(self.store.series.values(), key=len, default=EMPTY)
-        renumbering = count_back(voice, rows.columns_from(voice.order.first or 0)[0], bar, every)
-        if renumbering is None:
+        if self.facts.ending and self._errors_reported == self._errors.count:
             return
-        first, columns = voice.order.first or 0, {}
-        start = min(first, renumbering.step(first))
-        for key, series in self.store.series.items():
-            steps, values = series.columns_from(first)
-            summary = voice.summed_up and len(steps) == 1 and steps[0] == voice.step
-            moved = [bar.last.done] if summary else map(renumbering.step, steps)
-            columns[key] = (array("q", moved), values)
-        self.store.revise(start, columns)
-        voice.renumber(
-            renumbering.step(first), renumbering.step(voice.step), renumbering.every, bar
+        self._errors_reported = self._errors.count
+        bar = bar or self._bars.latest_training_bar()
+        step = self.facts.step or 0
+        if not step and bar and not self._selector.selected:
+            step = bar.last.done
+        self.facts.ending = Ending(
+            step,
+            error,
+            written_at=self.modified,
+            bar_total=bar.last.total if bar else None,
+            number=self._errors.count,
+            seen_live=not self._is_attaching,
         )
-        self._furthest_step = voice.step
+
+    def _attach_bar(self, stream: RowStream) -> None:
+        """Give the stream a bar that goes with its steps, or take its steps from the last bar."""
+        if stream.has_steps:
+            stream.bar = stream.bar or self._opening_bar
+        bar = self._trailing_bar
+        if bar is None or stream.has_marks:
+            return
+        if stream.has_steps:
+            self._adopt_bar_if_in_step(stream, bar)
+        elif self._is_attaching or stream.has_summary or (self._is_pane and stream.order.count > 1):
+            logging_steps = self.facts.logging_steps or self._known_cadence.logging_steps
+            if renumber_from_bar(self.store, stream, bar, logging_steps):
+                self._furthest_step = stream.step
+
+    def _adopt_bar_if_in_step(self, stream: RowStream, bar: Bar) -> None:
+        """In a live log, a bar has to be level with the rows at two different steps."""
+        has_current_bar = stream.bar is not None and stream.bar.last.done >= stream.step - 1
+        if has_current_bar or abs(bar.last.done - stream.step) > 1:
+            return
+        if self._is_attaching:
+            stream.bar = bar
+        elif self._bar_in_step:
+            earlier_bar, earlier_step = self._bar_in_step
+            if earlier_bar is bar and earlier_step < stream.step:
+                stream.bar = bar
+        self._bar_in_step = (bar, stream.step)

@@ -8,6 +8,7 @@ Layouts = Mapping[str, Mapping[str, tuple[int, str]]]
 
 
 def message_classes(layouts: Layouts) -> Callable[[str], Any]:
+    """Returns a function that gives a message's class by its name."""
     # Imported here, so that runs with no such file do not wait for it.
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
@@ -19,7 +20,8 @@ def message_classes(layouts: Layouts) -> Callable[[str], Any]:
             label = field.LABEL_REPEATED if name.startswith("*") else field.LABEL_OPTIONAL
             added = message.field.add(name=name.lstrip("*"), number=number, label=label)
             if kind in layouts:
-                added.type, added.type_name = field.TYPE_MESSAGE, f".{kind}"
+                added.type = field.TYPE_MESSAGE
+                added.type_name = f".{kind}"
             else:
                 added.type = getattr(field, f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()
