@@ -13,12 +13,13 @@ from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.trainer import CheckpointLayout
 
-_LAYOUTS = tuple(dict.fromkeys(layout for each in TRAINERS for layout in each.checkpoints))
-_AT_THE_TOP = [layout for layout in _LAYOUTS if not layout.folder]
-_NAME = pattern("|".join(dict.fromkeys(layout.name for layout in _AT_THE_TOP)), re.ASCII)
-_FOLDERS = frozenset(layout.folder for layout in _LAYOUTS) - {""}
-_MOST_DIGITS = 15
-_MOST_LEVELS_UP = 2
+_LAYOUTS = tuple(dict.fromkeys(layout for trainer in TRAINERS for layout in trainer.checkpoints))
+# Those whose checkpoints lie directly in the run's folder.
+_TOP_LAYOUTS = [layout for layout in _LAYOUTS if not layout.folder]
+_NAME = pattern("|".join(dict.fromkeys(layout.name for layout in _TOP_LAYOUTS)), re.ASCII)
+_SUBFOLDERS = frozenset(layout.folder for layout in _LAYOUTS) - {""}
+_MAX_DIGITS = 15
+_MAX_LEVELS_UP = 2
 
 
 class Checkpoint(NamedTuple):
@@ -34,35 +35,51 @@ def is_checkpoint_name(name: str) -> bool:
 
 def find_checkpoints(folder: Path, prefer: Iterable[CheckpointLayout] = ()) -> list[Checkpoint]:
     """A folder's checkpoints in order of step. Trainers share names, so `prefer` is tried first."""
-    names, layouts = os.listdir(folder), [*prefer, *_LAYOUTS]
-    found = _among(filter(is_checkpoint_name, names), folder, [e for e in layouts if not e.folder])
-    for inner in _FOLDERS:
-        if inner.partition("/")[0] in names:
-            with suppress(OSError):
-                inside = [layout for layout in layouts if layout.folder == inner]
-                found += _among(os.listdir(folder / inner), folder / inner, inside)
-    return sorted(found, key=lambda each: (each.step, each.path))
+    names = os.listdir(folder)
+    layouts = [*prefer, *_LAYOUTS]
+    top_layouts = [layout for layout in layouts if not layout.folder]
+    found = _checkpoints_in(folder, filter(is_checkpoint_name, names), top_layouts)
+    for subfolder in _SUBFOLDERS:
+        if subfolder.partition("/")[0] not in names:
+            continue
+        its_layouts = [layout for layout in layouts if layout.folder == subfolder]
+        with suppress(OSError):
+            inside = folder / subfolder
+            found += _checkpoints_in(inside, os.listdir(inside), its_layouts)
+    return sorted(found, key=lambda checkpoint: (checkpoint.step, checkpoint.path))
 
 
-def _among(names: Iterable[str], folder: Path, layouts: list[CheckpointLayout]) -> list[Checkpoint]:
-    markers = {name: _last_whole(folder / name) for name in {e.marker for e in layouts} - {""}}
-    found = []
-    for name in names:
-        readings = []
-        for layout in layouts:
-            match = re.fullmatch(layout.name, name, re.ASCII)
-            if match and len(match[1]) <= _MOST_DIGITS:
-                whole = not layout.marker or int(match[1]) <= markers[layout.marker]
-                saved_at = _time_of(folder / name / layout.complete_with) if whole else None
-                step = int(match[1]) + layout.step_offset
-                readings.append(Checkpoint(step, folder / name, saved_at))
-                if saved_at:
-                    break
-        found += [each for each in readings if each.saved_at] or readings[:1]
-    return found
+def _checkpoints_in(
+    folder: Path, names: Iterable[str], layouts: list[CheckpointLayout]
+) -> list[Checkpoint]:
+    markers = {layout.marker for layout in layouts if layout.marker}
+    last_complete = {marker: _number_in_marker(folder / marker) for marker in markers}
+    checkpoints = (_as_checkpoint(folder, name, layouts, last_complete) for name in names)
+    return [checkpoint for checkpoint in checkpoints if checkpoint]
 
 
-def _last_whole(marker: Path) -> int:
+def _as_checkpoint(
+    folder: Path, name: str, layouts: list[CheckpointLayout], last_complete: Mapping[str, int]
+) -> Checkpoint | None:
+    """Read by the first layout in which it is complete, or else by the first that fits its name."""
+    incomplete = None
+    for layout in layouts:
+        match = re.fullmatch(layout.name, name, re.ASCII)
+        if not match or len(match[1]) > _MAX_DIGITS:
+            continue
+        number = int(match[1])
+        saved_at = None
+        if not layout.marker or number <= last_complete[layout.marker]:
+            saved_at = _modified_at(folder / name / layout.complete_with)
+        checkpoint = Checkpoint(number + layout.step_offset, folder / name, saved_at)
+        if saved_at:
+            return checkpoint
+        incomplete = incomplete or checkpoint
+    return incomplete
+
+
+def _number_in_marker(marker: Path) -> int:
+    """The number of the last complete checkpoint, or -1. A pipe in its place must not block."""
     try:
         with open(os.open(marker, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             number = re.search(rb"\d{1,15}", file.read(1000) or b"")
@@ -71,7 +88,7 @@ def _last_whole(marker: Path) -> int:
     return int(number[0]) if number else -1
 
 
-def _time_of(path: Path) -> float | None:
+def _modified_at(path: Path) -> float | None:
     try:
         return path.stat().st_mtime
     except OSError:
@@ -81,7 +98,7 @@ def _time_of(path: Path) -> float | None:
 def output_folder(settings: Mapping[str, object], near: Path) -> Path | None:
     """The folder that the settings name. A relative path starts at or above the log's folder."""
     for output in output_folders(settings):
-        for start in (near, *Path(os.path.realpath(near)).parents[:_MOST_LEVELS_UP]):
+        for start in (near, *Path(os.path.realpath(near)).parents[:_MAX_LEVELS_UP]):
             if os.path.isdir(start / output):
                 return start / output
     return None
@@ -99,5 +116,8 @@ def run_folder_of(path: Path) -> Path:
     folder = path.parent if path.name == STATE_NAME else path
     if is_checkpoint_name(folder.name):
         return folder.parent
+    # The path may be `.`, inside a checkpoint.
     absolute = Path(os.path.abspath(folder))
-    return absolute.parent if is_checkpoint_name(absolute.name) else path
+    if is_checkpoint_name(absolute.name):
+        return absolute.parent
+    return path

@@ -13,12 +13,13 @@ from rlwatch_tui.text.patterns import pattern
 _LOG_FOLDER = pattern(r"runs|logs?|tb|tb_logs|tensorboard(?:_logs?)?")
 # transformers names an attempt's event folder after the time and the host.
 _ATTEMPT_FOLDER = pattern(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_.*")
-_MOST_FILES = 100
-_MOST_DEPTH = 3
+_MAX_FILES = 100
+_MAX_DEPTH = 3
 
 
 class Found(NamedTuple):
     files: list[Path]
+    # The folders that were searched, the run's own first.
     folders: list[Path]
     # The log folders that could not be listed.
     problems: list[Problem]
@@ -36,9 +37,9 @@ def find_logs(folder: Path, is_run: bool) -> Found:
     """`is_run` says that the folder surely is one run, so `runs/NAME` is no run of its own."""
     found = Found([], [], [])
     _search(folder, found, is_run, depth=0)
-    if len(found.files) > _MOST_FILES:
+    if len(found.files) > _MAX_FILES:
         found.files.sort(key=_likelihood, reverse=True)
-        del found.files[_MOST_FILES:]
+        del found.files[_MAX_FILES:]
     return found
 
 
@@ -56,7 +57,8 @@ def job_files(log: Path) -> list[Path]:
 def one_log_a_job(folder: Path) -> list[Path]:
     """The file that each job goes by: its output, rather than its errors."""
     logs: list[Path] = []
-    for log in sorted(find_logs(folder, is_run=False).files, key=lambda p: p.suffix == ".err"):
+    files = find_logs(folder, is_run=False).files
+    for log in sorted(files, key=lambda path: path.suffix == ".err"):
         if not any(same_job(log, other) for other in logs):
             logs.append(log)
     return logs
@@ -67,13 +69,15 @@ def _search(folder: Path, found: Found, is_run: bool, depth: int) -> None:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
     except OSError as error:
-        found.problems.extend([Problem.of(folder, error)] * isinstance(error, PermissionError))
+        if isinstance(error, PermissionError):
+            found.problems.append(Problem.of(folder, error))
         return
     found.folders.append(folder)
     for entry in entries:
         try:
             if entry.is_dir():
-                if depth < _MOST_DEPTH and (is_log_folder(entry.name) or (depth and is_run)):
+                may_hold_logs = is_log_folder(entry.name) or (is_run and depth > 0)
+                if may_hold_logs and depth < _MAX_DEPTH:
                     _search(folder / entry.name, found, is_run, depth + 1)
             elif may_be_log(entry.name) and entry.name != STATE_NAME:
                 found.files.append(folder / entry.name)
@@ -82,4 +86,6 @@ def _search(folder: Path, found: Found, is_run: bool, depth: int) -> None:
 
 
 def _likelihood(path: Path) -> tuple[bool, str]:
-    return is_trainer_file(path.name) or bool(re.search(r"log|metric|\.out$", path.name)), path.name
+    name = path.name
+    sounds_like_a_log = is_trainer_file(name) or bool(re.search(r"log|metric|\.out$", name))
+    return sounds_like_a_log, name

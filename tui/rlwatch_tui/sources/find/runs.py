@@ -16,85 +16,113 @@ from rlwatch_tui.sources.formats.registry import (
 from rlwatch_tui.text.patterns import pattern
 
 _NOT_RUNS = pattern(r"\..*|.*venv|node_modules|site-packages|__pycache__|completions|lost\+found")
-_MOST_DEPTH = 3
-_MOST_FOLDERS = 2000
+_MAX_DEPTH = 3
+_MAX_FOLDERS = 2000
 
 
 def find_runs(path: Path) -> list[Path]:
     """The path itself, then the folders and files under it that may be runs of their own."""
-    names, folders = _listing(path)
-    if not (names or folders):
-        return parts if len(parts := runs_in(path)) > 1 else [path]
-    if is_wandb_run(path) or _is_run(path, names, folders):
+    files, folders = _listing(path)
+    if not (files or folders):
+        runs_in_file = runs_in(path)
+        return runs_in_file if len(runs_in_file) > 1 else [path]
+    if is_wandb_run(path) or _is_run(path, files, folders):
         return [path]
-    if own := wandb_attempts(path):
-        return [attempts[0].parent for attempts in own]
-    tracked: list[list[Path]] = []
-    runs = _histories(path, names) or [path]
-    runs += _collected(path, names)
-    queue = [(path / name, 1) for name in folders]
-    seen = {os.path.realpath(path)}
+    if wandb_runs := wandb_attempts(path):
+        return [attempts[0].parent for attempts in wandb_runs]
+    runs = _history_files(path, files) or [path]
+    runs += _runs_inside_files(path, files)
+    runs += _runs_below(path, folders)
+    return list(dict.fromkeys(runs))
+
+
+def is_one_run(path: Path) -> bool:
+    files, folders = _listing(path)
+    return _is_run(path, files, folders)
+
+
+def _runs_below(root: Path, top_folders: list[str]) -> list[Path]:
+    """A breadth-first search, which does not go on into a folder that is a run."""
+    runs = []
+    wandb_runs = []
+    queue = [(root / name, 1) for name in top_folders]
+    seen = {os.path.realpath(root)}
     for folder, depth in queue:
         real = os.path.realpath(folder)
-        if real in seen or len(seen) > _MOST_FOLDERS:
+        if real in seen or len(seen) > _MAX_FOLDERS:
             continue
         seen.add(real)
         if _NOT_RUNS.fullmatch(folder.name) or is_attempt_folder(folder.name):
             continue
         if found := wandb_attempts(folder):
-            tracked += found
+            wandb_runs += found
             continue
-        names, folders = _listing(folder)
+        files, folders = _listing(folder)
         # A log folder's own files belong to the folder above it.
-        owned = is_log_folder(folder.name)
-        is_run = not owned and _is_run(folder, names, folders)
-        # A folder that cannot be listed may hold a dead run, so it is shown with its error.
-        if is_run or not (owned or names or folders or _can_list(folder)):
-            runs.append(folder)
-        elif not owned and _may_hold_logs(folder, names):
-            runs += _histories(folder, names) or [folder]
-        if not is_run:
-            runs += _collected(folder, names)
-            queue += [(folder / name, depth + 1) for name in folders if depth < _MOST_DEPTH]
-    return list(dict.fromkeys((*runs, *(_shown_as(attempts, path) for attempts in tracked))))
+        if not is_log_folder(folder.name):
+            if _is_run(folder, files, folders):
+                runs.append(folder)
+                continue
+            runs += _possible_runs(folder, files, folders)
+        runs += _runs_inside_files(folder, files)
+        if depth < _MAX_DEPTH:
+            queue += [(folder / name, depth + 1) for name in folders]
+    return runs + [_path_of_wandb_run(attempts, root) for attempts in wandb_runs]
 
 
-def _may_hold_logs(folder: Path, names: list[str]) -> bool:
-    logs = list(filter(may_be_log, names))
-    return any(not is_rollout_dump(folder / name) for name in {*logs[:1], *logs[-1:]})
+def _possible_runs(folder: Path, files: list[str], folders: list[str]) -> list[Path]:
+    """For a folder that has neither checkpoints nor files that only a trainer writes."""
+    if not (files or folders or _can_list(folder)):
+        # It may hold a dead run, so it is shown with its error.
+        return [folder]
+    if _may_hold_logs(folder, files):
+        return _history_files(folder, files) or [folder]
+    return []
 
 
-def is_one_run(path: Path) -> bool:
-    return _is_run(path, *_listing(path))
+def _may_hold_logs(folder: Path, files: list[str]) -> bool:
+    """A folder of rollout dumps can hold thousands, so only the first and the last are opened."""
+    logs = list(filter(may_be_log, files))
+    if not logs:
+        return False
+    return any(not is_rollout_dump(folder / name) for name in {logs[0], logs[-1]})
 
 
-def _shown_as(attempts: list[Path], root: Path) -> Path:
+def _path_of_wandb_run(attempts: list[Path], root: Path) -> Path:
     """A W&B run goes by the folder that it saves to, so that it is not listed twice."""
-    output, top = output_folder_of(attempts), os.path.realpath(root)
-    if output and (real := Path(os.path.realpath(output))).is_relative_to(top):
-        return root / real.relative_to(top)
+    if output := output_folder_of(attempts):
+        real_output = Path(os.path.realpath(output))
+        real_root = os.path.realpath(root)
+        if real_output.is_relative_to(real_root):
+            return root / real_output.relative_to(real_root)
     return attempts[0].parent
 
 
-def _collected(folder: Path, names: list[str]) -> list[Path]:
+def _runs_inside_files(folder: Path, files: list[str]) -> list[Path]:
     """The runs in files that hold several, or that are not read as logs of their folder."""
-    found = ((name, runs_in(folder / name)) for name in names)
-    return [run for name, runs in found if len(runs) > 1 or not may_be_log(name) for run in runs]
+    runs = []
+    for name in files:
+        inside = runs_in(folder / name)
+        if len(inside) > 1 or not may_be_log(name):
+            runs += inside
+    return runs
 
 
-def _histories(folder: Path, names: list[str]) -> list[Path]:
-    """The files that are runs of their own, if the folder is a collection of such."""
-    found = [folder / name for name in names if holds_a_whole_run(folder / name)]
-    return found if len(found) > 1 else []
+def _history_files(folder: Path, files: list[str]) -> list[Path]:
+    """The files that each hold a whole run's history, if the folder has several such."""
+    histories = [folder / name for name in files if holds_a_whole_run(folder / name)]
+    return histories if len(histories) > 1 else []
 
 
 def _listing(folder: Path) -> tuple[list[str], list[str]]:
+    """The names of a folder's files and of its folders. Empty if it cannot be listed."""
     try:
-        _, folders, names = next(os.walk(folder))
+        _, folders, files = next(os.walk(folder))
     except StopIteration:
         return [], []
     # Links last, so that a run goes by its own name and not by `latest`.
-    return sorted(names), sorted(folders, key=lambda name: (os.path.islink(folder / name), name))
+    folders.sort(key=lambda name: (os.path.islink(folder / name), name))
+    return sorted(files), folders
 
 
 def _can_list(folder: Path) -> bool:
@@ -105,9 +133,9 @@ def _can_list(folder: Path) -> bool:
     return True
 
 
-def _is_run(folder: Path, names: list[str], folders: list[str]) -> bool:
+def _is_run(folder: Path, files: list[str], folders: list[str]) -> bool:
     if folders and has_saves(folder):
         return True
     if any(map(is_log_folder, folders)):
-        names = [*names, *(path.name for path in find_logs(folder, is_run=False).files)]
-    return any(map(is_trainer_file, names))
+        files = files + [path.name for path in find_logs(folder, is_run=False).files]
+    return any(map(is_trainer_file, files))
