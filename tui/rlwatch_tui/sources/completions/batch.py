@@ -11,9 +11,14 @@ Columns = Mapping[str, Sequence[Any]]
 
 # Rewards this close are the same.
 TIE = 1e-6
-_PROMPTS, _TEXTS = ("prompt", "input"), ("completion", "output")
-_ADVANTAGES, _TOTALS = ("advantage", "advantages"), ("score", "reward")
+# The names that trainers give each kind of column.
+_PROMPTS = ("prompt", "input")
+_TEXTS = ("completion", "output")
+_ADVANTAGES = ("advantage", "advantages")
+_TOTALS = ("score", "reward")
 _NOT_REWARDS = ("step", "gen_step", "entropy", "gts", "uid", *_ADVANTAGES, *_PROMPTS, *_TEXTS)
+# A larger total counts as missing, so that sums of squares stay finite.
+_MAX_TOTAL = 1e100
 
 
 class Scoring(NamedTuple):
@@ -38,14 +43,13 @@ class Group(NamedTuple):
     @property
     def tied(self) -> bool:
         """The advantages tell best, since they hold whatever weights the trainer applied."""
-        each = self.completions
-        if len(each) < 2:
+        completions = self.completions
+        if len(completions) < 2:
             return False
-        advantages = [one.advantage for one in each if one.advantage is not None]
-        if len(advantages) == len(each):
-            return max(advantages) - min(advantages) <= TIE
-        totals = [one.total for one in each if one.total is not None]
-        return len(totals) == len(each) and max(totals) - min(totals) <= TIE
+        values = [each.advantage for each in completions if each.advantage is not None]
+        if len(values) < len(completions):
+            values = [each.total for each in completions if each.total is not None]
+        return len(values) == len(completions) and max(values) - min(values) <= TIE
 
     @property
     def mean(self) -> float | None:
@@ -71,68 +75,88 @@ def grouped(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...], tuple[
     prompts = list(map(_as_text, _first(columns, _PROMPTS)))
     texts = list(map(_as_reply, _first(columns, _TEXTS)))
     rows = min(len(prompts), len(texts))
-    if not rows and not all(columns.keys() & each for each in (_PROMPTS, _TEXTS)):
+    has_both_columns = columns.keys() & _PROMPTS and columns.keys() & _TEXTS
+    if not rows and not has_both_columns:
         raise ValueError
     names, weights = _reward_columns(columns, scoring)
     by_function = [_numbers(columns[name], rows) for name in names]
-    rewards = list(zip(*by_function, strict=True)) if names else [()] * rows
-    totals = [_total(each, weights) for each in rewards]
+    by_row = list(zip(*by_function, strict=True)) or [()] * rows
+    totals = [_total(rewards, weights) for rewards in by_row]
     advantages = _numbers(_first(columns, _ADVANTAGES), rows)
-    completions = list(map(Completion, texts, rewards, advantages, totals))
-    groups = _rows_of_groups(prompts[:rows], columns.get("uid", ()), scoring.group_size)
-    return names, tuple(
-        Group(prompts[group[0]], tuple(completions[row] for row in group)) for group in groups
-    )
+    completions = list(map(Completion, texts, by_row, advantages, totals))
+    groups = []
+    for members in _rows_of_groups(prompts[:rows], columns.get("uid", ()), scoring.group_size):
+        groups.append(Group(prompts[members[0]], tuple(completions[row] for row in members)))
+    return names, tuple(groups)
 
 
 def _reward_columns(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...], list[float]]:
-    """Tables also hold numbers that are no reward, such as TRL's `log_extra` columns."""
-    numeric = [
-        name
-        for name, values in columns.items()
-        if name not in _NOT_REWARDS
-        and isinstance(values, list)
-        and all(value is None or isinstance(value, (int, float)) for value in values)
-    ]
+    """The names and weights of the columns that add up to the reward.
+
+    Tables also hold numbers that are no reward, such as TRL's `log_extra` columns.
+    """
+    numeric = [name for name in columns if name not in _NOT_REWARDS and _is_numeric(columns[name])]
     functions = [name for name in numeric if name in scoring.functions]
     total = next((name for name in _TOTALS if name in numeric and name not in functions), None)
     # Tables with advantages have a column for each function, and none for the total.
     if total and not columns.keys() & _ADVANTAGES:
-        return (total, *functions), [1.0, *[0.0] * len(functions)]
+        return (total, *functions), [1.0] + [0.0] * len(functions)
     if 0 < len(scoring.weights) <= len(numeric):
         # The functions come first, in the order of their weights.
         return tuple(numeric[: len(scoring.weights)]), list(scoring.weights)
-    return tuple(functions or numeric), [1.0] * len(functions or numeric)
+    names = functions or numeric
+    return tuple(names), [1.0] * len(names)
 
 
-def _rows_of_groups(prompts: list[str], ids: Sequence[Any], size: int) -> Iterator[list[int]]:
+def _is_numeric(column: Sequence[Any]) -> bool:
+    if not isinstance(column, list):
+        return False
+    return all(value is None or isinstance(value, (int, float)) for value in column)
+
+
+def _rows_of_groups(prompts: list[str], ids: Sequence[Any], group_size: int) -> Iterator[list[int]]:
     """A group's rows need not be adjacent, and a batch can draw one prompt twice."""
-    found: dict[tuple[str, str], list[int]] = {}
+    rows_by_prompt: dict[tuple[str, str], list[int]] = {}
     for row, prompt in enumerate(prompts):
-        # verl's ids read PROMPT_ROLLOUT_OUTPUT.
-        drawn = str(ids[row]).rsplit("_", 2) if row < len(ids) else []
-        found.setdefault((prompt, drawn[0] if len(drawn) == 3 else ""), []).append(row)
-    for rows in found.values():
-        each = size if size > 1 and len(rows) % size == 0 else len(rows)
-        yield from (rows[start : start + each] for start in range(0, len(rows), each))
+        prompt_id = _prompt_id(ids[row]) if row < len(ids) else ""
+        rows_by_prompt.setdefault((prompt, prompt_id), []).append(row)
+    for rows in rows_by_prompt.values():
+        if group_size > 1 and len(rows) % group_size == 0:
+            for start in range(0, len(rows), group_size):
+                yield rows[start : start + group_size]
+        else:
+            yield rows
+
+
+def _prompt_id(uid: object) -> str:
+    """verl's ids read PROMPT_ROLLOUT_OUTPUT."""
+    parts = str(uid).rsplit("_", 2)
+    return parts[0] if len(parts) == 3 else ""
 
 
 def _first(columns: Columns, names: Sequence[str]) -> Sequence[Any]:
-    return next((columns[name] for name in names if isinstance(columns.get(name), list)), ())
+    """The first of these columns that the table has."""
+    for name in names:
+        if isinstance(columns.get(name), list):
+            return columns[name]
+    return ()
 
 
 def _numbers(values: Sequence[Any], rows: int) -> list[float | None]:
+    """One for each row, with None for what is missing or not finite."""
     numbers = [n if n is not None and math.isfinite(n) else None for n in map(as_number, values)]
     return numbers[:rows] + [None] * (rows - len(numbers))
 
 
 def _total(rewards: Sequence[float | None], weights: Sequence[float]) -> float | None:
-    parts = [each * w for each, w in zip(rewards, weights, strict=True) if each is not None and w]
-    return sum(parts) if parts and abs(sum(parts)) < 1e100 else None
+    weighted = zip(rewards, weights, strict=True)
+    parts = [reward * weight for reward, weight in weighted if reward is not None and weight]
+    total = sum(parts)
+    return total if parts and abs(total) < _MAX_TOTAL else None
 
 
 def _as_reply(value: Any) -> str:
-    """A completion of one message needs no word of who speaks."""
+    """A completion that is one assistant message is shown without the role."""
     match value:
         case [{"role": "assistant", "content": content}]:
             return _as_text(content)

@@ -1,27 +1,24 @@
-"""How each prompt has fared over all logged steps. Holds numbers, and of text only a few words."""
+"""How each prompt has fared over all logged steps. Of its text, only an excerpt is kept."""
 
 import math
 import threading
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
-from rlwatch_tui.sources.completions.batch import TIE, Batch, prompt_key
+from rlwatch_tui.sources.completions.batch import TIE, Batch, Completion, Group, prompt_key
 from rlwatch_tui.sources.completions.layouts import Stored
+from rlwatch_tui.sources.completions.prompt_totals import PromptTotals
 from rlwatch_tui.sources.completions.reader import Completions, RunClues
 from rlwatch_tui.text.excerpts import prompt_excerpt
 
 # Two ties in a row are common by chance.
-_ALWAYS_FROM = 3
-_TREND_FROM, _TREND_ERRORS = 4, 2.5
-_LONE, _MIXED, _TIED = range(3)
-# A prompt's running sums. Ties are counted at its own lowest and highest tied reward, so that
-# nothing needs counting again when a later step moves the run's floor or ceiling.
-_FIELDS = 14
-(_SEEN, _GROUPS, _TIES, _LOW, _AT_LOW, _HIGH, _AT_HIGH, _FIRST, _LAST) = range(9)
-(_X, _XX, _Y, _XY, _YY) = range(9, _FIELDS)
-_UNSEEN = array("d", [0, 0, 0, math.inf, 0, -math.inf, 0, *[0] * 7]).tobytes()
+_MIN_GROUPS_FOR_ALWAYS_TIED = 3
+_EMPTY_TOTALS = PromptTotals().pack()
+# The waste of a prompt that occurs in none of the batches that are counted.
+_NOT_COUNTED = -1.0
 
 
 class PromptRow(NamedTuple):
@@ -42,14 +39,15 @@ class PromptRow(NamedTuple):
 
     @property
     def always_tied(self) -> bool:
-        return self.tied == self.groups >= _ALWAYS_FROM
+        return _is_always_tied(self.tied, self.groups)
 
 
 class Excerpts:
     """Texts by number, packed: as separate strings they would take three times the memory."""
 
     def __init__(self) -> None:
-        self._bytes, self._ends = bytearray(), array("q", [0])
+        self._bytes = bytearray()
+        self._ends = array("q", [0])
 
     def append(self, text: str) -> None:
         self._bytes += text.encode(errors="backslashreplace")
@@ -66,8 +64,9 @@ class PromptTable(NamedTuple):
     order: Sequence[int]
     keys: Sequence[int]
     excerpts: Excerpts
-    # Each prompt's sums, which are replaced and never changed, so that tables can share them.
-    sums: Sequence[bytes]
+    # Each prompt's packed `PromptTotals`. Bytes never change, so tables can share them.
+    totals: Sequence[bytes]
+    # The lowest and the highest reward of any completion.
     floor: float
     ceiling: float
     groups: int
@@ -82,193 +81,276 @@ class PromptTable(NamedTuple):
     # The columns that were added up although the log does not name them as reward functions.
     assumed_rewards: tuple[str, ...]
     problems: tuple[str, ...]
+    # Why there are no completions, if there are none.
     why_none: str
 
     def row(self, rank: int) -> PromptRow:
         number = self.order[rank]
-        sums = array("d", self.sums[number])
-        at_floor = sums[_AT_LOW] * (sums[_LOW] <= self.floor + TIE)
-        at_ceiling = sums[_AT_HIGH] * (sums[_HIGH] >= self.ceiling - TIE > self.floor)
-        seen, groups, tied = map(int, sums[:_LOW])
+        totals = PromptTotals.unpack(self.totals[number])
+        tied_at_floor = 0
+        if _is_at_floor(totals.lowest_tie, self.floor):
+            tied_at_floor = totals.tied_at_lowest
+        tied_at_ceiling = 0
+        if _is_at_ceiling(totals.highest_tie, self.floor, self.ceiling):
+            tied_at_ceiling = totals.tied_at_highest
+        change, is_change_clear = totals.trend()
         return PromptRow(
-            *(self.keys[number], self.excerpts[number], seen, groups, tied),
-            *(int(at_floor), int(at_ceiling), sums[_Y] / seen, *_trend(sums)),
-            *(int(sums[_FIRST]), int(sums[_LAST])),
+            key=self.keys[number],
+            excerpt=self.excerpts[number],
+            seen=totals.seen,
+            groups=totals.groups,
+            tied=totals.tied,
+            tied_at_floor=tied_at_floor,
+            tied_at_ceiling=tied_at_ceiling,
+            mean_reward=totals.sum_y / totals.seen,
+            change=change,
+            is_change_clear=is_change_clear,
+            first_step=totals.first_step,
+            last_step=totals.last_step,
         )
 
 
-class _Step(NamedTuple):
-    """What is kept of one step: three numbers a group."""
+def _is_always_tied(tied: int, groups: int) -> bool:
+    return tied == groups and groups >= _MIN_GROUPS_FOR_ALWAYS_TIED
 
+
+def _is_at_floor(reward: float, floor: float) -> bool:
+    return reward <= floor + TIE
+
+
+def _is_at_ceiling(reward: float, floor: float, ceiling: float) -> bool:
+    """A run whose rewards are all the same has only a floor."""
+    return reward >= ceiling - TIE > floor
+
+
+class _GroupKind(IntEnum):
+    # One completion alone with its prompt.
+    SINGLE = 0
+    MIXED = 1
+    TIED = 2
+
+
+def _kind_of(group: Group) -> _GroupKind:
+    if len(group.completions) < 2:
+        return _GroupKind.SINGLE
+    return _GroupKind.TIED if group.tied else _GroupKind.MIXED
+
+
+class _BatchSummary(NamedTuple):
+    """Each group's prompt, mean reward and kind, so that counting again needs no second read."""
+
+    step: int
     stored: Stored
     prompts: "array[int]"
     means: "array[float]"
     kinds: bytes
+    # The lowest and the highest reward of any completion.
     lowest: float
     highest: float
-    # Hashes of its prompts in order, and of its completions.
-    asked: int
-    answered: int
+    prompts_hash: int
+    completions_hash: int
     problem: str | None
+
+    def repeats(self, other: "_BatchSummary") -> bool:
+        same_prompts = self.prompts_hash == other.prompts_hash
+        return same_prompts and self.completions_hash == other.completions_hash
 
 
 class PromptIndex:
     """Each file is read once, and again only if it changes. Any thread may call."""
 
     def __init__(self, clues: RunClues) -> None:
-        self._reader, self._lock = Completions(clues), threading.Lock()
-        self._steps: dict[int, _Step] = {}
-        self._numbers: dict[int, int] = {}
-        self._keys, self._excerpts = array("q"), Excerpts()
-        self._names: tuple[str, ...] = ()
-        self._start_counting()
         self.table: PromptTable | None = None
+        self._reader = Completions(clues)
+        self._lock = threading.Lock()
+        self._batches: dict[int, _BatchSummary] = {}
+        # Prompts are numbered in the order in which they were first read.
+        self._numbers_by_key: dict[int, int] = {}
+        self._keys = array("q")
+        self._excerpts = Excerpts()
+        self._reward_names: tuple[str, ...] = ()
+        self._reset_counts()
 
-    def _start_counting(self) -> None:
-        self._counted: list[tuple[int, _Step]] = []
-        self._sums, self._waste = list[bytes](), array("d")
-        self._ties_at = Counter[float]()
-        self._groups = self._always_tied = 0
+    def _reset_counts(self) -> None:
+        self._counted: list[_BatchSummary] = []
+        # By the prompt's number, its packed totals and the score that the table is sorted by.
+        self._totals: list[bytes] = []
+        self._waste = array("d")
+        self._ties_by_reward = Counter[float]()
+        self._groups = 0
+        self._always_tied = 0
 
     def update(
-        self, clues: RunClues, go_on: Callable[[float], bool] = lambda _: True
+        self, clues: RunClues, keep_going: Callable[[float], bool] = lambda _: True
     ) -> PromptTable | None:
-        """`go_on` is told the share done. If it says no, a later call takes up the rest."""
+        """`keep_going` is told the share done. If it says no, a later call takes up the rest."""
         with self._lock:
             reader = self._reader
             if clues.scoring != reader.clues.scoring:
-                self._steps = {}
+                self._batches = {}
             reader.look(clues)
-            self._steps = {n: s for n, s in self._steps.items() if reader.stored.get(n) == s.stored}
-            new = [step for step in reader.steps if step not in self._steps]
-            for done, step in enumerate(new):
-                if not go_on(done / len(new)):
+            self._batches = {
+                step: batch
+                for step, batch in self._batches.items()
+                if reader.stored.get(step) == batch.stored
+            }
+            new_steps = [step for step in reader.steps if step not in self._batches]
+            for done, step in enumerate(new_steps):
+                if not keep_going(done / len(new_steps)):
                     return None
-                self._steps[step] = self._condensed(reader.read(step), reader.stored[step])
-            self.table = self._count()
+                self._batches[step] = self._summarise(reader.read(step), reader.stored[step])
+            self.table = self._make_table()
             return self.table
 
     def steps_of(self, key: int) -> tuple[int, ...]:
-        number, counted = self._numbers.get(key), self._counted
-        return tuple(step for step, kept in counted if number in kept.prompts)
+        number = self._numbers_by_key.get(key)
+        return tuple(batch.step for batch in self._counted if number in batch.prompts)
 
     def in_full(self, table: PromptTable) -> Iterator[tuple[str, PromptRow]]:
         """Each prompt's whole text, read again from its file, in the order first seen."""
-        ranks = {table.keys[number]: rank for rank, number in enumerate(table.order)}
-        for step, kept in self._counted:
-            if any(self._keys[number] in ranks for number in kept.prompts):
-                for group in self._reader.read(step).groups:
-                    if (rank := ranks.pop(prompt_key(group.prompt), None)) is not None:
-                        yield group.prompt, table.row(rank)
+        ranks_left = {table.keys[number]: rank for rank, number in enumerate(table.order)}
+        for batch in self._counted:
+            if not any(self._keys[number] in ranks_left for number in batch.prompts):
+                continue
+            for group in self._reader.read(batch.step).groups:
+                rank = ranks_left.pop(prompt_key(group.prompt), None)
+                if rank is not None:
+                    yield group.prompt, table.row(rank)
 
-    def _condensed(self, batch: Batch, stored: Stored) -> _Step:
-        groups = [(group, mean) for group in batch.groups if (mean := group.mean) is not None]
-        each = [one for group, _ in groups for one in group.completions]
-        totals = [one.total for one in each if one.total is not None]
-        prompts = array("i", (self._number(group.prompt) for group, _ in groups))
-        self._names = batch.reward_names or self._names
-        unscored = f"{stored.path}: it holds no rewards" if batch.groups and not groups else None
-        return _Step(
+    def _summarise(self, batch: Batch, stored: Stored) -> _BatchSummary:
+        prompts = array("i")
+        means = array("d")
+        kinds = bytearray()
+        completions: list[Completion] = []
+        for group in batch.groups:
+            mean = group.mean
+            if mean is not None:
+                prompts.append(self._number_of(group.prompt))
+                means.append(mean)
+                kinds.append(_kind_of(group))
+                completions += group.completions
+        rewards = [completion.total for completion in completions if completion.total is not None]
+        self._reward_names = batch.reward_names or self._reward_names
+        problem = batch.problem
+        if batch.groups and not prompts:
+            problem = f"{stored.path}: it holds no rewards"
+        return _BatchSummary(
+            batch.step,
             stored,
             prompts,
-            array("d", (mean for _, mean in groups)),
-            bytes(_LONE if len(g.completions) < 2 else _MIXED + g.tied for g, _ in groups),
-            min(totals, default=math.inf),
-            max(totals, default=-math.inf),
-            hash(prompts.tobytes()),
-            hash(tuple(one.text for one in each)),
-            batch.problem or unscored,
+            means,
+            bytes(kinds),
+            lowest=min(rewards, default=math.inf),
+            highest=max(rewards, default=-math.inf),
+            prompts_hash=hash(prompts.tobytes()),
+            completions_hash=hash(tuple(completion.text for completion in completions)),
+            problem=problem,
         )
 
-    def _number(self, prompt: str) -> int:
+    def _number_of(self, prompt: str) -> int:
         key = prompt_key(prompt)
-        if key not in self._numbers:
-            self._numbers[key] = len(self._keys)
+        if key not in self._numbers_by_key:
+            self._numbers_by_key[key] = len(self._keys)
             self._keys.append(key)
             self._excerpts.append(prompt_excerpt(prompt))
-        return self._numbers[key]
+        return self._numbers_by_key[key]
 
-    def _sorted_batches(self) -> tuple[list[tuple[int, _Step]], list[tuple[int, _Step]]]:
-        """The training batches and the evaluations."""
-        clues, batches = self._reader.clues, list[tuple[int, _Step]]()
-        for step, kept in sorted(self._steps.items(), key=lambda item: item[0]):
-            last = batches[-1][1] if batches else None
-            # A batch that serves several updates is logged with each of them.
-            is_repeat = last and (last.asked, last.answered) == (kept.asked, kept.answered)
-            if kept.prompts and not (is_repeat and not kept.stored.is_held_out):
-                batches.append((step, kept))
-        asked = Counter(kept.asked for _, kept in batches)
-        training, evaluations = [], []
-        for step, kept in batches:
-            # With no log to say, an evaluation shows by asking the same again in the same order.
-            recurs = kept.stored.is_overwritten and asked[kept.asked] > 1 < len(kept.prompts)
-            if clues.is_evaluation(step, kept.stored) or (recurs and not clues.reward):
-                evaluations.append((step, kept))
-            else:
-                training.append((step, kept))
-        return training, evaluations
-
-    def _count(self) -> PromptTable:
-        training, evaluations = self._sorted_batches()
-        wanted = training or evaluations
-        if wanted[: len(self._counted)] != self._counted:
-            self._start_counting()
-        missing = len(self._keys) - len(self._waste)
-        self._sums.extend([_UNSEEN] * missing)
-        self._waste.extend([-1.0] * missing)
-        for step, kept in wanted[len(self._counted) :]:
-            for group in zip(kept.prompts, kept.means, kept.kinds, strict=True):
-                self._add(step, *group)
-        self._counted = wanted
-        floor = min((kept.lowest for _, kept in wanted), default=0.0)
-        ceiling = max((kept.highest for _, kept in wanted), default=0.0)
-        waste, ties, scoring = self._waste, self._ties_at.items(), self._reader.clues.scoring
-        order = array("i", sorted(range(len(waste)), key=waste.__getitem__, reverse=True))
-        are_named = scoring.weights or scoring.functions.intersection(self._names)
-        damaged = (kept.problem for _, kept in sorted(self._steps.items()) if kept.problem)
+    def _make_table(self) -> PromptTable:
+        batches = [self._batches[step] for step in sorted(self._batches)]
+        training, evaluations = _split_off_evaluations(_distinct(batches), self._reader.clues)
+        counted = training or evaluations
+        self._count(counted)
+        floor = min((batch.lowest for batch in counted), default=0.0)
+        ceiling = max((batch.highest for batch in counted), default=0.0)
+        ties = self._ties_by_reward.items()
+        batch_problems = [batch.problem for batch in batches if batch.problem]
         return PromptTable(
-            *(order[: len(order) - waste.count(-1)], self._keys, self._excerpts, self._sums[:]),
-            *(floor, ceiling, self._groups, self._ties_at.total()),
-            tied_at_floor=sum(n for level, n in ties if level <= floor + TIE),
-            tied_at_ceiling=sum(n for level, n in ties if level >= ceiling - TIE > floor),
+            order=self._most_wasteful_first(),
+            keys=self._keys,
+            excerpts=self._excerpts,
+            totals=self._totals[:],
+            floor=floor,
+            ceiling=ceiling,
+            groups=self._groups,
+            tied=self._ties_by_reward.total(),
+            tied_at_floor=sum(n for reward, n in ties if _is_at_floor(reward, floor)),
+            tied_at_ceiling=sum(n for reward, n in ties if _is_at_ceiling(reward, floor, ceiling)),
             always_tied=self._always_tied,
-            steps=len(wanted),
+            steps=len(counted),
             evaluations_left_out=len(evaluations) if training else 0,
             is_of_evaluations=bool(evaluations) and not training,
-            assumed_rewards=() if are_named or len(self._names) < 2 else self._names,
-            problems=(*self._reader.problems, *damaged),
-            why_none="" if self._steps else self._reader.why_none,
+            assumed_rewards=self._assumed_rewards(),
+            problems=(*self._reader.problems, *batch_problems),
+            why_none="" if batches else self._reader.why_none,
         )
 
-    def _add(self, step: int, number: int, mean: float, kind: int) -> None:
-        sums = array("d", self._sums[number])
-        sums[_FIRST], sums[_LAST] = sums[_FIRST] if sums[_SEEN] else step, step
-        x = step - sums[_FIRST]
-        for field, amount in enumerate((x, x * x, mean, x * mean, mean * mean), _X):
-            sums[field] += amount
-        sums[_SEEN] += 1
-        sums[_GROUPS] += kind != _LONE
-        self._groups += kind != _LONE
-        if kind == _TIED:
-            self._ties_at[mean] += 1
-            sums[_TIES] += 1
-            for level, times, beyond in ((_LOW, _AT_LOW, -1), (_HIGH, _AT_HIGH, 1)):
-                if (mean - sums[level]) * beyond > TIE:
-                    sums[level], sums[times] = mean, 0
-                sums[times] += abs(mean - sums[level]) <= TIE
-        self._sums[number] = sums.tobytes()
-        is_always = sums[_TIES] == sums[_GROUPS] >= _ALWAYS_FROM
-        self._always_tied += is_always - (self._waste[number] >= 1)
-        # The share tied, pulled down where it rests on few groups.
-        self._waste[number] = is_always + sums[_TIES] / (sums[_GROUPS] + 2)
+    def _most_wasteful_first(self) -> "array[int]":
+        waste = self._waste
+        order = sorted(range(len(waste)), key=waste.__getitem__, reverse=True)
+        return array("i", order[: len(order) - waste.count(_NOT_COUNTED)])
+
+    def _assumed_rewards(self) -> tuple[str, ...]:
+        scoring = self._reader.clues.scoring
+        names = self._reward_names
+        if scoring.weights or scoring.functions.intersection(names) or len(names) < 2:
+            return ()
+        return names
+
+    def _count(self, batches: list[_BatchSummary]) -> None:
+        """Add the new batches to the totals, or start over if earlier ones have changed."""
+        if batches[: len(self._counted)] != self._counted:
+            self._reset_counts()
+        new_prompts = len(self._keys) - len(self._waste)
+        self._totals.extend([_EMPTY_TOTALS] * new_prompts)
+        self._waste.extend([_NOT_COUNTED] * new_prompts)
+        for batch in batches[len(self._counted) :]:
+            for number, mean, kind in zip(batch.prompts, batch.means, batch.kinds, strict=True):
+                self._count_group(batch.step, number, mean, kind)
+        self._counted = batches
+
+    def _count_group(self, step: int, number: int, mean: float, kind: int) -> None:
+        totals = PromptTotals.unpack(self._totals[number])
+        if _is_always_tied(totals.tied, totals.groups):
+            self._always_tied -= 1
+        totals.add_reward(step, mean)
+        if kind != _GroupKind.SINGLE:
+            totals.groups += 1
+            self._groups += 1
+        if kind == _GroupKind.TIED:
+            totals.add_tie(mean)
+            self._ties_by_reward[mean] += 1
+        self._totals[number] = totals.pack()
+        # The share tied, pulled down where it rests on few groups. Those always tied come first.
+        waste = totals.tied / (totals.groups + 2)
+        if _is_always_tied(totals.tied, totals.groups):
+            self._always_tied += 1
+            waste += 1
+        self._waste[number] = waste
 
 
-def _trend(sums: Sequence[float]) -> tuple[float | None, bool]:
-    seen = sums[_SEEN]
-    xx, yy = sums[_XX] - sums[_X] ** 2 / seen, sums[_YY] - sums[_Y] ** 2 / seen
-    if seen < _TREND_FROM or xx <= 0:
-        return None, False
-    slope = (sums[_XY] - sums[_X] * sums[_Y] / seen) / xx
-    error = math.sqrt(max(yy - slope * slope * xx, 0) / (seen - 2) / xx)
-    change = slope * (sums[_LAST] - sums[_FIRST])
-    return (change, abs(slope) > _TREND_ERRORS * error) if abs(change) > TIE else (0.0, False)
+def _distinct(batches: list[_BatchSummary]) -> list[_BatchSummary]:
+    """Without empty batches and repeats: one that serves several updates is logged with each."""
+    distinct: list[_BatchSummary] = []
+    for batch in batches:
+        is_repeat = distinct and batch.repeats(distinct[-1]) and not batch.stored.is_held_out
+        if batch.prompts and not is_repeat:
+            distinct.append(batch)
+    return distinct
+
+
+def _split_off_evaluations(
+    batches: list[_BatchSummary], clues: RunClues
+) -> tuple[list[_BatchSummary], list[_BatchSummary]]:
+    """The training batches and the evaluations."""
+    times_asked = Counter(batch.prompts_hash for batch in batches)
+    training = []
+    evaluations = []
+    for batch in batches:
+        # With no log to say, an evaluation shows by having the same prompts in the same order.
+        recurs = len(batch.prompts) > 1 and times_asked[batch.prompts_hash] > 1
+        looks_like_one = recurs and batch.stored.is_overwritten and not clues.reward
+        if clues.is_evaluation(batch.step, batch.stored) or looks_like_one:
+            evaluations.append(batch)
+        else:
+            training.append(batch)
+    return training, evaluations

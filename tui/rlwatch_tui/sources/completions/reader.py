@@ -4,7 +4,6 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -25,8 +24,8 @@ NONE_LOGGED = (
 )
 _NOT_A_TABLE = "half-written, or not a table of prompts and completions"
 _HELD_OUT_FOLDER = re.compile(r"(?i)(?<![a-z])(?:val|eval|test)")
-_MOST_FOLDERS = 200
-_MOST_LEVELS_UP = 4
+_MAX_FOLDERS = 200
+_MAX_LEVELS_UP = 4
 
 
 class RunClues(NamedTuple):
@@ -42,14 +41,18 @@ class RunClues(NamedTuple):
     def is_evaluation(self, step: int, stored: Stored) -> bool:
         if stored.is_held_out:
             return True
-        # The log may be behind, as when it comes only with checkpoints.
-        every = setting(self.settings, "eval_steps")
-        is_behind = not self.reward or self.reward.last_step <= step
-        is_regular = is_behind and setting(self.settings, "eval_strategy") == "steps"
-        is_due = is_regular and isinstance(every, int) and every > 0 and step % every == 0
-        if self.evaluations.at(step) is None and not is_due:
+        # The log may not have reached the step, as when it comes only with checkpoints.
+        log_is_behind = not self.reward or self.reward.last_step <= step
+        was_evaluated = self.evaluations.at(step) is not None
+        if not (was_evaluated or (log_is_behind and self._is_evaluation_due(step))):
             return False
-        return stored.is_overwritten or (self.reward.at(step) is None and not is_behind)
+        return stored.is_overwritten or (self.reward.at(step) is None and not log_is_behind)
+
+    def _is_evaluation_due(self, step: int) -> bool:
+        if setting(self.settings, "eval_strategy") != "steps":
+            return False
+        interval = setting(self.settings, "eval_steps")
+        return isinstance(interval, int) and interval > 0 and step % interval == 0
 
 
 class Completions:
@@ -59,14 +62,19 @@ class Completions:
         self.clues = clues
         self.stored: Steps = {}
         self.steps: tuple[int, ...] = ()
-        # Why there are none, and the damage that belongs to no step.
+        # Why there are no completions, for when there are none.
         self.why_none = NONE_LOGGED
+        # The damage that belongs to no step.
         self.problems: list[str] = []
-        self._lines, self._tables = layouts.AppendedLines(), layouts.WandbTables()
+        self._lines = layouts.AppendedLines()
+        self._tables = layouts.WandbTables()
 
     def look(self, clues: RunClues) -> None:
-        """Take the first layout that has anything, training batches before held-out ones."""
-        self.clues, self.stored, self.problems, self.why_none = clues, {}, [], NONE_LOGGED
+        """List the steps again, from the first layout that has any. Training batches go first."""
+        self.clues = clues
+        self.stored = {}
+        self.problems = []
+        self.why_none = NONE_LOGGED
         self._tables.damaged.clear()
         for find in self._layouts():
             try:
@@ -87,22 +95,28 @@ class Completions:
             cause = str(error)
         except OSError as error:
             cause = reason(error) if error.strerror else _NOT_A_TABLE
-        except layouts.DAMAGE:
+        except layouts.DAMAGE_ERRORS:
             cause = _NOT_A_TABLE
         return Batch(step, problem=f"{stored.path}: {cause}")
 
     def _layouts(self) -> Iterator[Callable[[], Steps]]:
         folder = run_folder_of(self.clues.path)
-        folder = folder if os.path.isdir(folder) else folder.parent
-        named = output_folder(self.clues.settings, folder) if is_wandb_run(folder) else None
-        homes = [folder, *([named] if named else [])]
-        wandb = {log.parent for log in self.clues.logs if log.suffix == WANDB_SUFFIX}
-        attempts = sorted(wandb or [folder], key=lambda each: each.name.partition("run-")[2])
-        yield lambda: self._parquet_files(homes[-1])
-        yield lambda: self._appended_lines(homes[-1] / "completions.jsonl")
-        yield lambda: layouts.rollout_dumps(self._dump_folders(homes, False), False)
+        if not os.path.isdir(folder):
+            folder = folder.parent
+        # The run's own folder, and for a W&B run also the one that it saves to.
+        folders = [folder]
+        if is_wandb_run(folder) and (output := output_folder(self.clues.settings, folder)):
+            folders.append(output)
+        wandb_folders = {log.parent for log in self.clues.logs if log.suffix == WANDB_SUFFIX}
+        # A W&B folder's name has its start time after `run-`.
+        attempts = sorted(
+            wandb_folders or [folder], key=lambda path: path.name.partition("run-")[2]
+        )
+        yield lambda: self._parquet_files(folders[-1])
+        yield lambda: self._appended_lines(folders[-1] / "completions.jsonl")
+        yield lambda: self._rollout_dumps(folders, is_held_out=False)
         yield lambda: self._tables.training(attempts)
-        yield lambda: layouts.rollout_dumps(self._dump_folders(homes, True), True)
+        yield lambda: self._rollout_dumps(folders, is_held_out=True)
         yield lambda: self._tables.validation(attempts)
 
     def _parquet_files(self, folder: Path) -> Steps:
@@ -118,24 +132,37 @@ class Completions:
             self.problems.append(f"{path}: {count(damaged, 'line')} cannot be read")
         return steps
 
-    def _dump_folders(self, homes: Sequence[Path], is_held_out: bool) -> Iterator[Path]:
-        """The folder that the settings name, and else any in the run's own."""
-        names = ["rollout_data_dir", "validation_data_dir"][:: -1 if is_held_out else 1]
-        ours, theirs = (setting(self.clues.settings, name) for name in names)
-        if isinstance(ours, str) and ours and "\0" not in ours:
-            above = Path(os.path.realpath(homes[0])).parents[:_MOST_LEVELS_UP]
-            yield from (start / ours for start in (homes[0], *above))
-        for home in homes:
-            inside = []
-            with suppress(OSError), os.scandir(home) as entries:
-                inside = sorted(home / entry.name for entry in entries if entry.is_dir())
-            for folder in (home, *inside[-_MOST_FOLDERS:]):
-                looks_held_out = folder != home and bool(_HELD_OUT_FOLDER.search(folder.name))
-                is_theirs = isinstance(theirs, str) and folder.name == Path(theirs).name
-                if looks_held_out == is_held_out and not is_theirs and os.access(folder, os.R_OK):
+    def _rollout_dumps(self, run_folders: Sequence[Path], is_held_out: bool) -> Steps:
+        return layouts.rollout_dumps(self._dump_folders(run_folders, is_held_out), is_held_out)
+
+    def _dump_folders(self, run_folders: Sequence[Path], is_held_out: bool) -> Iterator[Path]:
+        """The folder that the settings name, and then any in the run's own."""
+        wanted = setting(self.clues.settings, "rollout_data_dir")
+        unwanted = setting(self.clues.settings, "validation_data_dir")
+        if is_held_out:
+            wanted, unwanted = unwanted, wanted
+        if isinstance(wanted, str) and wanted and "\0" not in wanted:
+            above = Path(os.path.realpath(run_folders[0])).parents[:_MAX_LEVELS_UP]
+            for start in (run_folders[0], *above):
+                yield start / wanted
+        for top in run_folders:
+            for folder in (top, *_subfolders(top)[-_MAX_FOLDERS:]):
+                looks_held_out = folder != top and bool(_HELD_OUT_FOLDER.search(folder.name))
+                is_unwanted = isinstance(unwanted, str) and folder.name == Path(unwanted).name
+                if looks_held_out == is_held_out and not is_unwanted and os.access(folder, os.R_OK):
                     yield folder
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(folder / entry.name for entry in entries if entry.is_dir())
+    except OSError:
+        return []
 
 
 def nearest_step(steps: Sequence[int], wanted: int | None) -> int:
     """The step itself, or else the nearest before it; with None, the latest."""
-    return steps[-1 if wanted is None else max(bisect_right(steps, wanted) - 1, 0)]
+    if wanted is None:
+        return steps[-1]
+    return steps[max(bisect_right(steps, wanted) - 1, 0)]
