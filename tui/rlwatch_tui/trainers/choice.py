@@ -5,22 +5,23 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rlwatch_tui.text.debug_log import debug
-from rlwatch_tui.trainers.inference import namesakes, only_reward
-from rlwatch_tui.trainers.own_loop import OWN_LOOP
-from rlwatch_tui.trainers.registry import TRAINERS
+from rlwatch_tui.trainers.inference import best_keys_by_role, only_reward
+from rlwatch_tui.trainers.registry import TRAINERS, UNKNOWN_TRAINER
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import KeyIndex, state_name, words
-from rlwatch_tui.trainers.trainer import Formula, Trainer
+from rlwatch_tui.trainers.trainer import Formula, Trainer, Variant
 
 # What follows `rewards/` in these is a statistic, or DPO's, and not a function's name.
 _NOT_FUNCTIONS = frozenset(
     "mean avg total std min max median var chosen rejected margins accuracies".split()
 )
-_ROLES_OF_A_WHOLE_LOG = 7
+# A log that fills this many of a trainer's roles is that trainer's full log.
+_ROLES_OF_A_FULL_LOG = 7
 
 
 class Choice(NamedTuple):
     trainer: Trainer
+    # The logged key that plays each role.
     keys: Mapping[Role, str]
     # With the keys as this log spells them.
     formulas: Mapping[Role, Formula]
@@ -29,6 +30,12 @@ class Choice(NamedTuple):
     part_spread_keys: Mapping[str, str]
     # For the roles that are left, the keys whose words name them.
     guesses: Mapping[Role, tuple[str, ...]] = {}
+
+
+class _Score(NamedTuple):
+    # One for each role that is filled, and for each other kind of key that the trainer logs.
+    explained: int
+    roles: int
 
 
 def choose(logged: Iterable[str]) -> Choice:
@@ -42,71 +49,110 @@ def _choose(logged: tuple[str, ...]) -> Choice:
     choices = [_read_as(trainer, index) for trainer in TRAINERS]
     scores = {choice.trainer.name: _score(choice, index) for choice in choices}
     best = max(choices, key=lambda choice: scores[choice.trainer.name])
-    named, explained = namesakes(logged), scores[best.trainer.name][0]
-    lacks_reward = Role.REWARD in named and Role.REWARD not in best.keys and explained <= len(named)
-    if lacks_reward or 2 * explained <= max(len(named), 1):
-        best = _read_as(OWN_LOOP, index)
-    debug(
-        "trainer: %s. Keys and roles explained, of %d: %s", best.trainer.name, len(logged), scores
-    )
-    placed = {*best.keys.values(), *best.part_keys.values(), *best.part_spread_keys.values()}
-    placed.update(
-        key for name in best.trainer.other_keys if "*" not in name for key in index.find(name)
-    )
-    left = index.keys - placed
-    # Beside a whole log of a trainer that we know, a key of the user's own may mean anything.
-    is_whole = len(best.keys) >= _ROLES_OF_A_WHOLE_LOG and Role.REWARD in best.keys
-    guesses = {Role.REWARD: only_reward(logged), **namesakes(left, plainest_only=is_whole)}
-    filled = best.keys.keys() | best.formulas.keys()
-    return best._replace(
-        guesses={r: keys for r, keys in guesses.items() if keys and r not in filled}
-    )
+    if not _beats_inference(best, scores[best.trainer.name], logged):
+        best = _read_as(UNKNOWN_TRAINER, index)
+    shown = {name: tuple(score) for name, score in scores.items()}
+    debug("trainer: %s. Keys and roles explained, of %d: %s", best.trainer.name, len(logged), shown)
+    return best._replace(guesses=_guesses(best, index, logged))
+
+
+def _beats_inference(choice: Choice, score: _Score, logged: tuple[str, ...]) -> bool:
+    """Whether the trainer explains enough, next to what the keys' words alone would."""
+    inferred = best_keys_by_role(logged)
+    if Role.REWARD in inferred and Role.REWARD not in choice.keys:
+        return score.explained > len(inferred)
+    return 2 * score.explained > max(len(inferred), 1)
+
+
+def _guesses(
+    choice: Choice, index: KeyIndex, logged: tuple[str, ...]
+) -> dict[Role, tuple[str, ...]]:
+    used = {*choice.keys.values(), *choice.part_keys.values(), *choice.part_spread_keys.values()}
+    for name in choice.trainer.other_keys:
+        if "*" not in name:
+            used.update(index.find(name))
+    # Beside the full log of a trainer that we know, a key of the user's own may mean anything.
+    is_full_log = len(choice.keys) >= _ROLES_OF_A_FULL_LOG and Role.REWARD in choice.keys
+    inferred = best_keys_by_role(index.keys - used, plainest_only=is_full_log)
+    guesses = {Role.REWARD: only_reward(logged), **inferred}
+    filled = choice.keys.keys() | choice.formulas.keys()
+    return {role: keys for role, keys in guesses.items() if keys and role not in filled}
 
 
 def _read_as(trainer: Trainer, index: KeyIndex) -> Choice:
-    keys = {role: key for role, names in trainer.keys.items() if (key := index.first(names))}
-    formulas: dict[Role, Formula] = {}
+    keys = {}
+    for role, names in trainer.keys.items():
+        if key := index.first(names):
+            keys[role] = key
+    formulas = {}
     for role, options in trainer.formulas.items():
-        for formula in options:
-            found = tuple(filter(None, (index.first([name]) for name in formula.keys)))
-            if len(found) == len(formula.keys) and role not in keys:
-                formulas.setdefault(role, formula._replace(keys=found))
-    spreads = index.names(trainer.reward_part_spread) if trainer.reward_part_spread else {}
+        if role not in keys and (formula := _first_usable(options, index)):
+            formulas[role] = formula
+    spreads = {}
+    if trainer.reward_part_spread:
+        spreads = index.wildcard_matches(trainer.reward_part_spread)
+    part_keys = _reward_parts(trainer, index, taken={*spreads, *keys.values()})
+    part_spread_keys = {name: key for key, name in spreads.items()}
+    return Choice(trainer, keys, formulas, part_keys, part_spread_keys)
+
+
+def _first_usable(formulas: Iterable[Formula], index: KeyIndex) -> Formula | None:
+    """The first formula whose keys are all logged, with the keys as the log spells them."""
+    for formula in formulas:
+        lookups = [index.first([name]) for name in formula.keys]
+        found = tuple(key for key in lookups if key)
+        if len(found) == len(formula.keys):
+            return formula._replace(keys=found)
+    return None
+
+
+def _reward_parts(trainer: Trainer, index: KeyIndex, taken: set[str]) -> dict[str, str]:
+    """The key of each reward function's mean, by the function's name."""
     parts: dict[str, str] = {}
     for pattern in trainer.reward_parts:
-        for key, name in index.names(pattern).items():
+        for key, name in index.wildcard_matches(pattern).items():
+            if key in taken or key in parts.values():
+                continue
             is_statistic = name.rpartition("/")[2].strip(" _").lower() in _NOT_FUNCTIONS
-            extends = any(name.startswith(other) and "/" in name[len(other) :] for other in parts)
-            if not (is_statistic or extends or key in (*spreads, *parts.values(), *keys.values())):
+            is_detail = any(name.startswith(part) and "/" in name[len(part) :] for part in parts)
+            if not (is_statistic or is_detail):
                 parts.setdefault(name, key)
-    parts = dict(sorted(parts.items(), key=lambda item: item[1]))
-    return Choice(trainer, keys, formulas, parts, {name: key for key, name in spreads.items()})
+    return dict(sorted(parts.items(), key=lambda item: item[1]))
 
 
-def _score(choice: Choice, index: KeyIndex) -> tuple[int, int]:
+def _score(choice: Choice, index: KeyIndex) -> _Score:
     """A pattern counts once, so that a hundred timers of the user's own outweigh nothing."""
-    trainer, roles = choice.trainer, len(choice.keys) + len(choice.formulas)
-    others = sum(bool(index.find(pattern)) for pattern in trainer.other_keys)
+    trainer = choice.trainer
+    others = len([pattern for pattern in trainer.other_keys if index.find(pattern)])
     # Anyone logs `reward` and `kl_loss`. Only the commonest trainer is chosen for such keys alone.
-    names = (
-        state_name(name) for each in trainer.keys.values() for name in each if index.find(name)
-    )
-    is_telling = others or choice.formulas or any("/" in n or len(words(n)) > 2 for n in names)
-    if trainer.rank and not is_telling:
-        return 0, 0
-    return roles + bool(choice.part_keys) + others, roles
+    is_commonest = trainer.rank == 0
+    if not (is_commonest or others or choice.formulas or _has_distinctive_key(trainer, index)):
+        return _Score(explained=0, roles=0)
+    roles = len(choice.keys) + len(choice.formulas)
+    explained = roles + others
+    if choice.part_keys:
+        explained += 1
+    return _Score(explained, roles)
+
+
+def _has_distinctive_key(trainer: Trainer, index: KeyIndex) -> bool:
+    """Whether the log holds one of the trainer's keys that has a section, or three words."""
+    for names in trainer.keys.values():
+        for name in filter(index.find, names):
+            key = state_name(name)
+            if "/" in key or len(words(key)) > 2:
+                return True
+    return False
 
 
 def apply_settings(choice: Choice, settings: Mapping[str, object]) -> Choice:
     """Settings can change what a metric means, and which option is the one to turn."""
-    trainer, dropped = choice.trainer, set[Role]()
+    trainer = choice.trainer
+    dropped: set[Role] = set()
     for variant in trainer.variants:
-        when = variant.when
-        value = choice.keys.get(when) if isinstance(when, Role) else setting(settings, when)
-        if any(_is_same(value, each) for each in variant.values):
-            options = {
-                name: text for name, text in {**trainer.options, **variant.options}.items() if text
-            }
+        if _applies(variant, choice, settings):
+            merged = {**trainer.options, **variant.options}
+            options = {name: text for name, text in merged.items() if text}
             trainer = trainer._replace(summed=(*trainer.summed, *variant.summed), options=options)
             dropped.update(variant.without)
     return choice._replace(
@@ -116,11 +162,17 @@ def apply_settings(choice: Choice, settings: Mapping[str, object]) -> Choice:
     )
 
 
+def _applies(variant: Variant, choice: Choice, settings: Mapping[str, object]) -> bool:
+    when = variant.when
+    actual = choice.keys.get(when) if isinstance(when, Role) else setting(settings, when)
+    return any(_is_same(actual, value) for value in variant.values)
+
+
 def setting(settings: Mapping[str, object], name: str) -> object:
     """A setting by its name, also where a script has nested it in tables of its own."""
     if name in settings:
         return settings[name]
-    nested = (each for each in settings if each.endswith(f".{name}"))
+    nested = (path for path in settings if path.endswith(f".{name}"))
     return settings.get(min(nested, key=len, default=name))
 
 

@@ -7,21 +7,24 @@ from rlwatch_tui.trainers.inference import role_of
 from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.spelling import state_name, words
 
+# Every key that plays a role for some trainer.
 TRAINERS_KEYS = frozenset(
-    state_name(key) for each in TRAINERS for keys in each.keys.values() for key in keys
+    state_name(key) for trainer in TRAINERS for keys in trainer.keys.values() for key in keys
 )
-_KNOWN = frozenset(map(words, TRAINERS_KEYS))
+_KNOWN_WORDS = frozenset(map(words, TRAINERS_KEYS))
 NULL_IS_NAN = frozenset(key for trainer in TRAINERS for key in trainer.null_is_nan)
 EPOCH_KEY = "epoch"
 # Found in the row with which transformers sums up a finished run.
 SUMMARY_KEY = "train_runtime"
 
-_EVALUATION_PREFIXES = tuple({start for each in TRAINERS for start in each.evaluation_prefixes})
-_HELP = {pattern: text for each in TRAINERS for pattern, text in each.key_help.items()}
-_BOOKKEEPING = tuple(pattern for each in TRAINERS for pattern in each.bookkeeping)
-KEY_NAMES = {key: name for each in TRAINERS for key, name in each.key_names.items()}
-TOTAL_TOKEN_KEYS = tuple(key for each in TRAINERS for key in each.total_token_keys)
-STEP_TOKEN_KEYS = tuple(key for each in TRAINERS for key in each.step_token_keys)
+_EVALUATION_PREFIXES = tuple(
+    {prefix for trainer in TRAINERS for prefix in trainer.evaluation_prefixes}
+)
+_HELP = {pattern: text for trainer in TRAINERS for pattern, text in trainer.key_help.items()}
+_BOOKKEEPING = tuple(pattern for trainer in TRAINERS for pattern in trainer.bookkeeping)
+KEY_NAMES = {key: name for trainer in TRAINERS for key, name in trainer.key_names.items()}
+TOTAL_TOKEN_KEYS = tuple(key for trainer in TRAINERS for key in trainer.total_token_keys)
+STEP_TOKEN_KEYS = tuple(key for trainer in TRAINERS for key in trainer.step_token_keys)
 # Counters that evaluation rows and training rows both carry.
 _SHARED_KEYS = frozenset({EPOCH_KEY, *TOTAL_TOKEN_KEYS})
 
@@ -29,7 +32,7 @@ _SHARED_KEYS = frozenset({EPOCH_KEY, *TOTAL_TOKEN_KEYS})
 @lru_cache(maxsize=8192)
 def is_known(key: str) -> bool:
     """Whether a key plays a role for some trainer, or its words name one."""
-    return words(key) in _KNOWN or role_of(key) is not None
+    return words(key) in _KNOWN_WORDS or role_of(key) is not None
 
 
 def is_evaluation(key: str) -> bool:
@@ -57,4 +60,7 @@ def _matches(key: str, pattern: str) -> bool:
 
 @lru_cache(maxsize=8192)
 def key_help(key: str) -> str:
-    return next((text for pattern, text in _HELP.items() if _matches(key, pattern)), "")
+    for pattern, text in _HELP.items():
+        if _matches(key, pattern):
+            return text
+    return ""

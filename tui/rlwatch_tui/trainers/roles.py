@@ -19,10 +19,11 @@ class Role(str, Enum):
     LEARNING_RATE = "learning_rate"
     CLIPPED = "clip_share"
     STEP_TIME = "step_time"
-    # The sampler against the trainer: mean gap in log-probability, the same in probability,
-    # and the mean importance ratio.
+    # The mean gap between the sampler's and the trainer's log-probabilities.
     SAMPLER_GAP = "sampler_gap"
+    # The same gap, between probabilities.
     SAMPLER_PROBABILITY_GAP = "sampler_probability_gap"
+    # The mean importance ratio between the trainer and the sampler.
     SAMPLER_RATIO = "sampler_ratio"
     ADVANTAGE_MIN = "advantage_min"
     ADVANTAGE_MAX = "advantage_max"

@@ -8,7 +8,11 @@ from rlwatch_tui.trainers.registry import TRAINERS
 
 @cache
 def setting_names(option: str) -> tuple[str, ...]:
-    """Of every trainer, since a log's settings can be known before its trainer is."""
-    written = (trainer.options.get(option, "") for trainer in TRAINERS)
-    names = (re.split(r"[= ]", text.lstrip("-"))[0].replace("-", "_") for text in written)
-    return tuple(dict.fromkeys(filter(None, names)))
+    """Every trainer's name for an option, since settings can be known before the trainer is."""
+    names = []
+    for trainer in TRAINERS:
+        # An option is written as on a command line: `--kl-loss-coef 0`, or `beta=0.0`.
+        written = trainer.options.get(option, "").lstrip("-")
+        if name := re.split(r"[= ]", written)[0]:
+            names.append(name.replace("-", "_"))
+    return tuple(dict.fromkeys(names))

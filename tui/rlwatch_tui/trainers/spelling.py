@@ -27,7 +27,8 @@ def state_name(tag: str) -> str:
     if section == "train" and rest:
         return rest
     if section in ("eval", "test") and rest:
-        return rest if rest.startswith(f"{section}_") else f"{section}_{rest}"
+        prefix = f"{section}_"
+        return prefix + rest.removeprefix(prefix)
     return tag
 
 
@@ -39,31 +40,45 @@ class KeyIndex:
         self._by_words: dict[tuple[str, ...], list[str]] = {}
         self._by_first_word: dict[str, list[str]] = {}
         for key in sorted(self.keys):
-            self._by_words.setdefault(words(key), []).append(key)
-            self._by_first_word.setdefault("".join(words(key)[:1]), []).append(key)
+            key_words = words(key)
+            self._by_words.setdefault(key_words, []).append(key)
+            if key_words:
+                self._by_first_word.setdefault(key_words[0], []).append(key)
 
     def find(self, pattern: str) -> list[str]:
         if "*" in pattern:
-            return list(self.names(pattern))
+            return list(self.wildcard_matches(pattern))
         name = state_name(pattern)
         if name in self.keys:
             return [name]
         return self._by_words.get(words(name)) or self._by_words.get(words(pattern), [])
 
     def first(self, patterns: Iterable[str]) -> str | None:
-        return next((key for pattern in patterns for key in self.find(pattern)), None)
+        for pattern in patterns:
+            if keys := self.find(pattern):
+                return keys[0]
+        return None
 
-    def names(self, pattern: str) -> dict[str, str]:
+    def wildcard_matches(self, pattern: str) -> dict[str, str]:
         """The keys that match, each with what its first `*` stands for."""
         parts = words(state_name(pattern))
-        keys = sorted(self.keys) if parts[0] == "*" else self._by_first_word.get(parts[0], ())
-        fixed = set(parts) - {"*"}
-        matches = (_expression(parts).fullmatch(key) for key in keys if fixed <= set(words(key)))
-        return {match[0]: match[1] for match in matches if match}
+        keys = self._by_first_word.get(parts[0], [])
+        if parts[0] == "*":
+            keys = sorted(self.keys)
+        fixed_words = set(parts) - {"*"}
+        matches = {}
+        for key in keys:
+            # The plain test first, since most patterns then need not be compiled.
+            if fixed_words <= set(words(key)) and (match := _expression(parts).fullmatch(key)):
+                matches[key] = match[1]
+        return matches
 
 
 @cache
 def _expression(parts: tuple[str, ...]) -> re.Pattern[str]:
-    pieces = ("(.+?)" if part == "*" else re.escape(part) for part in parts)
-    ending = "" if parts[-1] == "*" else r"\W?"
-    return re.compile(r"(?:[ _]/[ _]|[\W_])".join(pieces) + ending, re.IGNORECASE | re.DOTALL)
+    pieces = ["(.+?)" if part == "*" else re.escape(part) for part in parts]
+    expression = r"(?:[ _]/[ _]|[\W_])".join(pieces)
+    if parts[-1] != "*":
+        # The last word may be followed by a closing bracket.
+        expression += r"\W?"
+    return re.compile(expression, re.IGNORECASE | re.DOTALL)

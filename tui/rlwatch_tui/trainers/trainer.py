@@ -15,9 +15,9 @@ class CheckpointLayout(NamedTuple):
     name: str
     # The file or folder inside it that shows that it can be resumed from.
     complete_with: str = ""
-    # A file beside the checkpoints whose first number is the step of the last whole one.
+    # A file beside the checkpoints whose first number is the step of the last complete one.
     marker: str = ""
-    # The folder that holds them, from the run's own.
+    # The folder that holds them, relative to the run's own.
     folder: str = ""
     # The number in the name plus this is the last logged step whose update it holds.
     step_offset: int = 0
@@ -37,8 +37,9 @@ class Variant(NamedTuple):
 
     when: str | Role
     values: tuple[object, ...]
-    # Roles that are then summed over a completion, and those whose keys then mislead.
+    # Roles that are then summed over a completion.
     summed: tuple[Role, ...] = ()
+    # Roles that are then dropped, since their keys would mislead.
     without: tuple[Role, ...] = ()
     # Options that then have another name; "" for one that is then of no use.
     options: Mapping[str, str] = {}
@@ -56,7 +57,7 @@ class Trainer(NamedTuple):
     reward_parts: tuple[str, ...] = ()
     # The key of that function's standard deviation.
     reward_part_spread: str = ""
-    # Keys that count its steps and go before `step`. A value may read `20/438`.
+    # Keys that count its steps, and are preferred to `step`. A value may read `20/438`.
     step_keys: tuple[str, ...] = ()
     # Keys that count something else. Rows that hold only these belong to the latest step.
     other_counters: tuple[str, ...] = ()
@@ -90,7 +91,7 @@ class Trainer(NamedTuple):
     how_to_log: Mapping[Role, str] = {}
     # Its own names for the settings that say when it logs, saves, evaluates and ends.
     schedule_names: Mapping[str, str] = {}
-    # The last names of settings whose text is safe to show. All other text is dropped.
+    # Settings whose text is safe to show, by the last part of their name. Other text is dropped.
     text_settings: tuple[str, ...] = ()
     # The settings that name the folder with its checkpoints.
     output_settings: tuple[str, ...] = ()

@@ -1,5 +1,5 @@
-"""One file a trainer. Each defines `TRAINER`, and is found by being here.
+"""One file for each trainer. Each defines `TRAINER`, and is found by being in this folder.
 
-A key with a slash counts as a mark of its trainer. So one that anyone might log, like `optim/lr`,
-is written with a space here: it then matches the same keys, and is no mark.
+A key with a slash counts as evidence that its trainer wrote the log. So a key that anyone might
+log, like `optim/lr`, is written with a space here: it matches the same keys, but is no evidence.
 """

@@ -5,6 +5,12 @@ from rlwatch_tui.trainers.definitions.trl import TRAINER as TRL
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import Variant
 
+
+def _as_flag(option: str) -> str:
+    """TRL's `bf16=True` is `--bf16 true` on ms-swift's command line."""
+    return "--" + option.replace("=True", " true").replace("=", " ")
+
+
 TRAINER = TRL._replace(
     name="ms-swift",
     keys={
@@ -24,10 +30,7 @@ TRAINER = TRL._replace(
     step_keys=("global_step/max_steps",),
     hides_nan_loss=False,
     options={
-        **{
-            option: "--" + name.replace("=True", " true").replace("=", " ")
-            for option, name in GRPO_OPTIONS.items()
-        },
+        **{name: _as_flag(option) for name, option in GRPO_OPTIONS.items()},
         "bf16": "--torch_dtype bfloat16",
         "drop_tied": "--dynamic_sample true",
         "mask_truncated": "--overlong_filter true",

@@ -4,14 +4,12 @@ from rlwatch_tui.trainers.definitions.ms_swift import TRAINER as SWIFT
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import CheckpointLayout
 
+_NOT_LOGGED = (Role.TRUNCATED, Role.STEP_TIME)
+
 TRAINER = SWIFT._replace(
     name="ms-swift Megatron",
     keys={
-        **{
-            role: keys
-            for role, keys in SWIFT.keys.items()
-            if role not in (Role.TRUNCATED, Role.STEP_TIME)
-        },
+        **{role: keys for role, keys in SWIFT.keys.items() if role not in _NOT_LOGGED},
         Role.ENTROPY: ("entropy/entropy_mean",),
     },
     # What sets it apart is that it logs the longest completion but not the truncated share.

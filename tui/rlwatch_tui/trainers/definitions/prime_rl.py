@@ -12,7 +12,10 @@ def _tied_share(none: float, every: float, lowest: float, highest: float) -> flo
     """A lower bound: `none` counts groups whose rewards sum to 0, and `every` those all at 1."""
     if lowest == highest:
         return 1.0
-    return every + (none if lowest >= 0 else 0.0)
+    if lowest >= 0:
+        return every + none
+    # With negative rewards, a sum of 0 need not be a tie.
+    return every
 
 
 TRAINER = Trainer(

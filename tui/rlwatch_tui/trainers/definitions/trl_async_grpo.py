@@ -23,7 +23,7 @@ TRAINER = TRL._replace(
     },
     options={
         **TRANSFORMERS_OPTIONS,
-        **{each: GRPO_OPTIONS[each] for each in _SHARED_OPTIONS},
+        **{name: GRPO_OPTIONS[name] for name in _SHARED_OPTIONS},
     },
     variants=(),
     how_to_log={},
