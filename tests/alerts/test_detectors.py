@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rlwatch_tui.stats.share import least_share, streak_chance
+from rlwatch_tui.stats.share import share_lower_bound, streak_chance
 from rlwatch_tui.stats.shift import level_shift
 from rlwatch_tui.stats.spike import spike
 from rlwatch_tui.stats.trend import trend
@@ -49,5 +49,10 @@ def test_a_spike_must_clear_the_metrics_own_swings():
 
 
 def test_averaged_rows_are_more_evidence_than_single_groups():
-    assert least_share(window([1] * 5), 3.5) < 0.5 < 0.8 < least_share(window([1] * 5, 10), 3.5)
+    assert (
+        share_lower_bound(window([1] * 5), 3.5)
+        < 0.5
+        < 0.8
+        < share_lower_bound(window([1] * 5, 10), 3.5)
+    )
     assert streak_chance(window([0.4, 0.6] * 20), 5) < 1e-8 < streak_chance(window([0, 1] * 20), 5)

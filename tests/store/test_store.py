@@ -64,4 +64,4 @@ def test_windows_leave_out_what_is_not_finite():
 def test_window_statistics():
     window = Window(range(5), [1.0, 2.0, 3.0, 4.0, 100.0])
     assert (window.mean, window.median) == (22, 3)
-    assert window.spread == pytest.approx(1.4826)
+    assert window.robust_deviation == pytest.approx(1.4826)

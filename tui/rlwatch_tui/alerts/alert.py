@@ -24,12 +24,12 @@ class Wording(NamedTuple):
     advice: tuple[str, ...] = ()
     # The share of the steps since the onset that was wasted; 0 if that says nothing useful.
     wasted: float = 1.0
-    # The message says why, so no other alert is to be blamed for this one.
-    explained: bool = False
+    # The message gives the reason itself, so the verdict blames no other alert for this one.
+    states_cause: bool = False
     # Learning has only stopped: nothing has happened to the weights.
-    is_harmless: bool = False
+    weights_unharmed: bool = False
     # The reward function whose chart shows the trouble.
-    part: str | None = None
+    reward_function: str | None = None
 
 
 class Traits(NamedTuple):
@@ -37,18 +37,18 @@ class Traits(NamedTuple):
 
     # What the rule means, for someone who has not met it.
     meaning: str
-    # How the verdict tells of it beside another alert: "reward collapsed".
+    # A few words for when the verdict lists it beside another alert: "reward collapsed".
     clause: str
     # The rules whose alerts this trouble can bring about.
     leads_to: tuple[str, ...] = ()
     # Whether the steps since the onset should be thrown away, once the trouble is critical.
     go_back: bool = False
     # Whether it can come before a collapse, so that a checkpoint is worth keeping.
-    is_sign: bool = False
+    is_warning_sign: bool = False
 
 
 def plain_wording(traits: Traits, onset: int) -> Wording:
-    """Stands in when a rule fails to word its finding, so that the alert is not lost."""
+    """Used when a rule's `explain` raises an error, so that the alert is not lost."""
     opening = traits.clause[:1].upper() + traits.clause[1:]
     return Wording(f"{opening} at step {onset:,}.", traits.clause, wasted=0)
 
@@ -92,13 +92,17 @@ class Alert(NamedTuple):
 
     @property
     def calls_for_going_back(self) -> bool:
-        return self.traits.go_back and not self.wording.explained
+        return self.traits.go_back and not self.wording.states_cause
 
     @property
     def urgency(self) -> tuple[int, int, int]:
-        """Sorts alerts that need attention first, then the worst and the latest of the rest."""
-        loud = self.current if self.current and self.needs_attention else 0
-        return -loud, -self.severity, self.onset_step if loud else -self.onset_step
+        """A sort key: alerts that need attention come first, and worse before milder.
+
+        Among equals, the oldest is first if they need attention, and otherwise the newest.
+        """
+        if self.current and self.needs_attention:
+            return -self.current, -self.severity, self.onset_step
+        return 0, -self.severity, -self.onset_step
 
     def resolved_at(self, step: int | None) -> "Alert":
         return self._replace(current=None, resolved_step=step)

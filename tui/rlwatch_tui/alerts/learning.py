@@ -8,11 +8,12 @@ from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.trainers.roles import Role
 
-# A gain is useful from this part of the run's scale on.
-_USEFUL = 0.25
-_ROWS_BEFORE = 20
-_SPREAD_ROWS = 200
-_FULL_ROWS = 20_000
+# A gain is useful once it is this share of the run's scale.
+_USEFUL_SHARE = 0.25
+# A change since some step is measured from up to this many rows before that step.
+_BASELINE_ROWS = 20
+_REWARD_STD_ROWS = 200
+_FULL_SAMPLE_ROWS = 20_000
 
 
 class Learning(NamedTuple):
@@ -22,17 +23,18 @@ class Learning(NamedTuple):
 
     @property
     def is_useful(self) -> bool:
-        """Reward rose clearly, and by enough to pay for a large change in the policy."""
-        return self.reward.rose and self.reward.change >= _USEFUL * self.scale
+        """Reward rose clearly, and by enough to justify a large change in the policy."""
+        return self.reward.rose and self.reward.change >= _USEFUL_SHARE * self.scale
 
     @property
     def is_surely_small(self) -> bool:
         """Even two standard errors more would be no useful gain."""
-        return self.reward.most <= _USEFUL * self.scale
+        return self.reward.upper_bound <= _USEFUL_SHARE * self.scale
 
     @property
-    def is_lost(self) -> bool:
-        return self.reward.fell and -self.reward.change >= _USEFUL * self.scale
+    def is_loss(self) -> bool:
+        """Reward fell clearly, and by as much as a useful gain."""
+        return self.reward.fell and -self.reward.change >= _USEFUL_SHARE * self.scale
 
     @property
     def is_absent(self) -> bool:
@@ -40,24 +42,27 @@ class Learning(NamedTuple):
 
 
 def learning(past: Past, since: float = 0) -> Learning:
-    """From just before a step until now."""
-    lead = min(_ROWS_BEFORE, past.count(Role.REWARD) - past.at(int(since) - 1).count(Role.REWARD))
-    before = past.before(Role.REWARD, int(since), lead)
-    whole = past.sample(Role.REWARD)
-    window = past.sample(Role.REWARD, before.steps[0]) if before else whole
-    return Learning(trend(window), _scale(past, whole))
+    """How reward has changed from just before a step until now."""
+    step = int(since)
+    rows_since = past.count(Role.REWARD) - past.at(step - 1).count(Role.REWARD)
+    baseline = past.rows_before(Role.REWARD, step, min(_BASELINE_ROWS, rows_since))
+    whole_run = past.sample(Role.REWARD)
+    window = past.sample(Role.REWARD, baseline.steps[0]) if baseline else whole_run
+    return Learning(trend(window), _scale(past, whole_run))
 
 
 def shows_no_rise_in_full(past: Past, since: float = 0) -> bool:
     """A thinned run can hide a small gain, so look at far more rows before saying there is none."""
-    return trend(past.sample(Role.REWARD, since, _FULL_ROWS)).shows_no_rise
+    return trend(past.sample(Role.REWARD, since, _FULL_SAMPLE_ROWS)).shows_no_rise
 
 
-def _scale(past: Past, whole: Window) -> float:
+def _scale(past: Past, rewards: Window) -> float:
     """The larger of the run's gain and the spread of its rewards."""
-    if not whole:
+    if not rewards:
         return 0.0
-    spreads = past.recent(Role.REWARD_STD, _SPREAD_ROWS)
-    part = max(len(whole) // 20, 3)
-    gain = whole[-4 * part :].mean - whole[:part].mean
-    return max(gain, spreads.mean if spreads else 2 * whole.noise)
+    # The gain is from the first twentieth of the run to its last fifth.
+    opening_rows = max(len(rewards) // 20, 3)
+    gain = rewards[-4 * opening_rows :].mean - rewards[:opening_rows].mean
+    reward_stds = past.last_rows(Role.REWARD_STD, _REWARD_STD_ROWS)
+    spread = reward_stds.mean if reward_stds else 2 * rewards.noise
+    return max(gain, spread)

@@ -10,24 +10,30 @@ from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import Trainer
 
 _SAMPLE_ROWS = 1000
-_USUAL_TOKENS = 50
+# A completion's length is taken from this many opening rows, or assumed if it is not logged.
+_LENGTH_ROWS = 10
+_ASSUMED_TOKENS = 50
+_LONGEST_COMPLETION_STEPS = 20
+# The logging interval is measured over this many gaps between the latest rows.
+_INTERVAL_GAPS = 4
 
 
 class Past:
-    """Methods take a role, or the name of a reward function."""
+    """A `metric` is a role, or the name of a reward function."""
 
-    __slots__ = ("_history", "all_finite", "rows", "step", "value")
+    __slots__ = ("_history", "all_finite", "row_count", "step", "value")
 
     def __init__(self, history: History, step: int = 0) -> None:
         self._history = history
         self.step = step
         # The value of the metric that the rule follows, and how many rows it has so far.
         self.value = 0.0
-        self.rows = 0
-        # A short cut: if true, no role has had a NaN or an infinity.
+        self.row_count = 0
+        # A shortcut: if true, no role has had a NaN or an infinity.
         self.all_finite = history.all_finite
 
     def at(self, step: int) -> "Past":
+        """The run as it was at an earlier step."""
         return Past(self._history, min(step, self.step))
 
     @property
@@ -39,23 +45,24 @@ class Past:
         return self._history.settings
 
     @property
-    def silent_parts(self) -> list[str]:
+    def silent_reward_functions(self) -> list[str]:
         """The reward functions that have only ever been logged as None."""
         return self._history.silent_parts
 
-    def tokens(self, role: Role) -> float:
-        """How many tokens a metric is summed over. Thresholds are for one."""
+    def tokens_summed(self, role: Role) -> float:
+        """How many tokens the trainer sums a metric over. Thresholds are for one token."""
         if role not in self.trainer.summed:
             return 1
-        lengths = self.first(Role.LENGTH, 10)
-        return max(lengths.median, 1) if lengths else _USUAL_TOKENS
+        lengths = self.first_rows(Role.LENGTH, _LENGTH_ROWS)
+        return max(lengths.median, 1) if lengths else _ASSUMED_TOKENS
 
     def longest_completion(self) -> float:
         series = self._history.store.series.get(self.trainer.longest_key, EMPTY)
-        return max(series.between(self.step - 20, self.step).values, default=0)
+        recent = series.between(self.step - _LONGEST_COMPLETION_STEPS, self.step)
+        return max(recent.values, default=0)
 
     @property
-    def parts(self) -> list[str]:
+    def reward_functions(self) -> list[str]:
         return [name for name in self._history.parts if self.count(name)]
 
     def count(self, metric: Role | str) -> int:
@@ -65,51 +72,56 @@ class Past:
         """Whether the trainer logs it, as opposed to our working it out."""
         return role in self._history.keys
 
-    def now(self, metric: Role | str) -> float | None:
+    def current(self, metric: Role | str) -> float | None:
+        """The value logged at this very step."""
         return self._series(metric).at(self.step)
 
     def latest(self, metric: Role | str) -> float | None:
+        """The last value logged, at this step or before."""
         series = self._series(metric)
         rows = series.count_through(self.step)
         return series.values[rows - 1] if rows else None
 
-    def recent(self, metric: Role | str, rows: int, skip: int = 0) -> Window:
+    def last_rows(self, metric: Role | str, rows: int, skip: int = 0) -> Window:
         """The finite values among the last `rows` rows, after leaving out the last `skip`."""
         series = self._series(metric)
         stop = series.count_through(self.step) - skip
         return series.rows(stop - rows, stop)
 
-    def rows_in(self, metric: Role | str, steps: int, least: int = 3) -> int:
-        """How many rows hold so many steps. A row that averages ten is worth more than one."""
+    def rows_for_steps(self, metric: Role | str, steps: int, min_rows: int = 3) -> int:
+        """How many rows cover so many steps: fewer if the trainer logs only every tenth, say."""
         series = self._series(metric)
-        return _rows_in(series, series.count_through(self.step), steps, least)
+        return _rows_for_steps(series, series.count_through(self.step), steps, min_rows)
 
-    def lately(self, metric: Role | str, steps: int, least: int = 3) -> Window:
-        """The last steps' values; empty until the run is that long."""
+    def last_steps(self, metric: Role | str, steps: int, min_rows: int = 3) -> Window:
+        """The values of the last `steps` steps; empty until the run is that long."""
         series = self._series(metric)
         stop = series.count_through(self.step)
-        start = stop - _rows_in(series, stop, steps, least)
-        return series.rows(start, stop if start >= 0 else 0)
+        start = stop - _rows_for_steps(series, stop, steps, min_rows)
+        if start < 0:
+            return series.rows(0, 0)
+        return series.rows(start, stop)
 
-    def first(self, metric: Role | str, rows: int, since: float = 0) -> Window:
+    def first_rows(self, metric: Role | str, rows: int, since: float = 0) -> Window:
         series = self._series(metric)
         start = series.count_before(since)
         return series.rows(start, min(start + rows, series.count_through(self.step)))
 
-    def before(self, metric: Role | str, step: int, rows: int) -> Window:
-        return self.at(step - 1).recent(metric, rows)
+    def rows_before(self, metric: Role | str, step: int, rows: int) -> Window:
+        return self.at(step - 1).last_rows(metric, rows)
 
-    def since(self, metric: Role | str, step: int, most: int) -> Window:
-        """The values from a step on; only the latest `most`, so that the cost stays bounded."""
+    def rows_since(self, metric: Role | str, step: int, max_rows: int) -> Window:
+        """The values from a step on; only the latest `max_rows`, to bound the cost."""
         series = self._series(metric)
         stop = series.count_through(self.step)
-        return series.rows(max(series.count_before(step), stop - most), stop)
+        return series.rows(max(series.count_before(step), stop - max_rows), stop)
 
-    def sample(self, metric: Role | str, since: float = 0, most: int = _SAMPLE_ROWS) -> Window:
-        """The values from a step on, thinned evenly if there are more than `most`."""
+    def sample(self, metric: Role | str, since: float = 0, max_rows: int = _SAMPLE_ROWS) -> Window:
+        """The values from a step on, thinned evenly if there are more than `max_rows`."""
         series = self._series(metric)
-        start, stop = series.count_before(since), series.count_through(self.step)
-        return series.rows(start, stop, every=(stop - start) // most + 1)
+        start = series.count_before(since)
+        stop = series.count_through(self.step)
+        return series.rows(start, stop, every=(stop - start) // max_rows + 1)
 
     def raw(self, metric: Role | str, rows: int) -> Window:
         """The last rows as logged, NaN and infinity included."""
@@ -124,7 +136,9 @@ class Past:
         return self._history.parts.get(metric, EMPTY)
 
 
-def _rows_in(series: SeriesView, stop: int, steps: int, least: int) -> int:
-    gaps = min(stop - 1, 4)
-    spanned = series.steps[stop - 1] - series.steps[stop - 1 - gaps] if gaps > 0 else 0
-    return max(math.ceil(steps * gaps / spanned) if spanned else steps, least)
+def _rows_for_steps(series: SeriesView, stop: int, steps: int, min_rows: int) -> int:
+    gaps = min(stop - 1, _INTERVAL_GAPS)
+    if gaps <= 0:
+        return max(steps, min_rows)
+    steps_covered = series.steps[stop - 1] - series.steps[stop - 1 - gaps]
+    return max(math.ceil(steps * gaps / steps_covered), min_rows)

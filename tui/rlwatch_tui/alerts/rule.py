@@ -1,4 +1,4 @@
-"""What a rule is."""
+"""The base class of the rules, and what a rule returns for a row."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -18,25 +18,28 @@ Evidence = TypeVar("Evidence")
 @dataclass(frozen=True, slots=True)
 class Finding(Generic[Evidence]):
     severity: Severity
+    # The step at which the trouble began, which is earlier than when it was found.
     onset: int
+    # Whatever the rule's `explain` will need.
     evidence: Evidence
     # For trouble that is already over, like a spike: the step at which it last showed.
-    ended: int | None = None
+    ended_step: int | None = None
 
 
-class Clear(Enum):
-    """What a look can show, short of trouble."""
+class NoFinding(Enum):
+    """The result of an evaluation that found no trouble."""
 
     FINE = "fine"
     # Neither trouble nor recovery, as when a row holds no evidence either way.
     UNSURE = "unsure"
 
 
-FINE, UNSURE = Clear.FINE, Clear.UNSURE
+FINE = NoFinding.FINE
+UNSURE = NoFinding.UNSURE
 
 
 class Rule(ABC, Generic[Evidence]):
-    """Looks at each row of one metric in turn. Thresholds are fields of the class."""
+    """Evaluates the rows of one metric in turn. Thresholds are fields of the class."""
 
     name: str
     traits: Traits
@@ -45,46 +48,51 @@ class Rule(ABC, Generic[Evidence]):
     # The rule follows the first of these that the run logs, and also needs all of `needs`.
     follows: ClassVar[tuple[Role, ...]]
     needs: ClassVar[tuple[Role, ...]] = ()
-    sees_non_finite: ClassVar[bool] = False
-    fits_any_training: ClassVar[bool] = False
+    # Whether rows that are NaN or infinite are evaluated too, and not skipped.
+    accepts_non_finite: ClassVar[bool] = False
+    # Whether it also runs on supervised and preference training.
+    applies_to_supervised: ClassVar[bool] = False
     may_be_critical = False
-    # Looks in a row that must find trouble before the alert fires, and none before it resolves.
-    confirm_looks: ClassVar[int] = 1
-    clear_looks: ClassVar[int] = 10
+    # How many evaluations in a row must find trouble to fire the alert, and none to resolve it.
+    evaluations_to_fire: ClassVar[int] = 1
+    evaluations_to_resolve: ClassVar[int] = 10
 
-    # Rules about slow changes look less often as a run grows: this many times in its length so
-    # far, and with at most this many rows between two looks.
-    looks_a_run: ClassVar[int] = 50
-    longest_stride: ClassVar[int] = 1
+    # A rule about slow changes skips more rows as a run grows. It is evaluated about
+    # `evaluations_per_run` times over the run so far, and at least every `max_stride` rows.
+    evaluations_per_run: ClassVar[int] = 50
+    max_stride: ClassVar[int] = 1
 
-    # Set by the lifecycle: the latest finding while the alert is on, and the part of a threshold
-    # that it takes to fire (1) or to hold on (less), so that no alert flaps at its threshold.
-    held: Finding[Evidence] | None = None
-    ease = 1.0
+    # Set by the tracker: the latest finding while the alert is on.
+    active_finding: Finding[Evidence] | None = None
+    # Set by the tracker: 1 while the alert is off, and less while it is on. A rule multiplies a
+    # threshold by it, or raises a ratio to its power, so that the alert does not flap.
+    hysteresis_factor = 1.0
 
     def __init__(self, **thresholds: float) -> None:
         vars(self).update(thresholds)
 
     @abstractmethod
-    def judge(self, past: Past) -> Finding[Evidence] | Clear: ...
+    def judge(self, past: Past) -> Finding[Evidence] | NoFinding:
+        """Evaluate the row at which `past` ends."""
 
     @abstractmethod
     def explain(self, finding: Finding[Evidence], past: Past) -> Wording:
         """Put a finding into words. `past` ends at the row that gave it."""
 
     def prepare(self, past: Past) -> None:
-        """Called once before the first look: set up what is remembered from look to look."""
+        """Called once before the first evaluation, to set up what the rule remembers."""
 
     def followed(self, history: History) -> tuple[str, SeriesView] | None:
         """The key and the series to follow in this run; None if the check is unavailable."""
         role = next((role for role in self.follows if role in history.roles), None)
         if role is None or not all(needed in history.roles for needed in self.needs):
             return None
-        if history.is_supervised and not self.fits_any_training:
+        if history.is_supervised and not self.applies_to_supervised:
             return None
         return history.key_of(role), history.roles[role]
 
     def lacks(self, history: History) -> str:
         """What the run would have to log for this check to run."""
         missing = [role for role in self.needs if role not in history.roles]
-        return how_to_log(missing[0] if missing else self.follows[0], history.trainer)
+        role = missing[0] if missing else self.follows[0]
+        return how_to_log(role, history.trainer)

@@ -4,41 +4,56 @@ import math
 from itertools import repeat
 from operator import mul, sub
 
-from rlwatch_tui.stats.shift import CLEAR, Shift, in_errors, level_shift
+from rlwatch_tui.stats.shift import CLEAR, Shift, level_shift, z_score
 from rlwatch_tui.stats.windows import Window
 
-_LEAST_ROWS = 3
+# A trend compares the first sixth of a window with the last, each of at least three rows.
+PARTS = 6
+MIN_PART_ROWS = 3
 
 
 def trend(window: Window) -> Shift:
-    """From the first sixth to the last. A line through it all adds to the evidence."""
-    part = max(len(window) // 6, _LEAST_ROWS)
-    if len(window) < 2 * _LEAST_ROWS:
-        return Shift(window.mean, window.mean) if window else Shift(math.nan, math.nan)
-    end, noise = window[-part:], window.noise
-    ends = level_shift(window[:part], end, noise=noise)
-    z, error = _line_through(window)
-    if z * ends.z >= 0 and abs(z) > abs(ends.z):
-        ends = ends._replace(z=z, error=error)
-    elif abs(ends.z) < CLEAR:
-        # With no clear change either way, the line bounds one best.
-        ends = ends._replace(z=z if abs(z) < CLEAR else 0, error=error)
+    if not window:
+        return Shift(math.nan, math.nan)
+    if len(window) < 2 * MIN_PART_ROWS:
+        return Shift(window.mean, window.mean)
+    part_rows = max(len(window) // PARTS, MIN_PART_ROWS)
+    end = window[-part_rows:]
+    gradual = _with_fitted_line(level_shift(window[:part_rows], end, window.noise), window)
+
     # Much of a change can come in the first few rows, which a longer window averages away.
     # So few rows count only if they lie far outside the scatter of the later ones.
-    opening, later = window[:_LEAST_ROWS], window[len(window) // 2 :]
-    quick = Shift(opening.mean, end.mean)
-    z = in_errors(quick.change, max(later.deviation, opening.deviation / 3), quick.after)
-    surest = max(z, ends.z, key=abs)
-    is_whole = abs(quick.change) >= abs(ends.change) and abs(z) >= CLEAR
-    return Shift(*quick[:2], surest, abs(quick.change / surest)) if is_whole else ends
+    opening = window[:MIN_PART_ROWS]
+    early = Shift(opening.mean, end.mean)
+    scatter = max(window.later_half().deviation, opening.deviation / 3)
+    early_z = z_score(early.change, scatter, early.after)
+    if abs(early.change) >= abs(gradual.change) and abs(early_z) >= CLEAR:
+        z = max(early_z, gradual.z, key=abs)
+        return Shift(early.before, early.after, z, abs(early.change / z))
+    return gradual
 
 
-def _line_through(window: Window) -> tuple[float, float]:
+def _with_fitted_line(ends: Shift, window: Window) -> Shift:
+    """Adds the evidence of a line through all the rows to that of the window's two ends."""
+    z, error = _fit_line(window)
+    agrees = z * ends.z >= 0
+    if agrees and abs(z) > abs(ends.z):
+        return ends._replace(z=z, error=error)
+    if abs(ends.z) < CLEAR:
+        # With no clear change either way, the line gives the tighter bound on one.
+        return ends._replace(z=z if abs(z) < CLEAR else 0, error=error)
+    return ends
+
+
+def _fit_line(window: Window) -> tuple[float, float]:
     """The rise of a least-squares line in standard errors, and that error."""
-    size, mean = len(window), window.mean
-    leverage = size * (size * size - 1) / 12
-    slope = sum(map(mul, range(size), map(sub, window.values, repeat(mean)))) / leverage
+    rows = len(window)
+    mean = window.mean
     deviation = window.deviation
-    residual = max(size * deviation * deviation - slope * slope * leverage, 0.0) / (size - 2)
-    error = math.sqrt(residual / leverage) * size
-    return in_errors(slope * size, error, mean), error
+    x_squares = rows * (rows * rows - 1) / 12
+    # `map` keeps this loop out of Python; the rules fit thousands of lines in a long run.
+    centred = map(sub, window.values, repeat(mean))
+    slope = sum(map(mul, range(rows), centred)) / x_squares
+    residual = max(rows * deviation * deviation - slope * slope * x_squares, 0.0) / (rows - 2)
+    error = math.sqrt(residual / x_squares) * rows
+    return z_score(slope * rows, error, mean), error

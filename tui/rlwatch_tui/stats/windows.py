@@ -5,18 +5,22 @@ from collections.abc import Sequence
 from itertools import repeat
 from operator import sub
 
+# Turns a median absolute deviation into the standard deviation of normal data.
 _MAD_TO_SIGMA = 1.4826
-_NOISE_LAG = 4
+_MAX_NOISE_LAG = 4
 
 
 def median(values: Sequence[float]) -> float:
     ordered = sorted(values)
     middle = len(ordered) // 2
-    return ordered[middle] if len(ordered) % 2 else ordered[middle - 1] / 2 + ordered[middle] / 2
+    if len(ordered) % 2:
+        return ordered[middle]
+    # Halved first, so that the sum of two huge values does not overflow.
+    return ordered[middle - 1] / 2 + ordered[middle] / 2
 
 
 class Window:
-    """Consecutive finite values of a series. Statistics need at least one."""
+    """Consecutive finite values of a series. Its statistics need at least one value."""
 
     __slots__ = ("_median", "steps", "values")
 
@@ -31,9 +35,12 @@ class Window:
     def __getitem__(self, part: slice) -> "Window":
         return Window(self.steps[part], self.values[part])
 
+    def later_half(self) -> "Window":
+        return self[len(self.values) // 2 :]
+
     @property
     def span(self) -> float:
-        """The steps that the rows stand for."""
+        """How many training steps the rows stand for."""
         return self.steps_a_row * len(self.values)
 
     @property
@@ -57,24 +64,26 @@ class Window:
         return math.dist(self.values, (self.mean,) * rows) / math.sqrt(rows)
 
     @property
-    def spread(self) -> float:
+    def robust_deviation(self) -> float:
         """A standard deviation that ignores outliers."""
-        return _MAD_TO_SIGMA * median(list(map(abs, map(sub, self.values, repeat(self.median)))))
+        distances = map(abs, map(sub, self.values, repeat(self.median)))
+        return _MAD_TO_SIGMA * median(list(distances))
 
     @property
     def noise(self) -> float:
         """The scatter between rows a few apart, which a trend or a step barely affects.
 
-        Neighbours would understate it where one batch serves several steps.
+        Neighbouring rows would understate it where one batch serves several steps.
         """
-        lag = min(len(self) // 8 + 1, _NOISE_LAG)
-        if len(self) < 2:
+        rows = len(self.values)
+        if rows < 2:
             return 0.0
-        return math.dist(self.values[lag:], self.values[:-lag]) / math.sqrt(2 * (len(self) - lag))
+        lag = min(rows // 8 + 1, _MAX_NOISE_LAG)
+        return math.dist(self.values[lag:], self.values[:-lag]) / math.sqrt(2 * (rows - lag))
 
     def quantile(self, share: float) -> float:
         return sorted(self.values)[int(share * (len(self) - 1))]
 
     def logarithms(self) -> "Window":
-        """Of the positive values, for metrics that change by ratios."""
+        """The logarithms of the positive values, for metrics that change by ratios."""
         return Window((), [math.log(value) for value in self.values if value > 0])

@@ -1,4 +1,7 @@
-"""One reward function never fires, or stops reporting."""
+"""One reward function has only ever given 0, has dropped to 0 for good, or returns nothing.
+
+A warning; info at first for one that has only given 0; critical if all of them return nothing.
+"""
 
 import re
 from typing import NamedTuple
@@ -6,27 +9,45 @@ from typing import NamedTuple
 from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Finding, NoFinding, Rule
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text.formatting import listing, plain
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
 
-_MEMORY = 500
+# Reading no more rows than this bounds the cost of an evaluation.
+_MAX_ROWS = 500
+# How often a function used to give a reward is judged from this many rows before it stopped.
+_USUAL_ROWS = 100
+_TIED_ROWS = 10
 # A penalty that is never given is good news.
 _PENALTY = pattern(r"penal|overlong|repetit|violat|toxic|hack|leak", re.IGNORECASE)
-_NOTHING, _ZERO = "returned nothing", "given 0"
+# What a dead function has done, in the words of the message.
+_RETURNED_NOTHING = "returned nothing"
+_GIVEN_ZERO = "given 0"
+# In place of a step, for what has not happened yet.
+_NEVER = -1
 
 
-class Death(NamedTuple):
+class DeadFunction(NamedTuple):
     severity: Severity
     onset: int
-    part: str
-    how: str
+    name: str
+    symptom: str
 
 
-class DeadReward(Rule[tuple[Death, ...]]):
+DeadFunctions = tuple[DeadFunction, ...]
+
+
+class _Activity(NamedTuple):
+    rows_seen: int = 0
+    last_logged_step: int = _NEVER
+    last_nonzero_step: int = _NEVER
+
+
+class DeadReward(Rule[DeadFunctions]):
     name = "dead-reward"
     traits = Traits(
         "A reward function that always gives 0, or nothing, teaches nothing, while the others "
@@ -38,83 +59,136 @@ class DeadReward(Rule[tuple[Death, ...]]):
     settings = ("never_steps",)
     # When every function returns None, so does the total, and only the loss is still logged.
     follows = (Role.LOSS, Role.REWARD)
-    clear_looks = 2
-    longest_stride = 100
+    evaluations_to_resolve = 2
+    max_stride = 100
 
     # A function that has given only 0 is info after a third of this, and a warning after it.
     never_steps: int = 100
+    never_min_rows: int = 4
+    # One that used to work must be missing for this many rows, or 0 for this many steps and rows.
+    missing_rows: int = 8
+    zero_steps: int = 20
+    zero_min_rows: int = 5
+    # Some functions seldom apply, so the gap must also be this unlikely, given the rows before it.
+    max_chance: float = 1e-6
 
     def prepare(self, past: Past) -> None:
-        # For each function: the rows seen, and the last steps with a number and with one not 0.
-        self._seen: dict[str, tuple[int, int, int]] = {}
-        self._rows_of = Role.LOSS if past.count(Role.LOSS) else Role.REWARD
+        self._activity: dict[str, _Activity] = {}
+        # Its rows are the steps at which each function should have been logged.
+        self._reference_role = Role.LOSS if past.count(Role.LOSS) else Role.REWARD
 
     def followed(self, history: History) -> tuple[str, SeriesView] | None:
-        return super().followed(history) if history.parts or history.silent_parts else None
+        if history.parts or history.silent_parts:
+            return super().followed(history)
+        return None
 
     def lacks(self, history: History) -> str:
         return "each reward function's mean"
 
-    def judge(self, past: Past) -> Finding[tuple[Death, ...]] | Clear:
-        parts = [*past.parts, *past.silent_parts]
-        deaths = sorted(filter(None, (self._death(part, past) for part in parts)), reverse=True)
-        if not deaths:
+    def judge(self, past: Past) -> Finding[DeadFunctions] | NoFinding:
+        names = [*past.reward_functions, *past.silent_reward_functions]
+        dead = [found for name in names if (found := self._check(name, past))]
+        if not dead:
             return FINE
-        if len(deaths) == len(parts) and all(death.how == _NOTHING for death in deaths):
-            return Finding(Severity.CRITICAL, deaths[0].onset, tuple(deaths))
-        # With no function alive every group ties, which is another rule's business.
-        if len(deaths) == len(parts) or min(past.recent(Role.TIED, 10).values, default=0) == 1:
+        dead.sort(reverse=True)
+        worst = dead[0]
+        all_are_dead = len(dead) == len(names)
+        if all_are_dead and all(each.symptom == _RETURNED_NOTHING for each in dead):
+            return Finding(Severity.CRITICAL, worst.onset, tuple(dead))
+        # With no function alive every group ties, which the zero-std rule reports.
+        if all_are_dead or min(past.last_rows(Role.TIED, _TIED_ROWS).values, default=0) == 1:
             return UNSURE
-        return Finding(deaths[0].severity, deaths[0].onset, tuple(deaths))
+        return Finding(worst.severity, worst.onset, tuple(dead))
 
-    def _death(self, part: str, past: Past) -> Death | None:
-        rows, reported, fired = self._seen.get(part, (0, -1, -1))
-        if new := past.recent(part, past.count(part) - rows):
-            pairs = zip(reversed(new.steps), reversed(new.values), strict=True)
-            reported, fired = new.steps[-1], next((step for step, value in pairs if value), fired)
-        self._seen[part] = (past.count(part), reported, fired)
-        if fired == past.step:
+    def _check(self, name: str, past: Past) -> DeadFunction | None:
+        _, last_logged, last_nonzero = self._update_activity(name, past)
+        if last_nonzero == past.step:
             return None
-        if len(missed := past.first(self._rows_of, _MEMORY, since=reported + 1)) >= 8:
-            earlier = past.before(self._rows_of, reported + 1, _MEMORY)
-            reports = len(past.since(part, earlier.steps[0], _MEMORY)) if earlier else 0
-            is_dead = reported < 0 or _is_unlikely(reports, len(earlier), len(missed))
-            return Death(Severity.WARNING, missed.steps[0], part, _NOTHING) if is_dead else None
-        zeros, is_penalty = past.first(part, _MEMORY, since=fired + 1), _PENALTY.search(part)
-        if fired < 0 and len(zeros) >= 4 and zeros.span >= self.never_steps / 3:
-            is_loud = past.step - zeros.steps[0] >= self.never_steps and not is_penalty
-            return Death(
-                Severity.WARNING if is_loud else Severity.INFO, zeros.steps[0], part, _ZERO
-            )
-        if fired >= 0 and len(zeros) >= past.rows_in(part, 20, 5) and not is_penalty:
-            # One that has taken reward away, and no longer does, is a mastered penalty.
-            earlier = past.before(part, fired + 1, 100)
-            paid = sum(value > 0 for value in earlier.values)
-            if min(earlier.values) >= 0 and _is_unlikely(paid, len(earlier), len(zeros)):
-                return Death(Severity.WARNING, zeros.steps[0], part, _ZERO)
+        missed = past.first_rows(self._reference_role, _MAX_ROWS, since=last_logged + 1)
+        if len(missed) >= self.missing_rows:
+            return self._stopped_reporting(name, last_logged, missed, past)
+        zeros = past.first_rows(name, _MAX_ROWS, since=last_nonzero + 1)
+        if last_nonzero == _NEVER:
+            return self._always_zero(name, zeros, past)
+        return self._dropped_to_zero(name, last_nonzero, zeros, past)
+
+    def _update_activity(self, name: str, past: Past) -> _Activity:
+        rows_seen, last_logged, last_nonzero = self._activity.get(name) or _Activity()
+        rows = past.count(name)
+        if new := past.last_rows(name, rows - rows_seen):
+            last_logged = new.steps[-1]
+            for step, value in zip(reversed(new.steps), reversed(new.values), strict=True):
+                if value:
+                    last_nonzero = step
+                    break
+        self._activity[name] = _Activity(rows, last_logged, last_nonzero)
+        return self._activity[name]
+
+    def _stopped_reporting(
+        self, name: str, last_logged: int, missed: Window, past: Past
+    ) -> DeadFunction | None:
+        earlier = past.rows_before(self._reference_role, last_logged + 1, _MAX_ROWS)
+        logged_rows = len(past.rows_since(name, earlier.steps[0], _MAX_ROWS)) if earlier else 0
+        if last_logged == _NEVER or self._is_unlikely(logged_rows, len(earlier), len(missed)):
+            return DeadFunction(Severity.WARNING, missed.steps[0], name, _RETURNED_NOTHING)
         return None
 
-    def explain(self, finding: Finding[tuple[Death, ...]], past: Past) -> Wording:
-        first = finding.evidence[0]
-        alike = sorted(plain(death.part) for death in finding.evidence if death.how == first.how)
-        story = f"{listing(alike)} {'has' if len(alike) == 1 else 'have'} {first.how}"
-        advice = ["Find why {name} returns None: a swallowed error, or a missing column?"]
-        if first.how == _ZERO:
-            advice = [
-                "Run {name} on real completions{show_completions:how}: is it too strict?",
-                "The chat template may already supply the opening tag." * ("format" in first.part),
-                "If it is right but out of reach, add partial credit.",
-            ]
-        subject = "function" + "s" * (len(alike) > 1)
-        ending = " Nothing is being learned." * (finding.severity is Severity.CRITICAL)
-        return Wording(
-            f"The reward {subject} {story} since step {first.onset:,}.{ending}",
-            story,
-            advise(past, *advice, name=plain(first.part)),
-            wasted=bool(ending),
-            part=first.part,
+    def _always_zero(self, name: str, zeros: Window, past: Past) -> DeadFunction | None:
+        if len(zeros) < self.never_min_rows or zeros.span < self.never_steps / 3:
+            return None
+        onset = zeros.steps[0]
+        if past.step - onset >= self.never_steps and not _PENALTY.search(name):
+            return DeadFunction(Severity.WARNING, onset, name, _GIVEN_ZERO)
+        return DeadFunction(Severity.INFO, onset, name, _GIVEN_ZERO)
+
+    def _dropped_to_zero(
+        self, name: str, last_nonzero: int, zeros: Window, past: Past
+    ) -> DeadFunction | None:
+        min_rows = past.rows_for_steps(name, self.zero_steps, self.zero_min_rows)
+        if len(zeros) < min_rows or _PENALTY.search(name):
+            return None
+        earlier = past.rows_before(name, last_nonzero + 1, _USUAL_ROWS)
+        # A function that was negative and is now 0 is a penalty that the policy learned to avoid.
+        if min(earlier.values) < 0:
+            return None
+        rewarded_rows = sum(value > 0 for value in earlier.values)
+        if self._is_unlikely(rewarded_rows, len(earlier), len(zeros)):
+            return DeadFunction(Severity.WARNING, zeros.steps[0], name, _GIVEN_ZERO)
+        return None
+
+    def _is_unlikely(self, hits: int, rows: int, misses: int) -> bool:
+        """Whether so many misses in a row are too many for chance, after `hits` in `rows`."""
+        miss_chance = 1 - hits / (rows + 2)
+        return miss_chance**misses < self.max_chance
+
+    def explain(self, finding: Finding[DeadFunctions], past: Past) -> Wording:
+        worst = finding.evidence[0]
+        names = sorted(
+            plain(each.name) for each in finding.evidence if each.symptom == worst.symptom
         )
+        if len(names) == 1:
+            subject = "The reward function"
+            brief = f"{names[0]} has {worst.symptom}"
+        else:
+            subject = "The reward functions"
+            brief = f"{listing(names)} have {worst.symptom}"
+        message = f"{subject} {brief} since step {worst.onset:,}."
+        wasted = 0.0
+        if finding.severity is Severity.CRITICAL:
+            message += " Nothing is being learned."
+            wasted = 1.0
 
-
-def _is_unlikely(hits: int, rows: int, misses: int) -> bool:
-    return bool((1 - hits / (rows + 2)) ** misses < 1e-6)
+        if worst.symptom == _GIVEN_ZERO:
+            advice = ["Run {name} on real completions{show_completions:how}: is it too strict?"]
+            if "format" in worst.name:
+                advice.append("The chat template may already supply the opening tag.")
+            advice.append("If it is right but out of reach, add partial credit.")
+        else:
+            advice = ["Find why {name} returns None: a swallowed error, or a missing column?"]
+        return Wording(
+            message,
+            brief,
+            advise(past, *advice, name=plain(worst.name)),
+            wasted=wasted,
+            reward_function=worst.name,
+        )

@@ -1,18 +1,29 @@
-"""Entropy falls near 0."""
+"""Entropy falls near 0, and far below its peak.
+
+A warning; info while reward still rises.
+"""
 
 from rlwatch_tui.alerts.advice import advise, value_of
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
-from rlwatch_tui.stats.onset import onset_of
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Finding, NoFinding, Rule
+from rlwatch_tui.stats.shift import onset_where
 from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text.formatting import number
 from rlwatch_tui.trainers.roles import Role
 
+_WINDOW_STEPS = 20
+# Too few rows to judge: in the run, and left in the window once the zeros are dropped.
+_MIN_RUN_ROWS = 3
+_MIN_NONZERO_ROWS = 5
+# The collapse is dated from when entropy came within this many times the threshold.
+_ONSET_RATIO = 2
+_QUOTED_ROWS = 10
+
 
 class EntropyCollapse(Rule[float]):
-    """The evidence is the highest level that entropy held."""
+    """The evidence is entropy's peak level."""
 
     name = "entropy-collapse"
     traits = Traits(
@@ -23,45 +34,51 @@ class EntropyCollapse(Rule[float]):
     )
     settings = ("low_entropy",)
     follows = (Role.ENTROPY,)
-    clear_looks = 5
-    longest_stride = 20
+    evaluations_to_resolve = 5
+    max_stride = 20
 
-    # Some models start low, so it must also be under a tenth of the run's peak.
     low_entropy: float = 0.05
+    # Some models start low, so entropy must also be this many times below the run's peak.
+    fall_ratio: float = 10
 
     def prepare(self, past: Past) -> None:
-        self._peak, self._low = 0.0, self.low_entropy * past.tokens(Role.ENTROPY)
+        self._peak = 0.0
+        self._low_entropy = self.low_entropy * past.tokens_summed(Role.ENTROPY)
 
-    def judge(self, past: Past) -> Finding[float] | Clear:
+    def judge(self, past: Past) -> Finding[float] | NoFinding:
+        recent = past.last_rows(Role.ENTROPY, past.rows_for_steps(Role.ENTROPY, _WINDOW_STEPS))
         # A batch that is wholly masked logs exactly 0.
-        rows = past.recent(Role.ENTROPY, past.rows_in(Role.ENTROPY, 20))
-        window = Window((), [value for value in rows.values if value])
-        if len(window) < min(len(rows), 5) or past.rows < 3:
+        nonzero = Window((), [value for value in recent.values if value])
+        if len(nonzero) < min(len(recent), _MIN_NONZERO_ROWS) or past.row_count < _MIN_RUN_ROWS:
             return UNSURE
-        # With one group a row most values are low, so a peak must be usual and a low level whole.
-        self._peak = max(self._peak, window.median)
-        bar = min(self._low, self._peak / 10) / self.ease
-        if window.mean > bar:
+        # With one group a row, most values are low and a few are high. So the peak is a median,
+        # which those few do not raise, and the present level is a mean, which they do.
+        self._peak = max(self._peak, nonzero.median)
+        threshold = min(self._low_entropy, self._peak / self.fall_ratio) / self.hysteresis_factor
+        if nonzero.mean > threshold:
             return FINE
-        onset = self.held.onset if self.held else None
-        onset = onset or onset_of(past.sample(Role.ENTROPY), lambda v: 1 if v < 2 * bar else -1)
-        # The usual slow decline ends here too, and is no fault while reward still rises.
+
+        if self.active_finding and self.active_finding.onset:
+            onset = self.active_finding.onset
+        else:
+            entropies = past.sample(Role.ENTROPY)
+            onset = onset_where(entropies, lambda entropy: entropy < _ONSET_RATIO * threshold)
+        # The usual slow decline ends near 0 too, and is no fault while reward still rises.
         rewards = past.sample(Role.REWARD)
-        is_stuck = len(rewards) > 1 and trend(rewards[len(rewards) // 2 :]).shows_no_rise
-        return Finding(Severity.WARNING if is_stuck else Severity.INFO, onset, self._peak)
+        if len(rewards) > 1 and trend(rewards.later_half()).shows_no_rise:
+            return Finding(Severity.WARNING, onset, self._peak)
+        return Finding(Severity.INFO, onset, self._peak)
 
     def explain(self, finding: Finding[float], past: Past) -> Wording:
-        now = past.since(Role.ENTROPY, finding.onset, 10).median
+        now = past.rows_since(Role.ENTROPY, finding.onset, _QUOTED_ROWS).median
         change = f"{number(now, 2)}, down from {number(finding.evidence, 2)}"
+        advice = ["Raise {entropy_bonus} a little.", "Raise {temperature}."]
+        if value_of(past, "reuse") != 1:
+            advice.append("If rollouts are reused, raise {upper_clip}.")
         return Wording(
             f"Entropy has been near 0 since step {finding.onset:,} ({change}): the samples are "
             "almost all alike.",
             f"entropy {change}",
-            advise(
-                past,
-                "Raise {entropy_bonus} a little.",
-                "Raise {temperature}.",
-                "If rollouts are reused, raise {upper_clip}." * (value_of(past, "reuse") != 1),
-            ),
+            advise(past, *advice),
             wasted=0,
         )

@@ -1,14 +1,22 @@
-"""Gradient spikes grow or recur."""
+"""Spikes in the gradient norm recur or grow.
+
+A warning. A lone spike gives no alert.
+"""
 
 from itertools import pairwise
 
 from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.stats.spike import Spikes, spike
+from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
+from rlwatch_tui.stats.spike import Spike, Spikes, spike
 from rlwatch_tui.text.formatting import number, times
 from rlwatch_tui.trainers.roles import Role
+
+_USUAL_ROWS = 60
+_MIN_USUAL_ROWS = 9
+# The usual norm is cached, and worked out again at least this often.
+_REFRESH_ROWS = 30
 
 
 class GradSpike(Rule[Spikes]):
@@ -18,42 +26,68 @@ class GradSpike(Rule[Spikes]):
         "recur or grow often come before a collapse.",
         "the gradient spiked",
         leads_to=("instability",),
-        is_sign=True,
+        is_warning_sign=True,
     )
     settings = ("ratio", "recurring")
     follows = (Role.GRAD_NORM,)
-    clear_looks = 50
+    evaluations_to_resolve = 50
 
+    # A spike is this many times the usual norm.
     ratio: float = 10.0
-    # This many spikes in a hundred rows, or one fewer if each is double the last.
+    # A norm under the usual clipping threshold moves the weights no more than any step may.
+    min_norm: float = 1
+    # It takes `recurring` spikes within `recurring_rows`, or one spike fewer if each is `growth`
+    # times the last.
     recurring: int = 4
+    recurring_rows: int = 100
+    growth: float = 2
+    # Steps whose groups tie have a tiny gradient. With more ties than this, the usual norm is too
+    # low to compare the other steps with.
+    max_tied_share: float = 0.6
 
     def prepare(self, past: Past) -> None:
         self._spikes: Spikes = ()
-        self._level, self._refresh_at = 0.0, 10
+        self._usual = 0.0
+        self._refresh_at_row = _MIN_USUAL_ROWS + 1
 
-    def judge(self, past: Past) -> Finding[Spikes] | Clear:
-        # A norm under the usual clipping threshold moves the weights no more than any step may.
-        if past.value < max(1, self.ratio * self._level / 2) and past.rows < self._refresh_at:
+    def judge(self, past: Past) -> Finding[Spikes] | NoFinding:
+        # Most rows are far from a spike, which the cached norm shows at little cost.
+        is_low = past.value < self.min_norm or past.value < self.ratio * self._usual / 2
+        if is_low and past.row_count < self._refresh_at_row:
             return FINE
-        earlier, ties = past.recent(Role.GRAD_NORM, 60, skip=1), past.recent(Role.TIED, 60)
-        if len(earlier) < 9:
-            return FINE
-        self._level, self._refresh_at = earlier.median, past.rows + min(past.rows, 30)
-        # Steps whose groups tie have a tiny gradient, which is no measure for the others.
-        is_measurable = past.value >= 1 and not (ties and ties.mean > 0.6)
-        found = spike(past.step, past.value, earlier, self.ratio) if is_measurable else None
+        found = self._find_spike(past)
         if found is None:
             return FINE
-        start = self.held.onset if self.held else past.recent(Role.GRAD_NORM, 100).steps[0]
-        spikes = self._spikes = (*(each for each in self._spikes if each.step >= start), found)
-        fewer = max(self.recurring - 1, 2)
-        grows = len(spikes) >= fewer and all(
-            b.peak >= 2 * a.peak for a, b in pairwise(spikes[-fewer:])
-        )
-        if self.held or grows or len(spikes) >= self.recurring:
-            return Finding(Severity.WARNING, spikes[0].step, spikes, ended=past.step)
+        if self.active_finding:
+            first_step = self.active_finding.onset
+        else:
+            first_step = past.last_rows(Role.GRAD_NORM, self.recurring_rows).steps[0]
+        earlier = [each for each in self._spikes if each.step >= first_step]
+        spikes = (*earlier, found)
+        self._spikes = spikes
+        if self.active_finding or len(spikes) >= self.recurring or self._are_growing(spikes):
+            return Finding(Severity.WARNING, spikes[0].step, spikes, ended_step=past.step)
         return FINE
+
+    def _find_spike(self, past: Past) -> Spike | None:
+        earlier = past.last_rows(Role.GRAD_NORM, _USUAL_ROWS, skip=1)
+        if len(earlier) < _MIN_USUAL_ROWS:
+            return None
+        self._usual = earlier.median
+        self._refresh_at_row = past.row_count + min(past.row_count, _REFRESH_ROWS)
+        if past.value < self.min_norm:
+            return None
+        ties = past.last_rows(Role.TIED, _USUAL_ROWS)
+        if ties and ties.mean > self.max_tied_share:
+            return None
+        return spike(past.step, past.value, earlier, self.ratio)
+
+    def _are_growing(self, spikes: Spikes) -> bool:
+        needed = max(self.recurring - 1, 2)
+        if len(spikes) < needed:
+            return False
+        pairs = pairwise(spikes[-needed:])
+        return all(later.peak >= self.growth * earlier.peak for earlier, later in pairs)
 
     def explain(self, finding: Finding[Spikes], past: Past) -> Wording:
         spikes = finding.evidence

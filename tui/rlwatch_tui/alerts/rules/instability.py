@@ -1,24 +1,41 @@
-"""Several weak signs at once, of the kinds that come before a collapse."""
+"""Several weak signs at once, of the kinds that come before a collapse, with no rise in reward.
+
+A warning.
+"""
+
+from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.learning import learning
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.stats.shift import CLEAR, Shift, level_shift
+from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
+from rlwatch_tui.stats.shift import CLEAR, Shift, ratio_shift
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text.formatting import listing, number
 from rlwatch_tui.trainers.roles import Role
 
-# For each sign, how many times its earlier level it must be, and the level below which it is none.
-_SIGNS = {
-    Role.ENTROPY: (1.6, 0.1),
-    Role.LENGTH: (1.6, 0.0),
-    Role.GRAD_NORM: (2.5, 0.0),
-    Role.KL: (3.0, 0.1),
-    Role.SAMPLER_GAP: (2.0, 0.02),
-    Role.SAMPLER_PROBABILITY_GAP: (2.0, 0.005),
+_RECENT_STEPS = 8
+# The recent rows are compared with this many times as many rows before them.
+_EARLIER_LENGTH_RATIO = 5
+_ONSET_SEARCH_ROWS = 60
+
+
+class _Threshold(NamedTuple):
+    # A metric is a sign once it is `ratio` times its earlier level, and at least `min_level`.
+    ratio: float
+    min_level: float = 0.0
+
+
+_THRESHOLDS = {
+    Role.ENTROPY: _Threshold(ratio=1.6, min_level=0.1),
+    # Length counts whether it rises or falls.
+    Role.LENGTH: _Threshold(ratio=1.6),
+    Role.GRAD_NORM: _Threshold(ratio=2.5),
+    Role.KL: _Threshold(ratio=3.0, min_level=0.1),
+    Role.SAMPLER_GAP: _Threshold(ratio=2.0, min_level=0.02),
+    Role.SAMPLER_PROBABILITY_GAP: _Threshold(ratio=2.0, min_level=0.005),
 }
 Signs = dict[Role, Shift]
 
@@ -29,54 +46,80 @@ class Instability(Rule[Signs]):
         "Entropy, length, the gradient norm, KL and the sampler's gap each wander in healthy runs. "
         "When several move at once and reward gains nothing, a collapse sometimes follows.",
         "the policy became unstable",
-        is_sign=True,
+        is_warning_sign=True,
     )
     settings = ("signs",)
     follows = (Role.REWARD,)
-    confirm_looks = 2
-    clear_looks = 8
-    longest_stride = 16
+    evaluations_to_fire = 2
+    evaluations_to_resolve = 8
+    max_stride = 16
 
+    # One metric alone often moves in a healthy run.
     signs: int = 2
 
     def followed(self, history: History) -> tuple[str, SeriesView] | None:
-        return super().followed(history) if len(_SIGNS.keys() & history.roles.keys()) > 1 else None
+        if len(_THRESHOLDS.keys() & history.roles.keys()) > 1:
+            return super().followed(history)
+        return None
 
     def lacks(self, history: History) -> str:
         return "two of entropy, length, grad norm and KL"
 
-    def judge(self, past: Past) -> Finding[Signs] | Clear:
-        logged = [role for role in _SIGNS if past.count(role)]
-        signs: Signs = {}
-        for checked, role in enumerate(logged):
-            if len(signs) + len(logged) - checked >= self.signs and (
-                shift := self._sign(role, past)
-            ):
-                signs[role] = shift
+    def judge(self, past: Past) -> Finding[Signs] | NoFinding:
+        signs = self._find_signs(past)
         if len(signs) < self.signs:
             return FINE
-        onsets = (shift.onset_in(past.recent(role, 60)) for role, shift in signs.items())
-        onset = self.held.onset if self.held else min(onsets)
-        reward = learning(past, onset).reward
-        if not (not reward.rose if self.held else reward.shows_no_rise):
+        if self.active_finding:
+            onset = self.active_finding.onset
+            is_gaining = learning(past, onset).reward.rose
+        else:
+            onset = min(
+                shift.onset_in(past.last_rows(role, _ONSET_SEARCH_ROWS))
+                for role, shift in signs.items()
+            )
+            # A faint rise is enough to keep the alert off, but only a clear one ends it.
+            is_gaining = not learning(past, onset).reward.shows_no_rise
+        if is_gaining:
             return FINE
         return Finding(Severity.WARNING, onset, signs)
 
+    def _find_signs(self, past: Past) -> Signs:
+        """Gives up as soon as too few metrics are left to make enough signs."""
+        logged = [role for role in _THRESHOLDS if past.count(role)]
+        signs: Signs = {}
+        for checked, role in enumerate(logged):
+            unchecked = len(logged) - checked
+            if len(signs) + unchecked < self.signs:
+                break
+            if shift := self._sign(role, past):
+                signs[role] = shift
+        return signs
+
     def _sign(self, role: Role, past: Past) -> Shift | None:
-        ratio, least = _SIGNS[role][0] ** self.ease, _SIGNS[role][1] * past.tokens(role)
-        recent = past.lately(role, 8)
-        if not recent or abs(now := recent.median) < least:
+        threshold = _THRESHOLDS[role]
+        recent = past.last_steps(role, _RECENT_STEPS)
+        if not recent:
             return None
-        earlier = past.recent(role, 5 * len(recent), skip=len(recent))
-        if len(earlier) < len(recent) or (usual := earlier.median) <= 0:
+        now = recent.median
+        if abs(now) < threshold.min_level * past.tokens_summed(role):
+            return None
+        earlier = past.last_rows(role, _EARLIER_LENGTH_RATIO * len(recent), skip=len(recent))
+        if len(earlier) < len(recent):
+            return None
+        usual = earlier.median
+        if usual <= 0:
             return None
         if role is Role.KL and max(recent.values) < 0:
             # An estimate that stays negative means that the samples no longer fit the policy.
             return Shift(usual, now)
-        if now < usual * ratio and not (role is Role.LENGTH and now * ratio <= usual):
+        ratio = threshold.ratio**self.hysteresis_factor
+        has_shortened = role is Role.LENGTH and now * ratio <= usual
+        if now < usual * ratio and not has_shortened:
             return None
-        shift = level_shift(earlier, recent, by_ratio=True)
-        return shift if abs(shift.z) >= CLEAR * self.ease else None
+        shift = ratio_shift(earlier, recent)
+        if abs(shift.z) >= CLEAR * self.hysteresis_factor:
+            return shift
+        return None
 
     def explain(self, finding: Finding[Signs], past: Past) -> Wording:
         signs = finding.evidence

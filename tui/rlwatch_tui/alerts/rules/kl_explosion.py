@@ -1,29 +1,44 @@
-"""KL leaps and stays, accelerates, or is huge from the start."""
+"""KL leaps and stays, accelerates, or is huge from the start.
+
+Critical if KL is huge, if reward fell with it, or if it rose abruptly to a high level. Below huge,
+there is no alert if reward rose usefully.
+"""
 
 import math
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import (
-    LOWER_LEARNING_RATE,
-    advise,
-)
+from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.learning import learning
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.stats.onset import onset_of
-from rlwatch_tui.stats.shift import CLEAR, level_shift
+from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
+from rlwatch_tui.stats.shift import CLEAR, Shift, onset_where, ratio_shift
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text.formatting import number, times
 from rlwatch_tui.trainers.roles import Role
 
+# KL's present level is the median of this many rows, and its usual level that of so many before.
+_LEVEL_ROWS = 4
 _USUAL_ROWS = 30
+# The usual level is cached, and worked out again this often.
+_REFRESH_ROWS = 8
 _NEAR_ZERO = 1e-3
+# With fewer rows than this before a leap, KL had no settled level to leave.
+_MIN_SETTLED_ROWS = 10
+# A leap is sudden if it also clears the last few rows before its onset.
+_JUST_BEFORE_ROWS = 3
+# Acceleration is sought in three windows in a row, of each of these lengths. To save time, it is
+# sought only while KL is this many times its usual level.
+_ACCELERATION_ROWS = (10, 40)
+_ACCELERATION_SEARCH_RATIO = 1.2
 
 
 class Rise(NamedTuple):
-    # NaN if KL was huge from the start.
+    onset: int
+    # KL's level before the rise. NaN if it was huge from the start.
     usual: float
-    # It left a settled level at once, or sped up. Early on KL takes off in most runs.
+    # It left a settled level at once, or sped up. Early in most runs KL climbs fast, and that
+    # does not count.
     is_abrupt: bool = False
     verb: str = "exploded at"
 
@@ -35,95 +50,159 @@ class KlExplosion(Rule[Rise]):
         "an update has thrown the policy somewhere else, usually for the worse.",
         "KL exploded",
         leads_to=(
-            *("reward-collapse", "entropy-collapse", "entropy-explosion", "zero-std", "plateau"),
-            *("length-shift", "truncation", "dead-reward", "reward-hacking", "slowdown"),
-            *("grad-spike", "kl-spike", "kl-drift", "no-gradient", "non-finite", "crash"),
+            "reward-collapse",
+            "entropy-collapse",
+            "entropy-explosion",
+            "zero-std",
+            "plateau",
+            "length-shift",
+            "truncation",
+            "dead-reward",
+            "reward-hacking",
+            "slowdown",
+            "grad-spike",
+            "kl-spike",
+            "kl-drift",
+            "no-gradient",
+            "non-finite",
+            "crash",
             "instability",
         ),
         go_back=True,
-        is_sign=True,
+        is_warning_sign=True,
     )
     may_be_critical = True
     settings = ("ratio", "least_kl", "high_kl", "huge_kl")
     follows = (Role.KL,)
 
+    # A leap stays at `ratio` times the usual level for `leap_steps`, which is longer than a spike.
     ratio: float = 3.0
-    # Harmless below the first, far from the reference above the second, and beyond any healthy
-    # run above the third.
+    leap_steps: int = 4
+    # Below this KL is harmless.
     least_kl: float = 0.1
+    # Above this the policy is far from the reference.
     high_kl: float = 1.0
+    # No healthy run goes above this.
     huge_kl: float = 10.0
+    # Below `huge_kl`, a leap must be this many standard errors, or this many times the usual level.
+    min_z: float = 1.5 * CLEAR
+    obvious_ratio: float = 20
+    # An abrupt rise to `high_kl` is critical once it has lasted this long.
+    critical_steps: int = 8
+    # KL accelerates if it doubles, and then grows by at least this share of that ratio again.
+    sustained_growth: float = 0.9
 
     def prepare(self, past: Past) -> None:
-        self._tokens, self._usual, self._refresh_at = past.tokens(Role.KL), 0.0, 0
+        self._tokens = past.tokens_summed(Role.KL)
+        self._usual = 0.0
+        self._refresh_at_row = 0
 
-    def judge(self, past: Past) -> Finding[Rise] | Clear:
-        found = (self.held.onset, self.held.evidence) if self.held else self._find(past)
-        severity = found and self._severity(*found, past)
-        return Finding(severity, *found) if found and severity else FINE
+    def judge(self, past: Past) -> Finding[Rise] | NoFinding:
+        rise = self.active_finding.evidence if self.active_finding else self._find_rise(past)
+        if rise is None:
+            return FINE
+        severity = self._severity(rise, past)
+        if severity is None:
+            return FINE
+        return Finding(severity, rise.onset, rise)
 
-    def _find(self, past: Past) -> tuple[int, Rise] | None:
+    def _find_rise(self, past: Past) -> Rise | None:
         if past.value < self.least_kl * self._tokens:
             return None
-        huge, is_due = self.huge_kl * self._tokens, past.rows >= self._refresh_at
-        if is_due:
-            earlier = past.recent(Role.KL, _USUAL_ROWS, skip=4)
-            self._usual, self._refresh_at = earlier.median if earlier else 0, past.rows + 8
-        if past.value < min(self.ratio * self._usual, huge):
-            grows = is_due and past.value >= max(self.high_kl * self._tokens, 1.2 * self._usual)
-            return self._acceleration(past) if grows else None
-        # A leap holds for longer than a spike lasts.
-        held = past.lately(Role.KL, 4)
-        lowest = min(held.values, default=0)
-        if lowest <= 0 or lowest < min(self.ratio * self._usual, huge):
-            return None
-        # Halfway on a log scale, but not so high that a steep climb hides its own start.
-        bar = min(math.sqrt(max(self._usual, _NEAR_ZERO) * held.median), huge, lowest)
-        onset = onset_of(past.recent(Role.KL, _USUAL_ROWS), lambda kl: 1 if kl >= bar else -1)
-        earlier = past.before(Role.KL, onset, _USUAL_ROWS)
-        if len(earlier) < 2 or earlier.median >= huge:
-            return (past.first(Role.KL, 2).steps[0], Rise(math.nan)) if lowest >= huge else None
-        shift = level_shift(earlier, held, by_ratio=True)
-        if lowest < huge and shift.z < 1.5 * CLEAR and shift.ratio < 20:
-            return None
-        signs = (len(earlier) == _USUAL_ROWS, shift.after >= self.high_kl * self._tokens)
-        is_settled = sum((*signs, shift.before >= _NEAR_ZERO)) > 1 and len(earlier) >= 10
-        is_sudden = past.first(Role.KL, len(held), onset).median >= self.ratio * earlier[-3:].median
-        return onset, Rise(max(shift.before, 0), is_settled and is_sudden)
-
-    def _acceleration(self, past: Past) -> tuple[int, Rise] | None:
-        """KL doubles twice, the second time no slower."""
-        for rows in (10, 40):
-            window = past.recent(Role.KL, 3 * rows)
-            if len(window) == 3 * rows:
-                first, second, third = (window[i * rows : (i + 1) * rows].median for i in range(3))
-                doubled = _NEAR_ZERO <= first <= second / 2 and third >= self.high_kl * self._tokens
-                if doubled and third / second >= second / first * 0.9:
-                    return window.steps[rows // 2], Rise(first, True, "has been accelerating since")
+        is_refresh_due = past.row_count >= self._refresh_at_row
+        if is_refresh_due:
+            earlier = past.last_rows(Role.KL, _USUAL_ROWS, skip=_LEVEL_ROWS)
+            self._usual = earlier.median if earlier else 0
+            self._refresh_at_row = past.row_count + _REFRESH_ROWS
+        leap_level = min(self.ratio * self._usual, self.huge_kl * self._tokens)
+        if past.value >= leap_level:
+            return self._find_leap(leap_level, past)
+        if is_refresh_due and past.value >= _ACCELERATION_SEARCH_RATIO * self._usual:
+            return self._find_acceleration(past)
         return None
 
-    def _severity(self, onset: int, rise: Rise, past: Past) -> Severity | None:
-        since = past.since(Role.KL, onset, past.rows_in(Role.KL, 8))
-        level, usual = since[-4:].median / self._tokens, rise.usual / self._tokens
+    def _find_leap(self, leap_level: float, past: Past) -> Rise | None:
+        recent = past.last_steps(Role.KL, self.leap_steps)
+        lowest = min(recent.values, default=0)
+        if lowest <= 0 or lowest < leap_level:
+            return None
+        huge_kl = self.huge_kl * self._tokens
+        # Halfway on a log scale, but not so high that a steep climb hides its own start.
+        halfway = math.sqrt(max(self._usual, _NEAR_ZERO) * recent.median)
+        onset_level = min(halfway, huge_kl, lowest)
+        onset = onset_where(past.last_rows(Role.KL, _USUAL_ROWS), lambda kl: kl >= onset_level)
+
+        earlier = past.rows_before(Role.KL, onset, _USUAL_ROWS)
+        if len(earlier) < 2 or earlier.median >= huge_kl:
+            if lowest < huge_kl:
+                return None
+            return Rise(past.first_rows(Role.KL, 2).steps[0], usual=math.nan)
+        shift = ratio_shift(earlier, recent)
+        if lowest < huge_kl and shift.z < self.min_z and shift.ratio < self.obvious_ratio:
+            return None
+        just_before = earlier[-_JUST_BEFORE_ROWS:]
+        just_after = past.first_rows(Role.KL, len(recent), since=onset)
+        is_sudden = just_after.median >= self.ratio * just_before.median
+        return Rise(onset, max(shift.before, 0), is_sudden and self._had_settled(earlier, shift))
+
+    def _had_settled(self, earlier: Window, shift: Shift) -> bool:
+        """Whether this is more than the climb from 0 with which most runs begin."""
+        # Any two of these are enough.
+        signs = [
+            len(earlier) == _USUAL_ROWS,
+            shift.before >= _NEAR_ZERO,
+            shift.after >= self.high_kl * self._tokens,
+        ]
+        return len(earlier) >= _MIN_SETTLED_ROWS and signs.count(True) >= 2
+
+    def _find_acceleration(self, past: Past) -> Rise | None:
+        high_kl = self.high_kl * self._tokens
+        if past.value < high_kl:
+            return None
+        for rows in _ACCELERATION_ROWS:
+            window = past.last_rows(Role.KL, 3 * rows)
+            if len(window) < 3 * rows:
+                continue
+            first = window[:rows].median
+            second = window[rows:-rows].median
+            third = window[-rows:].median
+            has_doubled = _NEAR_ZERO <= first <= second / 2
+            if not has_doubled or third < high_kl:
+                continue
+            if third / second >= second / first * self.sustained_growth:
+                onset = window.steps[rows // 2]
+                return Rise(onset, first, is_abrupt=True, verb="has been accelerating since")
+        return None
+
+    def _severity(self, rise: Rise, past: Past) -> Severity | None:
+        critical_rows = past.rows_for_steps(Role.KL, self.critical_steps)
+        since_onset = past.rows_since(Role.KL, rise.onset, critical_rows)
+        level = since_onset[-_LEVEL_ROWS:].median / self._tokens
+        usual = rise.usual / self._tokens
         if math.isnan(usual):
-            if level < self.huge_kl * self.ease:
+            if level < self.huge_kl * self.hysteresis_factor:
                 return None
             return Severity.WARNING if learning(past).reward.rose else Severity.CRITICAL
-        if level < max(self.least_kl, usual * self.ratio**self.ease):
+        if level < max(self.least_kl, usual * self.ratio**self.hysteresis_factor):
             return None
-        gain, is_high = learning(past, onset), level >= self.high_kl
-        if level >= self.huge_kl or gain.is_lost:
+
+        gain = learning(past, rise.onset)
+        if level >= self.huge_kl or gain.is_loss:
             return Severity.CRITICAL
-        if gain.is_useful or not (gain.is_absent or (is_high and rise.is_abrupt)):
+        if gain.is_useful:
             return None
-        if rise.is_abrupt and is_high and len(since) == past.rows_in(Role.KL, 8):
-            return Severity.CRITICAL
-        is_far = is_high or level >= self.ratio**2 * usual
-        return Severity.WARNING if (rise.is_abrupt and is_far) or self.held else None
+        if rise.is_abrupt and level >= self.high_kl:
+            has_lasted = len(since_onset) == critical_rows
+            return Severity.CRITICAL if has_lasted else Severity.WARNING
+        is_steep = rise.is_abrupt and level >= self.ratio**2 * usual
+        if gain.is_absent and (is_steep or self.active_finding):
+            return Severity.WARNING
+        return None
 
     def explain(self, finding: Finding[Rise], past: Past) -> Wording:
-        usual, level = finding.evidence.usual, past.since(Role.KL, finding.onset, 4).median
-        if math.isnan(usual):
+        rise = finding.evidence
+        level = past.rows_since(Role.KL, rise.onset, _LEVEL_ROWS).median
+        if math.isnan(rise.usual):
             return Wording(
                 f"KL has been huge from the start: {number(level)} now. Likely the policy and "
                 "the reference score the same text differently.",
@@ -135,16 +214,9 @@ class KlExplosion(Rule[Rise]):
                     "Or train without the KL term: {no_kl}.",
                 ),
             )
-        since = past.sample(Role.KL, finding.onset)
-        highest = max((since[i : i + 4].median for i in range(len(since) - 3)), default=level)
-        # Once KL has come well down again, its level now no longer tells what happened.
-        reached, now = (
-            (highest, f", now {number(level, 2)}") if highest > 2 * level else (level, "")
-        )
-        change = f"from {number(usual, 2)} to {number(reached, 2)}"
-        change += (f" ({times(reached / usual)})" if usual >= _NEAR_ZERO else "") + now
+        change = _describe_change(rise, level, past)
         return Wording(
-            f"KL {finding.evidence.verb} step {finding.onset:,}, {change}.",
+            f"KL {rise.verb} step {rise.onset:,}, {change}.",
             f"KL went {change}",
             advise(
                 past,
@@ -153,3 +225,19 @@ class KlExplosion(Rule[Rise]):
                 "Check that {gradient_clip:set} is set.",
             ),
         )
+
+
+def _describe_change(rise: Rise, level: float, past: Past) -> str:
+    since_onset = past.sample(Role.KL, rise.onset)
+    starts = range(len(since_onset) - _LEVEL_ROWS + 1)
+    levels = (since_onset[start : start + _LEVEL_ROWS].median for start in starts)
+    highest = max(levels, default=level)
+    # Once KL has come well down again, its present level understates what happened.
+    has_come_down = highest > 2 * level
+    reached = highest if has_come_down else level
+    change = f"from {number(rise.usual, 2)} to {number(reached, 2)}"
+    if rise.usual >= _NEAR_ZERO:
+        change += f" ({times(reached / rise.usual)})"
+    if has_come_down:
+        change += f", now {number(level, 2)}"
+    return change

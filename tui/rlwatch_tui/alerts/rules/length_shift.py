@@ -1,20 +1,25 @@
-"""Completions collapse in length, or run away."""
+"""Completions become several times shorter or longer.
+
+A warning if reward gained little or nothing with it; otherwise info.
+"""
 
 import math
 
-from rlwatch_tui.alerts.advice import (
-    READ_COMPLETIONS,
-    advise,
-    value_of,
-)
+from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise, value_of
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.learning import learning
+from rlwatch_tui.alerts.learning import Learning, learning
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
-from rlwatch_tui.stats.shift import Shift, level_shift
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Finding, NoFinding, Rule
+from rlwatch_tui.stats.shift import Shift, ratio_shift
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text.formatting import number
 from rlwatch_tui.trainers.roles import Role
+
+_RECENT_STEPS = 10
+_USUAL_ROWS = 100
+# Once the run is twice as long as at the onset, plus this many steps, a shift that came with more
+# reward is simply the new length, and stays info.
+_FINAL_AFTER_STEPS = 100
 
 
 class LengthShift(Rule[float]):
@@ -26,68 +31,104 @@ class LengthShift(Rule[float]):
         "with it, and otherwise a sign of giving up, rambling or a length bias in the loss.",
         "length shifted",
         leads_to=("truncation", "slowdown"),
-        is_sign=True,
+        is_warning_sign=True,
     )
     settings = ("ratio",)
     follows = (Role.LENGTH,)
-    confirm_looks = 2
-    clear_looks = 5
-    longest_stride = 20
+    evaluations_to_fire = 2
+    evaluations_to_resolve = 5
+    max_stride = 20
 
-    # Against the last hundred rows; against the start of the run, one and a half times this.
+    # Length must change by `ratio` against the rows just before, or by `opening_factor` times as
+    # much against the start of the run.
     ratio: float = 2.0
-    errors: float = 5.0
+    opening_factor: float = 1.5
+    # In standard errors.
+    min_z: float = 5.0
+    # A length within this ratio of the run's opening length is a recovery, and not a shift.
+    recovery_ratio: float = 1.2
+    # In its first steps, a model settles into the format that is asked of it. A shift that begins
+    # then is a warning only if reward fell, or if it reaches `ratio` cubed.
+    settling_steps: int = 20
 
-    def judge(self, past: Past) -> Finding[float] | Clear:
-        recent = past.lately(Role.LENGTH, 10)
+    def judge(self, past: Past) -> Finding[float] | NoFinding:
+        recent = past.last_steps(Role.LENGTH, _RECENT_STEPS)
         if not recent:
             return UNSURE
-        found = (self.held.onset, self.held.evidence) if self.held else self._find(recent, past)
-        if found is None or _factor(Shift(found[1], recent.median)) < self.ratio**self.ease:
+        active = self.active_finding
+        if active:
+            onset = active.onset
+            usual = active.evidence
+        elif found := self._find_shift(recent, past):
+            onset, usual = found
+        else:
             return FINE
-        if self.held and past.step > 2 * found[0] + 100 and self.held.severity is Severity.INFO:
-            # It was earned long ago, and is simply the length now.
-            return self.held
-        gain = learning(past, found[0] * 2 / 3)
-        # In its first steps, a model settles into the format that is asked of it.
-        is_settling = found[0] <= 20 and _factor(Shift(found[1], recent.median)) < self.ratio**3
-        is_unearned = past.count(Role.REWARD) and (gain.is_lost if is_settling else gain.is_absent)
-        return Finding(Severity.WARNING if is_unearned else Severity.INFO, *found)
+        fold_change = _fold_change(usual, recent.median)
+        if fold_change < self.ratio**self.hysteresis_factor:
+            return FINE
+        if (
+            active
+            and active.severity is Severity.INFO
+            and past.step > 2 * onset + _FINAL_AFTER_STEPS
+        ):
+            return active
 
-    def _find(self, recent: Window, past: Past) -> tuple[int, float] | None:
-        earlier = past.recent(Role.LENGTH, 100, skip=len(recent))
-        opening = past.first(Role.LENGTH, len(recent))
-        # Coming back to where the run began is a recovery.
-        if len(earlier) < len(recent) or _factor(Shift(opening.median, recent.median)) < 1.2:
+        gain = _gain_around(onset, past)
+        is_settling = onset <= self.settling_steps and fold_change < self.ratio**3
+        is_unrewarded = gain.is_loss if is_settling else gain.is_absent
+        if is_unrewarded and past.count(Role.REWARD):
+            return Finding(Severity.WARNING, onset, usual)
+        return Finding(Severity.INFO, onset, usual)
+
+    def _find_shift(self, recent: Window, past: Past) -> tuple[int, float] | None:
+        """The onset, and the usual length before it."""
+        earlier = past.last_rows(Role.LENGTH, _USUAL_ROWS, skip=len(recent))
+        if len(earlier) < len(recent):
             return None
-        for usual, ratio in ((earlier, self.ratio), (opening, 1.5 * self.ratio)):
-            if usual.median > 0 and _factor(Shift(usual.median, recent.median)) >= ratio:
-                shift = level_shift(usual, recent, by_ratio=True)
-                if abs(shift.z) >= self.errors:
+        opening = past.first_rows(Role.LENGTH, len(recent))
+        if _fold_change(opening.median, recent.median) < self.recovery_ratio:
+            return None
+        for usual, ratio in ((earlier, self.ratio), (opening, self.opening_factor * self.ratio)):
+            if usual.median > 0 and _fold_change(usual.median, recent.median) >= ratio:
+                shift = ratio_shift(usual, recent)
+                if abs(shift.z) >= self.min_z:
                     return shift.onset_in(past.sample(Role.LENGTH, usual.steps[0])), shift.before
         return None
 
     def explain(self, finding: Finding[float], past: Past) -> Wording:
-        usual, now = finding.evidence, past.lately(Role.LENGTH, 10).median
+        usual = finding.evidence
+        now = past.last_steps(Role.LENGTH, _RECENT_STEPS).median
         amounts = f"{number(usual)} to {number(now)} tokens"
-        change = f"{'grown' if now > usual else 'shrunk'} from {amounts}"
-        opening = f"Completions have {change} since step {finding.onset:,}"
+        verb = "grown" if now > usual else "shrunk"
+        change = f"{verb} from {amounts}"
+        message = f"Completions have {change} since step {finding.onset:,}"
         if finding.severity is Severity.INFO:
-            aside = ", while reward rose" * learning(past, finding.onset * 2 / 3).reward.rose
-            return Wording(f"{opening}{aside}.", amounts)
-        remedy = "Penalise overlong completions in the reward."
+            if _gain_around(finding.onset, past).reward.rose:
+                message += ", while reward rose"
+            return Wording(f"{message}.", amounts)
+
+        advice = [f"{READ_COMPLETIONS}."]
         if now < usual:
-            remedy = "Check whether the reward favours short answers, or punishes cut-off ones."
-        by_token = "Average the loss over tokens, not sequences: {token_loss}."
+            advice.append(
+                "Check whether the reward favours short answers, or punishes cut-off ones."
+            )
+        else:
+            advice.append("Penalise overlong completions in the reward.")
+        if value_of(past, "token_loss"):
+            advice.append("Average the loss over tokens, not sequences: {token_loss}.")
         return Wording(
-            f"{opening}, with little or no gain in reward.",
-            change,
-            advise(
-                past, f"{READ_COMPLETIONS}.", remedy, by_token * bool(value_of(past, "token_loss"))
-            ),
-            wasted=0,
+            f"{message}, with little or no gain in reward.", change, advise(past, *advice), wasted=0
         )
 
 
-def _factor(shift: Shift) -> float:
-    return max(shift.ratio, 1 / shift.ratio if shift.ratio > 0 else math.inf)
+def _gain_around(onset: int, past: Past) -> Learning:
+    """Counted from well before the onset, since reward may have risen before length moved."""
+    return learning(past, since=onset * 2 / 3)
+
+
+def _fold_change(before: float, after: float) -> float:
+    """How many times longer or shorter: never less than 1."""
+    ratio = Shift(before, after).ratio
+    if ratio > 0:
+        return max(ratio, 1 / ratio)
+    return math.inf

@@ -1,12 +1,31 @@
-"""The gradient is 0, and tied groups do not explain it."""
+"""The gradient is 0 for more rows than tied groups can explain.
+
+Critical, or a warning until that is sure; info if reward or KL shows that the policy moves.
+"""
 
 from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Clear, Finding, Rule
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Finding, NoFinding, Rule
 from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.text.formatting import number
 from rlwatch_tui.trainers.roles import Role
+
+_ZERO_NORM = 1e-12
+# The least chance that is assumed for all of a step's groups to tie. It is higher where ties are
+# not known and the last few rewards are equal, which may be a streak of hard prompts. It is highest
+# where a row averages several steps and the tied share is not logged, which hides their ties.
+_TIE_CHANCE = 0.3
+_TIE_CHANCE_IF_REWARD_IS_CONSTANT = 0.7
+_TIE_CHANCE_IF_HIDDEN = 0.9
+_CONSTANT_REWARD_ROWS = 3
+# Whether the policy moves is judged from so many rows, and judged again this often.
+_MIN_MOVEMENT_ROWS = 8
+_MAX_MOVEMENT_ROWS = 400
+_REVIEW_ROWS = 16
+# With more than this share cut off in each of the last rows, masking may explain the zeros.
+_MASKED_SHARE = 0.9
+_MASKED_ROWS = 10
 
 
 class NoGradient(Rule[None]):
@@ -20,45 +39,68 @@ class NoGradient(Rule[None]):
     may_be_critical = True
     settings = ("rows",)
     follows = (Role.GRAD_NORM,)
-    clear_looks = 3
+    evaluations_to_resolve = 3
 
+    # A row's gradient is its last step's alone, whose groups may all have tied. So a streak of
+    # zeros must be `rows` long, and its chance at most `max_chance`.
     rows: int = 5
-    # A row's gradient is its last step's alone, whose groups may all have tied. So a streak
-    # counts once it is this unlikely.
-    odds: float = 1e-5
+    max_chance: float = 1e-5
+    # A run that has had no gradient at all gets a warning sooner.
+    dead_start_rows: int = 10
+    dead_start_chance: float = 0.05
+    # A row with more ties than this is expected to have no gradient.
+    max_tied_share: float = 0.9
+    # Some distributed set-ups log a norm of 0 and train all the same. A rise in reward or KL of
+    # this many standard errors shows that.
+    movement_z: float = 5
 
     def prepare(self, past: Past) -> None:
-        self._zero_rows, self._moves = 0, False
-        self._streak, self._chance, self._onset = 0, 1.0, 0
+        # The present streak of zeros, and the chance that ties alone made it.
+        self._streak = 0
+        self._streak_chance = 1.0
+        self._onset = 0
+        self._earlier_zero_rows = 0
+        self._policy_moves = False
 
-    def judge(self, past: Past) -> Finding[None] | Clear:
-        if past.value > 1e-12:
-            self._zero_rows += self._streak
-            self._streak, self._chance = 0, 1.0
+    def judge(self, past: Past) -> Finding[None] | NoFinding:
+        if past.value > _ZERO_NORM:
+            self._earlier_zero_rows += self._streak
+            self._streak = 0
+            self._streak_chance = 1.0
             return FINE
         self._streak += 1
-        self._onset = past.step if self._streak == 1 else self._onset
-        tied = past.latest(Role.TIED)
-        if (tied or 0) > 0.9 or not past.since(Role.REWARD, self._onset, 1):
+        if self._streak == 1:
+            self._onset = past.step
+        tied_share = past.latest(Role.TIED)
+        if tied_share is not None and tied_share > self.max_tied_share:
             return UNSURE
-        if tied is None:
-            # With no word on ties, a reward that does not move may be a streak of hard prompts.
-            least = 0.7 if len(set(past.recent(Role.REWARD, 3).values)) == 1 else 0.3
-        else:
-            is_blind = past.rows_in(Role.GRAD_NORM, 2, 1) == 1 and not past.is_logged(Role.TIED)
-            least = 0.9 if is_blind else max(tied, 0.3)
-        self._chance *= max(least, self._zero_rows / max(past.rows - self._streak, 1))
-        is_dead_start = self._streak == past.rows >= 10 and self._chance < 0.05
-        if self._streak < self.rows or (self._chance > self.odds and not is_dead_start):
+        if not past.rows_since(Role.REWARD, self._onset, 1):
             return UNSURE
-        # Some distributed set-ups log a norm of 0 and train all the same.
-        if not self.held or past.rows % 16 == 0:
-            since = (past.since(role, self._onset, 400) for role in (Role.REWARD, Role.KL))
-            self._moves = any(len(each) >= 8 and trend(each).z > 5 for each in since)
-        if self._moves:
+
+        earlier_zero_share = self._earlier_zero_rows / max(past.row_count - self._streak, 1)
+        self._streak_chance *= max(_tie_chance(tied_share, past), earlier_zero_share)
+        is_sure = self._streak_chance <= self.max_chance
+        if self._streak < self.rows or not (is_sure or self._is_dead_start(past)):
+            return UNSURE
+        if not self.active_finding or past.row_count % _REVIEW_ROWS == 0:
+            self._policy_moves = self._has_risen(Role.REWARD, past) or self._has_risen(
+                Role.KL, past
+            )
+        if self._policy_moves:
             return Finding(Severity.INFO, self._onset, None)
-        severity = Severity.WARNING if self._chance > self.odds else Severity.CRITICAL
+        severity = Severity.CRITICAL if is_sure else Severity.WARNING
         return Finding(severity, self._onset, None)
+
+    def _is_dead_start(self, past: Past) -> bool:
+        return (
+            self._streak == past.row_count
+            and self._streak >= self.dead_start_rows
+            and self._streak_chance < self.dead_start_chance
+        )
+
+    def _has_risen(self, role: Role, past: Past) -> bool:
+        since_onset = past.rows_since(role, self._onset, _MAX_MOVEMENT_ROWS)
+        return len(since_onset) >= _MIN_MOVEMENT_ROWS and trend(since_onset).z > self.movement_z
 
     def explain(self, finding: Finding[None], past: Past) -> Wording:
         opening = f"The gradient has been 0 since step {finding.onset:,}"
@@ -71,16 +113,29 @@ class NoGradient(Rule[None]):
                 f"{opening}, and reward has been {number(rewards.pop())}: likely every group ties.",
                 "gradient 0, reward constant",
                 advise(past, f"{READ_COMPLETIONS} and test the reward functions on them."),
-                is_harmless=True,
+                weights_unharmed=True,
             )
-        is_masked = min(past.recent(Role.TRUNCATED, 10).values, default=0) > 0.9
+        advice = [
+            "Check that some parameters are trainable (requires_grad, LoRA adapters).",
+            "See if two checkpoints differ; if not, upgrade DeepSpeed or try one GPU.",
+        ]
+        if min(past.last_rows(Role.TRUNCATED, _MASKED_ROWS).values, default=0) > _MASKED_SHARE:
+            advice.insert(0, "Truncated completions may all be masked out: raise {length_cap}.")
         return Wording(
             f"{opening} although rewards vary: likely nothing is being trained.",
             "gradient 0 although rewards vary",
-            advise(
-                past,
-                "Truncated completions may all be masked out: raise {length_cap}." * is_masked,
-                "Check that some parameters are trainable (requires_grad, LoRA adapters).",
-                "See if two checkpoints differ; if not, upgrade DeepSpeed or try one GPU.",
-            ),
+            advise(past, *advice),
         )
+
+
+def _tie_chance(tied_share: float | None, past: Past) -> float:
+    """The chance that all the groups tied in the step whose gradient this row holds."""
+    if tied_share is None:
+        rewards = past.last_rows(Role.REWARD, _CONSTANT_REWARD_ROWS).values
+        if len(set(rewards)) == 1:
+            return _TIE_CHANCE_IF_REWARD_IS_CONSTANT
+        return _TIE_CHANCE
+    row_covers_several_steps = past.rows_for_steps(Role.GRAD_NORM, steps=2, min_rows=1) == 1
+    if row_covers_several_steps and not past.is_logged(Role.TIED):
+        return _TIE_CHANCE_IF_HIDDEN
+    return max(tied_share, _TIE_CHANCE)

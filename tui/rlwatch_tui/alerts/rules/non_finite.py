@@ -1,120 +1,167 @@
-"""NaN or infinity in the gradient, the loss or the reward."""
+"""NaN or infinity in the gradient, the loss, the reward or KL.
+
+Critical for several rows in a row, and a warning if it comes and goes. Info if it is rare, in KL
+alone, or while a loss scale settles.
+"""
 
 import math
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import (
-    advise,
-)
+from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
+from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
 from rlwatch_tui.text.formatting import non_finite, number
 from rlwatch_tui.trainers.roles import Role
 
-_NAMES = {
+_SUBJECTS = {
     Role.GRAD_NORM: "The gradient norm",
     Role.LOSS: "The loss",
     Role.REWARD: "The reward",
     Role.KL: "KL",
 }
-_WINDOW = 20
-# Under fp16 the first steps overflow while the loss scale settles, but not all of the first ten.
-_SETTLING_STEPS, _DEAD_START_ROWS = 20, 10
-# A policy's loss is usually below 1.
-_WILD_LOSS = 10
+_WINDOW_ROWS = 20
 
 
-class Trouble(NamedTuple):
+class BadValue(NamedTuple):
     role: Role
     value: float
+    # The first step of the present streak.
     step: int
     # Such as "7 of the last 20 rows".
-    often: str
+    frequency: str
 
 
-class NonFinite(Rule[Trouble]):
+class NonFinite(Rule[BadValue]):
     name = "non-finite"
     traits = Traits(
         "A NaN or infinite gradient is either skipped or ruins the weights. One is a skipped "
         "step; a row of them means that nothing is learned any more.",
         "values turned NaN",
         leads_to=(
-            *("reward-collapse", "entropy-collapse", "entropy-explosion", "zero-std", "plateau"),
-            *("length-shift", "truncation", "dead-reward", "kl-explosion", "slowdown", "crash"),
+            "reward-collapse",
+            "entropy-collapse",
+            "entropy-explosion",
+            "zero-std",
+            "plateau",
+            "length-shift",
+            "truncation",
+            "dead-reward",
+            "kl-explosion",
+            "slowdown",
+            "crash",
         ),
         go_back=True,
     )
     may_be_critical = True
     settings = ("rows",)
     follows = (Role.GRAD_NORM, Role.LOSS, Role.REWARD)
-    sees_non_finite = fits_any_training = True
-    clear_looks = 5
+    accepts_non_finite = True
+    applies_to_supervised = True
+    evaluations_to_resolve = 5
 
     # Trainers skip a step whose gradient overflows, and go on; this many in a row is no accident.
     rows: int = 3
+    # Overflows that come and go still waste steps, and are a warning in this share of the rows.
+    warning_share: float = 0.3
+    # Under fp16 the first steps overflow while the loss scale settles, but not so many in a row.
+    settling_steps: int = 20
+    max_settling_rows: int = 10
+    # KL is a warning only in this share of the rows, and with a loss this large. A policy's loss
+    # is usually below 1.
+    kl_warning_share: float = 0.5
+    huge_loss: float = 10
 
-    def judge(self, past: Past) -> Finding[Trouble] | Clear:
+    def judge(self, past: Past) -> Finding[BadValue] | NoFinding:
         if past.all_finite:
             return FINE
-        findings = [found for role in _NAMES if (found := self._check(role, past))]
+        findings = [found for role in _SUBJECTS if (found := self._check(role, past))]
         return max(findings, key=lambda finding: finding.severity, default=FINE)
 
-    def _check(self, role: Role, past: Past) -> Finding[Trouble] | None:
+    def _check(self, role: Role, past: Past) -> Finding[BadValue] | None:
         latest = past.latest(role)
         if latest is None or math.isfinite(latest):
             return None
-        recent, held = past.raw(role, _WINDOW), self.held
-        bad = [not math.isfinite(value) for value in recent.values]
-        streak = [*bad[::-1], False].index(False)
-        is_older = held and streak == _WINDOW and held.evidence.role is role
-        start = held.evidence.step if held and is_older else recent.steps[-streak]
-        trouble = Trouble(role, latest, start, f"{sum(bad)} of the last {len(bad)} rows")
-        if role is Role.KL:
-            losses = past.recent(Role.LOSS, _WINDOW)
-            is_grave = sum(bad) >= _WINDOW / 2 and bool(losses) and abs(losses.median) > _WILD_LOSS
-        elif role is Role.GRAD_NORM and past.step <= _SETTLING_STEPS and _rest_is_sound(past):
-            is_grave = streak >= _DEAD_START_ROWS
-        elif streak >= min(self.rows, _WINDOW):
-            return Finding(Severity.CRITICAL, start, trouble)
-        else:
-            # Overflows that come and go still waste steps.
-            is_grave = sum(bad) >= 0.3 * _WINDOW
-        severity = Severity.WARNING if is_grave else Severity.INFO
-        return Finding(severity, held.onset if held else start, trouble, ended=recent.steps[-1])
+        recent = past.raw(role, _WINDOW_ROWS)
+        finite_newest_first = [math.isfinite(value) for value in reversed(recent.values)]
+        bad_rows = finite_newest_first.count(False)
+        streak = len(recent) if bad_rows == len(recent) else finite_newest_first.index(True)
 
-    def explain(self, finding: Finding[Trouble], past: Past) -> Wording:
-        role, value, step, often = finding.evidence
-        subject, word = _NAMES[role], non_finite(value)
+        active = self.active_finding
+        streak_start = recent.steps[-streak]
+        if active and active.evidence.role is role and streak == _WINDOW_ROWS:
+            # The streak began before the window does.
+            streak_start = active.evidence.step
+        evidence = BadValue(
+            role, latest, streak_start, f"{bad_rows} of the last {len(recent)} rows"
+        )
+        severity = self._severity(role, streak, bad_rows, past)
+        if severity is Severity.CRITICAL:
+            return Finding(severity, streak_start, evidence)
+        onset = active.onset if active else streak_start
+        return Finding(severity, onset, evidence, ended_step=recent.steps[-1])
+
+    def _severity(self, role: Role, streak: int, bad_rows: int, past: Past) -> Severity:
+        if role is Role.KL:
+            is_warning = bad_rows >= self.kl_warning_share * _WINDOW_ROWS and self._is_loss_huge(
+                past
+            )
+        elif (
+            role is Role.GRAD_NORM
+            and past.step <= self.settling_steps
+            and _forward_pass_works(past)
+        ):
+            is_warning = streak >= self.max_settling_rows
+        elif streak >= min(self.rows, _WINDOW_ROWS):
+            return Severity.CRITICAL
+        else:
+            is_warning = bad_rows >= self.warning_share * _WINDOW_ROWS
+        return Severity.WARNING if is_warning else Severity.INFO
+
+    def _is_loss_huge(self, past: Past) -> bool:
+        losses = past.last_rows(Role.LOSS, _WINDOW_ROWS)
+        return bool(losses) and abs(losses.median) > self.huge_loss
+
+    def explain(self, finding: Finding[BadValue], past: Past) -> Wording:
+        role, value, step, frequency = finding.evidence
+        subject = _SUBJECTS[role]
+        word = non_finite(value)
         brief = f"{role.label} is {word}"
-        overflow = "The KL term can overflow: try {no_kl}." * bool(past.count(Role.KL))
-        remedies = ("Prefer {bf16} to fp16.", "Lower {learning_rate}.", overflow)
+        remedies = ["Prefer {bf16} to fp16.", "Lower {learning_rate}."]
+        if past.count(Role.KL):
+            remedies.append("The KL term can overflow: try {no_kl}.")
+
         if finding.severity is Severity.WARNING:
-            loss = past.recent(Role.LOSS, _WINDOW)
-            aside = f", and the loss is about {number(loss.median, 2)}" if role is Role.KL else ""
-            message = f"{subject} was {word} in {often}{aside}."
-            return Wording(message, f"{role.label} {word} in {often}", advise(past, *remedies))
+            message = f"{subject} was {word} in {frequency}"
+            if role is Role.KL:
+                loss = past.last_rows(Role.LOSS, _WINDOW_ROWS).median
+                message += f", and the loss is about {number(loss, 2)}"
+            brief = f"{role.label} {word} in {frequency}"
+            return Wording(f"{message}.", brief, advise(past, *remedies))
         if role is Role.KL:
             message = f"KL is {word} at step {step:,}, likely from fully masked completions."
             return Wording(message, brief, ("Nothing to do while the gradient stays finite.",))
         if finding.severity is Severity.INFO:
             message = f"{subject} was {word} at step {step:,}. Trainers usually skip such a step."
-            return Wording(
-                message, f"{role.label} was {word}", ("Nothing to do unless it repeats.",)
-            )
+            brief = f"{role.label} was {word}"
+            return Wording(message, brief, ("Nothing to do unless it repeats.",))
+
         message = f"{subject} has been {word} since step {step:,}"
         if role is Role.REWARD:
             advice = "Find the reward function that returns it; return None for unscorable samples."
             return Wording(f"{message}.", brief, (advice,))
         message += ": the model is not being trained."
-        if role is Role.GRAD_NORM and past.now(Role.LOSS) == 0 and past.trainer.hides_nan_loss:
+        if role is Role.GRAD_NORM and past.current(Role.LOSS) == 0 and past.trainer.hides_nan_loss:
             message += " The logged loss of 0 hides a NaN."
         message += " Its later weights are likely NaN too."
         return Wording(message, brief, advise(past, *remedies))
 
 
-def _rest_is_sound(past: Past) -> bool:
-    """Whether the forward pass works, as it does while a loss scale settles."""
-    values = (past.now(role) for role in (Role.LOSS, Role.KL, Role.ENTROPY))
-    vanished = past.count(Role.ENTROPY) > 0 and past.now(Role.ENTROPY) is None
-    return not (vanished or any(value is not None and math.isnan(value) for value in values))
+def _forward_pass_works(past: Past) -> bool:
+    """It does while a loss scale settles: then only the gradient overflows."""
+    for role in (Role.LOSS, Role.KL, Role.ENTROPY):
+        value = past.current(role)
+        if value is not None and math.isnan(value):
+            return False
+    entropy_has_vanished = past.count(Role.ENTROPY) > 0 and past.current(Role.ENTROPY) is None
+    return not entropy_has_vanished

@@ -1,20 +1,32 @@
-"""No reward trend over a stretch long enough to show one."""
+"""Reward has not risen since the start, or in the last two thirds of the run.
+
+A warning, once the stretch is long enough that a useful rise would have shown.
+"""
+
+from enum import Enum
 
 from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.learning import learning, shows_no_rise_in_full
+from rlwatch_tui.alerts.learning import Learning, learning, shows_no_rise_in_full
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
+from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
 from rlwatch_tui.stats.trend import trend
+from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text.formatting import from_to, number
 from rlwatch_tui.trainers.roles import Role
 
-_LEAST_ROWS = 10
+_MIN_ROWS = 10
+_TIED_ROWS = 50
 
 
-class Plateau(Rule[bool]):
-    """The evidence is whether reward has never risen."""
+class Stretch(Enum):
+    """The part of the run over which reward has been level."""
 
+    WHOLE_RUN = "whole run"
+    AFTER_A_GAIN = "after a gain"
+
+
+class Plateau(Rule[Stretch]):
     name = "plateau"
     traits = Traits(
         "Reward has shown no rise for most of the run, over enough steps that a useful one "
@@ -23,53 +35,94 @@ class Plateau(Rule[bool]):
     )
     settings = ("least_steps",)
     follows = (Role.REWARD,)
-    confirm_looks = 2
-    clear_looks = 3
-    looks_a_run, longest_stride = 25, 1000
+    evaluations_to_fire = 2
+    evaluations_to_resolve = 3
+    evaluations_per_run = 25
+    max_stride = 1000
 
-    # For a run that has never gained; longer if noise could hide a gain. One that has
-    # gained must be level for two thirds of its length, and half as long again as this.
+    # For a run that has never gained. It takes longer if noise could hide a gain.
     least_steps: int = 200
+    # The longer the run, the larger the hidden gain that would still be too slow to matter. It
+    # reaches the run's whole scale after this many times `least_steps`.
+    patience_factor: float = 5
+    # Reward that varies more than this many times its row-to-row noise fell far, or fell and came
+    # back. That is no plateau.
+    max_deviation_ratio: float = 1.2
+    # A run that has gained must be level for this many times `least_steps`, and any rise in that
+    # stretch must surely be under this share of the run's scale.
+    after_gain_factor: float = 1.5
+    max_late_gain: float = 0.1
+    # With this many groups tied, the zero-std rule says more.
+    max_tied_share: float = 0.8
 
-    def judge(self, past: Past) -> Finding[bool] | Clear:
-        ties, whole = past.recent(Role.TIED, 50), past.sample(Role.REWARD)
-        # With most groups tied, the ties are the story.
-        if (ties and ties.mean >= 0.8) or len(whole) < _LEAST_ROWS or whole.span < self.least_steps:
+    def judge(self, past: Past) -> Finding[Stretch] | NoFinding:
+        ties = past.last_rows(Role.TIED, _TIED_ROWS)
+        if ties and ties.mean >= self.max_tied_share:
             return FINE
-        if self.held:
-            starts = (self.held.onset, (self.held.onset + past.step) / 2)
-            return FINE if any(learning(past, at).reward.rose for at in starts) else self.held
-        gain, late = learning(past), whole[len(whole) // 3 :]
+        rewards = past.sample(Role.REWARD)
+        if len(rewards) < _MIN_ROWS or rewards.span < self.least_steps:
+            return FINE
+        if self.active_finding:
+            if _has_risen_since(self.active_finding.onset, past):
+                return FINE
+            return self.active_finding
+
+        gain = learning(past)
         if gain.reward.shows_no_rise:
-            # Noise may hide a gain, but the longer the run, the less that excuses.
-            excused = gain.scale * whole.span / (5 * self.least_steps)
-            is_sure = gain.is_surely_small or (gain.reward.most <= excused and gain.reward.z <= 0)
-            # A run that fell far, or came back, is no plateau.
-            is_sure &= whole.deviation <= 1.2 * whole.noise
-            is_sure = is_sure and shows_no_rise_in_full(past)
-            return Finding(Severity.WARNING, whole.steps[0], True) if is_sure else FINE
-        if late.span >= 1.5 * self.least_steps:
-            lately = trend(late)
-            if lately.shows_no_rise and not lately.fell and lately.most <= gain.scale / 10:
-                return Finding(Severity.WARNING, late.steps[0], False)
+            if self._surely_never_rose(rewards, gain, past):
+                return Finding(Severity.WARNING, rewards.steps[0], Stretch.WHOLE_RUN)
+            return FINE
+        last_two_thirds = rewards[len(rewards) // 3 :]
+        if self._has_levelled_off(last_two_thirds, gain.scale):
+            return Finding(Severity.WARNING, last_two_thirds.steps[0], Stretch.AFTER_A_GAIN)
         return FINE
 
-    def explain(self, finding: Finding[bool], past: Past) -> Wording:
-        rewards, never = past.sample(Role.REWARD, finding.onset), finding.evidence
-        since = "the start" if never else f"step {finding.onset:,}"
-        story = f"stayed near {number(rewards.mean)}"
-        if (change := trend(rewards)).fell:
-            story = f"slipped {from_to(change.before, change.after)}"
-        return Wording(
-            f"Reward has {story} since {since}, with no sign of learning.",
-            f"reward {story}",
-            advise(
-                past,
-                "Raise {learning_rate}; LoRA wants a higher one than full fine-tuning."
-                * (never and not change.fell),
-                "If this is good enough, stop here; otherwise add harder or more varied prompts."
-                * (not never),
-                "Raise {group_size} for a clearer signal.",
-                f"{READ_COMPLETIONS}: do the better ones get more reward?" * never,
-            ),
+    def _surely_never_rose(self, rewards: Window, gain: Learning, past: Past) -> bool:
+        ignorable_gain = gain.scale * rewards.span / (self.patience_factor * self.least_steps)
+        has_had_long_enough = gain.reward.upper_bound <= ignorable_gain and gain.reward.z <= 0
+        return (
+            (gain.is_surely_small or has_had_long_enough)
+            and rewards.deviation <= self.max_deviation_ratio * rewards.noise
+            and shows_no_rise_in_full(past)
         )
+
+    def _has_levelled_off(self, rewards: Window, scale: float) -> bool:
+        if rewards.span < self.after_gain_factor * self.least_steps:
+            return False
+        change = trend(rewards)
+        is_level = change.shows_no_rise and not change.fell
+        return is_level and change.upper_bound <= scale * self.max_late_gain
+
+    def explain(self, finding: Finding[Stretch], past: Past) -> Wording:
+        rewards = past.sample(Role.REWARD, finding.onset)
+        change = trend(rewards)
+        if change.fell:
+            course = f"slipped {from_to(change.before, change.after)}"
+        else:
+            course = f"stayed near {number(rewards.mean)}"
+
+        larger_groups = "Raise {group_size} for a clearer signal."
+        if finding.evidence is Stretch.WHOLE_RUN:
+            since = "the start"
+            advice = [larger_groups, f"{READ_COMPLETIONS}: do the better ones get more reward?"]
+            if not change.fell:
+                advice.insert(
+                    0, "Raise {learning_rate}; LoRA wants a higher one than full fine-tuning."
+                )
+        else:
+            since = f"step {finding.onset:,}"
+            advice = [
+                "If this is good enough, stop here; otherwise add harder or more varied prompts.",
+                larger_groups,
+            ]
+        return Wording(
+            f"Reward has {course} since {since}, with no sign of learning.",
+            f"reward {course}",
+            advise(past, *advice),
+        )
+
+
+def _has_risen_since(onset: int, past: Past) -> bool:
+    """A long plateau dilutes a late rise, so its later half is tried too."""
+    halfway = (onset + past.step) / 2
+    return learning(past, onset).reward.rose or learning(past, halfway).reward.rose

@@ -22,7 +22,7 @@ from rlwatch_tui.alerts.rules.slowdown import Slowdown
 from rlwatch_tui.alerts.rules.truncation import Truncation
 from rlwatch_tui.alerts.rules.zero_std import ZeroStd
 
-# The gravest first. Of alerts that are equally severe, the first leads the verdict.
+# The most serious first. Of alerts that are equally severe, the first leads the verdict.
 RULES: tuple[type[Rule[Any]], ...] = (
     NonFinite,
     KlExplosion,

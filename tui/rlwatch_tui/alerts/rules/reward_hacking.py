@@ -1,18 +1,18 @@
-"""Total reward rises while one part of it, or the evaluation reward, falls."""
+"""Total reward rises while one reward function, or the evaluation reward, falls.
+
+A warning. Functions that are named for length or a penalty are exempt.
+"""
 
 import math
 import re
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import (
-    advise,
-    how_to_log,
-)
+from rlwatch_tui.alerts.advice import advise, how_to_log
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
+from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
 from rlwatch_tui.stats.shift import Shift
-from rlwatch_tui.stats.trend import trend
+from rlwatch_tui.stats.trend import MIN_PART_ROWS, PARTS, trend
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
@@ -22,9 +22,18 @@ from rlwatch_tui.trainers.roles import Role
 
 # Trading a little brevity or style for the right answer is the point of having both.
 _SIDE_GOAL = pattern(r"penal|length|brevity|concis|overlong|repetit|cosine", re.IGNORECASE)
+# A fall is sought from each of these points of the run on.
+_START_SHARES = (0, 1 / 2, 3 / 4)
+_MIN_ROWS = 6
+_MIN_STEPS = 12
+# A metric's present level is the mean of the last third of its rows, up to this many. Evaluations
+# are rare, so for them it is the mean of the last two.
+_MAX_LEVEL_ROWS = 30
+_EVALUATION_LEVEL_ROWS = 2
 
 
 class Divergence(NamedTuple):
+    # The evaluation reward, or the name of a reward function.
     metric: Role | str
     fall: Shift
     total_before: float
@@ -41,90 +50,116 @@ class RewardHacking(Rule[Divergence]):
     )
     settings = ("least_fall",)
     follows = (Role.REWARD,)
-    confirm_looks = 2
-    clear_looks = 3
-    longest_stride = 2000
+    evaluations_to_fire = 2
+    evaluations_to_resolve = 3
+    max_stride = 2000
 
-    # The fall, as a part of the total's rise.
+    # The fall, as a share of the total's rise.
     least_fall: float = 0.15
-    # Many stretches and parts are tried, so the fall must be more than clear.
-    falling_errors: float = 4.5
+    # In standard errors. High, since many stretches and functions are tried.
+    min_z: float = 4.5
 
     def followed(self, history: History) -> tuple[str, SeriesView] | None:
-        comparable = len(history.parts) > 1 or Role.EVAL_REWARD in history.roles
-        return super().followed(history) if comparable else None
+        if len(history.parts) > 1 or Role.EVAL_REWARD in history.roles:
+            return super().followed(history)
+        return None
 
     def lacks(self, history: History) -> str:
         return f"two reward functions or {how_to_log(Role.EVAL_REWARD, history.trainer)}"
 
-    def judge(self, past: Past) -> Finding[Divergence] | Clear:
-        if self.held:
-            metric, fall, total_before = self.held.evidence
-            is_back = _latest(metric, past) > fall.before + fall.change / 2
-            return FINE if is_back or _latest(Role.REWARD, past) < total_before else self.held
-        parts = past.parts
-        goals = [part for part in parts if len(parts) > 1 and not _SIDE_GOAL.search(part)]
-        evaluation = [Role.EVAL_REWARD] * bool(past.count(Role.EVAL_REWARD))
-        latest = {metric: _latest(metric, past) for metric in (*evaluation, *goals)}
-        starts = (past.step * share for share in (0, 1 / 2, 3 / 4))
-        found = (
-            self._diverges(metric, now, since, past)
-            for since in starts
-            if (total := past.sample(Role.REWARD, since))
-            and _latest(Role.REWARD, past) > min(_openings(total))
-            for metric, now in latest.items()
-        )
-        return next(filter(None, found), FINE)
+    def judge(self, past: Past) -> Finding[Divergence] | NoFinding:
+        total_now = _present_level(Role.REWARD, past)
+        if self.active_finding:
+            metric, fall, total_before = self.active_finding.evidence
+            if _present_level(metric, past) > _halfway(fall) or total_now < total_before:
+                return FINE
+            return self.active_finding
 
-    def _diverges(
+        levels = {metric: _present_level(metric, past) for metric in _watched_metrics(past)}
+        for share in _START_SHARES:
+            since = past.step * share
+            total = past.sample(Role.REWARD, since)
+            if total and total_now > min(_starting_levels(total)):
+                for metric, now in levels.items():
+                    if finding := self._find_divergence(metric, now, since, past):
+                        return finding
+        return FINE
+
+    def _find_divergence(
         self, metric: Role | str, now: float, since: float, past: Past
     ) -> Finding[Divergence] | None:
         window = past.sample(metric, since)
-        if len(window) < 6 or window.span < 12:
+        if len(window) < _MIN_ROWS or window.span < _MIN_STEPS:
             return None
-        before = max(_openings(window))
+        before = max(_starting_levels(window))
+        # The first test spares most metrics the cost of working out their noise.
         if now >= before or now >= before - window.noise / 2:
             return None
         fall = trend(window)
-        # With few points, a line fits well by chance.
-        if fall.z > -self.falling_errors * (1 + 2 / len(window)):
+        # With few points a line fits well by chance, so they need more.
+        min_z = self.min_z * (1 + 2 / len(window))
+        if fall.z > -min_z:
             return None
         total = trend(past.sample(Role.REWARD, since))
-        is_still_down = now < fall.before + fall.change / 2
-        if total.rose and -fall.change >= total.change * self.least_fall and is_still_down:
-            found = Divergence(metric, fall, total.before)
-            return Finding(Severity.WARNING, fall.onset_in(window), found)
+        is_large = -fall.change >= total.change * self.least_fall
+        is_still_down = now < _halfway(fall)
+        if total.rose and is_large and is_still_down:
+            divergence = Divergence(metric, fall, total.before)
+            return Finding(Severity.WARNING, fall.onset_in(window), divergence)
         return None
 
     def explain(self, finding: Finding[Divergence], past: Past) -> Wording:
         metric, change, total_before = finding.evidence
-        part = None if isinstance(metric, Role) else metric
-        name = plain(part) if part else "evaluation reward"
-        fall = from_to(change.before, _latest(metric, past))
-        rise = from_to(total_before, _latest(Role.REWARD, past))
+        advice = ["Read the best-paid completions{show_completions:how}."]
+        if isinstance(metric, Role):
+            reward_function = None
+            name = "evaluation reward"
+            diagnosis = "overfitting or reward hacking"
+        else:
+            reward_function = metric
+            name = plain(metric)
+            diagnosis = "reward hacking"
+            advice.append(
+                "Raise the weight of {name} in {reward_weights}, or pay the other rewards only "
+                "when it is earned."
+            )
+        advice.append("Raise {kl_weight}.")
+        fall = from_to(change.before, _present_level(metric, past))
+        rise = from_to(total_before, _present_level(Role.REWARD, past))
         return Wording(
             f"Since about step {finding.onset:,}, {name} has fallen {fall} while total reward rose "
-            f"{rise}: likely {'reward hacking' if part else 'overfitting or reward hacking'}.",
+            f"{rise}: likely {diagnosis}.",
             f"{name} fell as the total rose",
-            advise(
-                past,
-                "Read the best-paid completions{show_completions:how}.",
-                "Raise the weight of {name} in {reward_weights}, or pay the other rewards only "
-                "when it is earned." * bool(part),
-                "Raise {kl_weight}.",
-                name=name,
-            ),
-            part=part,
+            advise(past, *advice, name=name),
+            reward_function=reward_function,
         )
 
 
-def _openings(window: Window) -> tuple[float, float]:
-    """The levels that a trend may start from. They rule out most changes far more cheaply."""
-    values, part = window.values, max(len(window) // 6, 1)
-    return sum(values[:3]) / len(values[:3]), sum(values[:part]) / part
+def _watched_metrics(past: Past) -> list[Role | str]:
+    metrics: list[Role | str] = []
+    if past.count(Role.EVAL_REWARD):
+        metrics.append(Role.EVAL_REWARD)
+    functions = past.reward_functions
+    if len(functions) > 1:
+        metrics += [name for name in functions if not _SIDE_GOAL.search(name)]
+    return metrics
 
 
-def _latest(metric: Role | str, past: Past) -> float:
-    rows = 2 if metric is Role.EVAL_REWARD else min(past.count(metric) // 3 + 1, 30)
-    window = past.recent(metric, rows)
+def _starting_levels(window: Window) -> tuple[float, float]:
+    """The two levels that `trend` may start from. They rule out most changes far more cheaply."""
+    first_rows = window.values[:MIN_PART_ROWS]
+    first_part = window.values[: max(len(window) // PARTS, 1)]
+    return sum(first_rows) / len(first_rows), sum(first_part) / len(first_part)
+
+
+def _present_level(metric: Role | str, past: Past) -> float:
+    if metric is Role.EVAL_REWARD:
+        rows = _EVALUATION_LEVEL_ROWS
+    else:
+        rows = min(past.count(metric) // 3 + 1, _MAX_LEVEL_ROWS)
+    window = past.last_rows(metric, rows)
     return window.mean if window else math.nan
+
+
+def _halfway(fall: Shift) -> float:
+    return fall.before + fall.change / 2

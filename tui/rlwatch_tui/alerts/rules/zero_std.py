@@ -1,32 +1,69 @@
-"""Groups whose rewards all tie give no gradient."""
+"""Groups whose rewards all tie, and so give no gradient.
+
+A warning or critical by the share that ties. Also critical for a streak of wholly tied rows that is
+too long to be chance, or if every group has tied since the start. The alert says whether they tie
+at the highest reward, at the lowest or between.
+"""
 
 import math
+from enum import Enum
+from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import (
-    READ_COMPLETIONS,
-    advise,
-)
+from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Clear, Finding, Rule
-from rlwatch_tui.stats.onset import onset_of
-from rlwatch_tui.stats.share import least_share, streak_chance
-from rlwatch_tui.stats.shift import CLEAR, level_shift
-from rlwatch_tui.stats.windows import Window
+from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
+from rlwatch_tui.stats.share import share_lower_bound, streak_chance
+from rlwatch_tui.stats.shift import CLEAR, Shift, level_shift, onset_of
+from rlwatch_tui.stats.windows import Window, median
 from rlwatch_tui.text.formatting import number, percent
 from rlwatch_tui.trainers.roles import Role
 
-_MEMORY = 400
 _WHOLLY = 0.99
-_YOUNG_STEPS = 150
-# A dead run is looked at afresh only this often, and less often still after a long streak.
+# Reading no more rows than this bounds the cost of an evaluation.
+_MAX_ROWS = 400
+# The share is tested in several windows. A short one serves rows of many groups; a long one, rows
+# of a single group. One that has too few steps or rows is skipped.
+_SHORT_WINDOW_STEPS = 20
+_LONG_WINDOW_ROWS = (20, 100)
+_MIN_WINDOW_STEPS = 10
+_MIN_WINDOW_ROWS = 5
+# A metric's present level is read from this many rows, and the episode's from so many of its last.
+_LATEST_ROWS = 10
+_EPISODE_ROWS = 40
+# The share that the message gives as "now" is the mean over this many steps.
+_QUOTED_STEPS = 5
+# A streak is compared with this many rows before it, as well as with `_MAX_ROWS`.
+_RECENT_PAST_ROWS = 80
+# A longer run has had more chances to show a rare streak, which is allowed for up to this length.
+_MAX_CORRECTED_ROWS = 2000
+# To save time, the reward at which groups tie is worked out again only this often.
 _REVIEW_ROWS = 16
-# Within this part of the range from one end, a reward is at that end.
-_NEAR = 0.15
-_CEILING, _FLOOR, _BETWEEN = "ceiling", "floor", "between"
+# During a critical streak nothing is worked out between reviews. Their gap grows by `_REVIEW_ROWS`
+# every so many rows, up to so many times.
+_BACKOFF_ROWS = 64
+_MAX_BACKOFF = 32
+# Within this share of the run's range of rewards from one end, a reward is at that end.
+_NEAR_END_SHARE = 0.15
+_RELATIVE_ROUNDING = 1e-6
 
 
-class ZeroStd(Rule[str]):
+class TiedAt(Enum):
+    """Where the tied groups' reward lies among the rewards that the run has seen."""
+
+    CEILING = "ceiling"
+    FLOOR = "floor"
+    BETWEEN = "between"
+
+
+class _Diagnosis(NamedTuple):
+    # Follows "90% of groups tie" in the message.
+    ending: str
+    advice: tuple[str, ...]
+    reward_has_fallen: bool = False
+
+
+class ZeroStd(Rule[TiedAt]):
     name = "zero-std"
     traits = Traits(
         "GRPO learns from the differences between rewards within a group. A group whose rewards "
@@ -41,159 +78,248 @@ class ZeroStd(Rule[str]):
 
     warning_share: float = 0.8
     critical_share: float = 0.95
-    # A share counts if even its lower bound is this near the threshold; half as near for critical.
-    doubt: float = 0.15
-    errors: float = 3.5
+    # A share counts if its lower bound, at `bound_z` standard errors, is within `margin` of the
+    # threshold. For critical, the margin is half as wide.
+    bound_z: float = 3.5
+    margin: float = 0.15
+    # A young run may yet grow out of a hard start, so its margin for a warning is narrower.
+    young_steps: int = 150
+    young_margin_share: float = 2 / 3
+
+    # A streak of wholly tied rows is critical if it lasts this long, and its chance is under
+    # `max_streak_chance` divided by the square of the run's rows.
+    streak_steps: int = 5
+    max_streak_chance: float = 1e-3
+
     # A hard task at one group a step can start with ties, but not with this many steps of them.
     dead_start_steps: int = 30
+    # After this many rows such a start is a warning, or critical if every completion is cut off.
+    dead_start_rows: int = 10
+    # A gradient of this size shows that some signal gets through all the same.
+    healthy_grad_norm: float = 0.1
 
     def prepare(self, past: Past) -> None:
+        # How many rows in a row have wholly tied.
         self._streak = 0
 
-    def judge(self, past: Past) -> Finding[str] | Clear:
-        self._streak, held = self._streak + 1 if past.value >= _WHOLLY else 0, self.held
-        if not held and past.value < self.warning_share:
+    def judge(self, past: Past) -> Finding[TiedAt] | NoFinding:
+        if past.value >= _WHOLLY:
+            self._streak += 1
+        else:
+            self._streak = 0
+        active = self.active_finding
+        if not active and past.value < self.warning_share:
             return FINE
-        is_dead = held and held.severity is Severity.CRITICAL and self._streak > 1
-        if held and is_dead and past.rows % (_REVIEW_ROWS * min(self._streak // 64 + 1, 32)):
-            return held
-        lingering = self._lingering(held, past) if held else None
-        found = (self._by_streak(past), self._by_share(past), lingering)
-        severity = max(filter(None, found), default=None)
+        if active and active.severity is Severity.CRITICAL and self._streak > 1:
+            backoff = min(self._streak // _BACKOFF_ROWS + 1, _MAX_BACKOFF)
+            if past.row_count % (_REVIEW_ROWS * backoff):
+                return active
+
+        severity = self._severity(past)
         if severity is None:
             return FINE
-        if held and past.rows % _REVIEW_ROWS:
-            return Finding(severity, held.onset, held.evidence)
-        bar = self.warning_share - self.doubt * (severity is Severity.WARNING)
-        onset = held.onset if held else onset_of(past.recent(Role.TIED, _MEMORY), lambda v: v - bar)
-        whole = past.sample(Role.REWARD).values or [0]
-        ends = (min(whole), max(whole))
-        place = _place(_tied_reward(past, onset), *ends)
-        if held and place != held.evidence and (rewards := past.since(Role.REWARD, onset, _MEMORY)):
-            onset = onset_of(rewards, lambda reward: 1 if _place(reward, *ends) == place else -2)
-        return Finding(severity, onset, place)
+        if active and past.row_count % _REVIEW_ROWS:
+            return Finding(severity, active.onset, active.evidence)
+        return self._new_finding(severity, past)
 
-    def _by_streak(self, past: Past) -> Severity | None:
-        if self._streak == past.rows:
-            # A gradient of full size shows that some signal gets through all the same.
-            if min(past.recent(Role.GRAD_NORM, 10).values, default=0) > 0.1:
-                return None
-            is_cut_off = min(past.recent(Role.TRUNCATED, 10).values, default=0) >= _WHOLLY
-            if past.rows >= min(
-                past.rows_in(Role.TIED, self.dead_start_steps), 10 if is_cut_off else 99
-            ):
-                return Severity.CRITICAL
-            return Severity.WARNING if past.rows >= 10 else None
-        if self._streak < past.rows_in(Role.TIED, 5):
+    def _severity(self, past: Past) -> Severity | None:
+        if self._streak == past.row_count:
+            by_streak = self._dead_start_severity(past)
+        else:
+            by_streak = self._streak_severity(past)
+        severities = (by_streak, self._share_severity(past), self._lingering_severity(past))
+        return max([severity for severity in severities if severity], default=None)
+
+    def _dead_start_severity(self, past: Past) -> Severity | None:
+        if _recent_minimum(Role.GRAD_NORM, past) > self.healthy_grad_norm:
             return None
-        # Ties may have been building up, so the streak must surprise the recent past too.
-        pasts = (past.recent(Role.TIED, rows, skip=self._streak) for rows in (80, _MEMORY))
-        streak = past.recent(Role.REWARD, min(self._streak, _MEMORY))
-        earlier = past.recent(Role.REWARD, _MEMORY, skip=self._streak)
-        chance = max(streak_chance(each, self._streak) for each in pasts)
-        if earlier and (top := max(streak.values)) < earlier.mean:
-            # However common ties were, ties at so low a reward may be new.
-            lows = Window(earlier.steps, [float(reward <= top) for reward in earlier.values])
-            chance = min(chance, streak_chance(lows, len(streak)))
-        # A longer run has had more chances to show a rare streak.
-        return Severity.CRITICAL if chance < 1e-3 / min(past.rows, 2000) ** 2 else None
+        if past.row_count >= past.rows_for_steps(Role.TIED, self.dead_start_steps):
+            return Severity.CRITICAL
+        if past.row_count < self.dead_start_rows:
+            return None
+        if _recent_minimum(Role.TRUNCATED, past) >= _WHOLLY:
+            return Severity.CRITICAL
+        return Severity.WARNING
 
-    def _by_share(self, past: Past) -> Severity | None:
-        # Where only whole batches are seen to tie, each is surely several groups.
-        groups = 1 if past.is_logged(Role.TIED) or past.count(Role.REWARD_STD) else 2
-        # A young run may yet grow out of a hard start, so there the share must be surer.
-        severity, doubt = None, self.doubt * (1 if past.step > _YOUNG_STEPS else 2 / 3)
-        # A short window serves rows of many groups; a long one, rows of a single group.
-        for rows in (past.rows_in(Role.TIED, 20, 5), 20, 100):
-            window = past.recent(Role.TIED, rows)
-            if window.span >= 10 and len(window) >= 5 and window.mean >= self.warning_share:
-                least = least_share(window, self.errors, groups)
-                if window.mean >= self.critical_share <= least + self.doubt / 2:
+    def _streak_severity(self, past: Past) -> Severity | None:
+        streak = self._streak
+        if streak < past.rows_for_steps(Role.TIED, self.streak_steps):
+            return None
+        # Ties may have been building up, so the streak must be unlikely after the recent past too.
+        chance = max(
+            streak_chance(past.last_rows(Role.TIED, _RECENT_PAST_ROWS, skip=streak), streak),
+            streak_chance(past.last_rows(Role.TIED, _MAX_ROWS, skip=streak), streak),
+        )
+        rewards = past.last_rows(Role.REWARD, min(streak, _MAX_ROWS))
+        earlier = past.last_rows(Role.REWARD, _MAX_ROWS, skip=streak)
+        if earlier and (highest := max(rewards.values)) < earlier.mean:
+            # However common ties were, ties at so low a reward may be new.
+            was_as_low = [1.0 if reward <= highest else 0.0 for reward in earlier.values]
+            chance = min(chance, streak_chance(Window(earlier.steps, was_as_low), len(rewards)))
+        if chance < self.max_streak_chance / min(past.row_count, _MAX_CORRECTED_ROWS) ** 2:
+            return Severity.CRITICAL
+        return None
+
+    def _share_severity(self, past: Past) -> Severity | None:
+        # Where ties are known only from advantages, a tied row is a whole batch of several groups.
+        min_groups = 1 if past.is_logged(Role.TIED) or past.count(Role.REWARD_STD) else 2
+        warning_margin = self.margin
+        if past.step <= self.young_steps:
+            warning_margin *= self.young_margin_share
+        short_rows = past.rows_for_steps(Role.TIED, _SHORT_WINDOW_STEPS, _MIN_WINDOW_ROWS)
+        severity = None
+        for rows in (short_rows, *_LONG_WINDOW_ROWS):
+            ties = past.last_rows(Role.TIED, rows)
+            if ties.span < _MIN_WINDOW_STEPS or len(ties) < _MIN_WINDOW_ROWS:
+                continue
+            share = ties.mean
+            if share < self.warning_share:
+                continue
+            if share >= self.critical_share:
+                bound = share_lower_bound(ties, self.bound_z, min_groups)
+                if bound + self.margin / 2 >= self.critical_share:
                     return Severity.CRITICAL
-                # Many windows are tried for a share that is near the usual, so this asks for more.
-                if least_share(window, self.errors + 1, groups) + doubt >= self.warning_share:
-                    severity = Severity.WARNING
+            # A run that hovers near the threshold gets many tries, so this bound is stricter.
+            bound = share_lower_bound(ties, self.bound_z + 1, min_groups)
+            if bound + warning_margin >= self.warning_share:
+                severity = Severity.WARNING
         return severity
 
-    def _lingering(self, held: Finding[str], past: Past) -> Severity | None:
-        window = past.since(Role.TIED, held.onset, 40)
-        if window[-10:].mean < self.warning_share * self.ease**2:
+    def _lingering_severity(self, past: Past) -> Severity | None:
+        """Once the alert is on, a share within the margin of its threshold keeps it on."""
+        active = self.active_finding
+        if not active:
             return None
-        if window.mean >= self.critical_share - self.doubt / 2:
-            return held.severity
-        return Severity.WARNING if window.mean >= self.warning_share - self.doubt else None
+        ties = past.rows_since(Role.TIED, active.onset, _EPISODE_ROWS)
+        if ties[-_LATEST_ROWS:].mean < self.warning_share * self.hysteresis_factor**2:
+            return None
+        if ties.mean >= self.critical_share - self.margin / 2:
+            return active.severity
+        if ties.mean >= self.warning_share - self.margin:
+            return Severity.WARNING
+        return None
 
-    def explain(self, finding: Finding[str], past: Past) -> Wording:
-        ties = past.sample(Role.TIED, finding.onset)
-        is_dead = finding.severity is Severity.CRITICAL
-        opening = f"learning signal since step {finding.onset:,}"
-        share = f"{percent(ties.mean)} of groups"
-        lately = past.lately(Role.TIED, 5).mean
-        if is_dead and ties.mean < self.critical_share <= lately:
-            opening += ", and now almost none"
-            share = f"{percent(lately)} of groups now"
-        amount = "No" if is_dead and ties.mean >= self.critical_share else "Little"
-        why, advice, has_fallen = _reason(finding, past)
+    def _new_finding(self, severity: Severity, past: Past) -> Finding[TiedAt]:
+        active = self.active_finding
+        onset = active.onset if active else self._find_onset(severity, past)
+        all_rewards = past.sample(Role.REWARD).values or [0]
+        lowest = min(all_rewards)
+        highest = max(all_rewards)
+        tied_at = _place_of(_tied_reward(past, onset), lowest, highest)
+        if not active or tied_at is active.evidence:
+            return Finding(severity, onset, tied_at)
+
+        # The ties have moved, say from the ceiling to the floor, so the onset is that of the move.
+        def score(reward: float) -> float:
+            return 1 if _place_of(reward, lowest, highest) is tied_at else -2
+
+        if rewards := past.rows_since(Role.REWARD, onset, _MAX_ROWS):
+            onset = onset_of(rewards, score)
+        return Finding(severity, onset, tied_at)
+
+    def _find_onset(self, severity: Severity, past: Past) -> int:
+        level = self.warning_share
+        if severity is Severity.WARNING:
+            level -= self.margin
+        return onset_of(past.last_rows(Role.TIED, _MAX_ROWS), lambda share: share - level)
+
+    def explain(self, finding: Finding[TiedAt], past: Past) -> Wording:
+        mean_share = past.sample(Role.TIED, finding.onset).mean
+        latest_share = past.last_steps(Role.TIED, _QUOTED_STEPS).mean
+        is_critical = finding.severity is Severity.CRITICAL
+        since = f"since step {finding.onset:,}"
+        groups = f"{percent(mean_share)} of groups"
+        if is_critical and mean_share >= self.critical_share:
+            opening = f"No learning signal {since}"
+        elif is_critical and latest_share >= self.critical_share:
+            opening = f"Little learning signal {since}, and now almost none"
+            groups = f"{percent(latest_share)} of groups now"
+        else:
+            opening = f"Little learning signal {since}"
+        diagnosis = _diagnose(finding, past)
         return Wording(
-            f"{amount} {opening}: {share} tie{why}",
-            f"{share} give no gradient",
-            advise(past, *advice),
-            wasted=ties.mean,
-            explained=finding.evidence == _CEILING,
-            is_harmless=not has_fallen,
+            f"{opening}: {groups} tie{diagnosis.ending}",
+            f"{groups} give no gradient",
+            advise(past, *diagnosis.advice),
+            wasted=mean_share,
+            states_cause=finding.evidence is TiedAt.CEILING,
+            weights_unharmed=not diagnosis.reward_has_fallen,
         )
 
 
+def _recent_minimum(role: Role, past: Past) -> float:
+    return min(past.last_rows(role, _LATEST_ROWS).values, default=0)
+
+
 def _tied_reward(past: Past, onset: int) -> float:
-    """The mean reward of the recent rows in which the most groups tie."""
-    ties = past.since(Role.TIED, onset, 40)
-    most = max(ties.values)
-    steps = (step for step, share in zip(ties.steps, ties.values, strict=True) if share == most)
-    rewards = [r for step in steps if (r := past.at(step).latest(Role.REWARD)) is not None]
-    return Window((), rewards).median if rewards else math.nan
+    """The median reward of the recent rows in which the most groups tie. NaN if none is logged."""
+    ties = past.rows_since(Role.TIED, onset, _EPISODE_ROWS)
+    highest_share = max(ties.values)
+    rewards = []
+    for step, share in zip(ties.steps, ties.values, strict=True):
+        if share == highest_share and (reward := past.at(step).latest(Role.REWARD)) is not None:
+            rewards.append(reward)
+    return median(rewards) if rewards else math.nan
 
 
-def _place(reward: float, lowest: float, highest: float) -> str:
-    span = highest - lowest
-    if span <= abs(reward) * 1e-6:
+def _place_of(reward: float, lowest: float, highest: float) -> TiedAt:
+    reward_range = highest - lowest
+    if reward_range <= abs(reward) * _RELATIVE_ROUNDING:
         # Only one reward was ever seen. If it is not positive, nothing was earned.
-        return _FLOOR if reward <= 0 else _BETWEEN
-    if reward >= highest - _NEAR * span:
-        return _CEILING
-    return _FLOOR if reward <= lowest + _NEAR * span else _BETWEEN
+        return TiedAt.FLOOR if reward <= 0 else TiedAt.BETWEEN
+    if reward >= highest - _NEAR_END_SHARE * reward_range:
+        return TiedAt.CEILING
+    if reward <= lowest + _NEAR_END_SHARE * reward_range:
+        return TiedAt.FLOOR
+    return TiedAt.BETWEEN
 
 
-def _reason(finding: Finding[str], past: Past) -> tuple[str, tuple[str, ...], bool]:
-    """The end of the message, the advice, and whether reward had been higher."""
-    onset, reward = finding.onset, _tied_reward(past, finding.onset)
-    variety = "Raise {temperature} or {group_size} for more varied groups."
-    drop = "Drop the prompts that always tie (see the prompts screen, or export --prompts)."
-    inspect = f"{READ_COMPLETIONS} and test the reward functions on them."
+def _diagnose(finding: Finding[TiedAt], past: Past) -> _Diagnosis:
+    add_variety = "Raise {temperature} or {group_size} for more varied groups."
+    drop_prompts = "Drop the prompts that always tie (see the prompts screen, or export --prompts)."
+    test_rewards = f"{READ_COMPLETIONS} and test the reward functions on them."
+    onset = finding.onset
+    tied_at = finding.evidence
+    reward = _tied_reward(past, onset)
     if not math.isfinite(reward):
-        return ".", (variety, "Resample tied groups with {drop_tied}."), False
+        return _Diagnosis(".", (add_variety, "Resample tied groups with {drop_tied}."))
+
     where = f" at reward {number(reward)}"
-    if finding.evidence == _CEILING and reward <= 0:
+    if tied_at is TiedAt.CEILING and reward <= 0:
         why = "Unless that is full marks, the policy has settled for a safe answer."
-        return f"{where}, the best so far. {why}", (inspect, variety), False
-    if finding.evidence == _CEILING:
-        advice = ("Stop here, or train on harder prompts.", drop, "Resample ties with {drop_tied}.")
-        return f"{where}, its ceiling. The task is solved or too easy.", (*advice, variety), False
-    where += ", its floor" * (finding.evidence == _FLOOR)
-    earlier, since = past.at(onset - 1).sample(Role.REWARD), past.sample(Role.REWARD, onset)
-    size = max(len(earlier) // 4, 2)
-    parts = (earlier[start : start + size] for start in range(0, len(earlier) - size + 1, size))
-    best = max(parts, key=lambda part: part.mean, default=None)
-    # The best of four parts is a little lucky, which matters less for a fall to the very floor.
-    errors = CLEAR if finding.evidence == _FLOOR else 2 * CLEAR
-    if best and since and (fall := level_shift(best, since)).z < -errors:
+        return _Diagnosis(f"{where}, the best so far. {why}", (test_rewards, add_variety))
+    if tied_at is TiedAt.CEILING:
+        stop = "Stop here, or train on harder prompts."
+        advice = (stop, drop_prompts, "Resample ties with {drop_tied}.", add_variety)
+        return _Diagnosis(f"{where}, its ceiling. The task is solved or too easy.", advice)
+    if tied_at is TiedAt.FLOOR:
+        where += ", its floor"
+    if fall := _fall_from_best(finding, past):
         why = f"It had reached {number(fall.before, 2)}: the policy or a reward function broke."
-        return f"{where}. {why}", (f"Check what is rewarded from step {onset:,}.", inspect), True
-    if finding.evidence == _FLOOR:
-        easier = "Add easier prompts or partial credit, or warm up with supervised data."
+        check = f"Check what is rewarded from step {onset:,}."
+        return _Diagnosis(f"{where}. {why}", (check, test_rewards), reward_has_fallen=True)
+    if tied_at is TiedAt.FLOOR:
+        make_easier = "Add easier prompts or partial credit, or warm up with supervised data."
         why = "Likely the task is too hard, or a reward function is broken."
-        return f"{where}. {why}", (inspect, easier, drop), False
-    if len(set(since.values)) == 1:
+        return _Diagnosis(f"{where}. {why}", (test_rewards, make_easier, drop_prompts))
+    if len(set(past.sample(Role.REWARD, onset).values)) == 1:
         why = "Likely the reward functions cannot tell the completions apart."
-        return f"{where}. {why}", (inspect, variety), False
+        return _Diagnosis(f"{where}. {why}", (test_rewards, add_variety))
     why = "Likely the samples are alike, or each prompt is too easy or too hard."
-    return f". {why}", (variety, drop, inspect), False
+    return _Diagnosis(f". {why}", (add_variety, drop_prompts, test_rewards))
+
+
+def _fall_from_best(finding: Finding[TiedAt], past: Past) -> Shift | None:
+    """The fall in reward since the best quarter of the run before the onset, if it is clear."""
+    earlier = past.at(finding.onset - 1).sample(Role.REWARD)
+    since_onset = past.sample(Role.REWARD, finding.onset)
+    rows = max(len(earlier) // 4, 2)
+    quarters = [earlier[start : start + rows] for start in range(0, len(earlier) - rows + 1, rows)]
+    if not (quarters and since_onset):
+        return None
+    fall = level_shift(max(quarters, key=lambda quarter: quarter.mean), since_onset)
+    # The best of four is a little lucky, which matters less for a fall to the very floor.
+    min_z = CLEAR if finding.evidence is TiedAt.FLOOR else 2 * CLEAR
+    if fall.z < -min_z:
+        return fall
+    return None

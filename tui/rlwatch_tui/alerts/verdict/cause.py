@@ -1,7 +1,7 @@
 """Which of the firing alerts is the cause, which are its effects, and what came just before.
 
-The gravest alert leads. From there, the verdict goes back to any alert that can bring it about and
-began shortly before it. One that had been on for long explains nothing sudden.
+The search starts from the most serious alert. From there it goes back to any alert that can bring
+that one about and began shortly before it. One that had been on for long explains nothing sudden.
 """
 
 from collections.abc import Sequence
@@ -21,158 +21,234 @@ from rlwatch_tui.alerts.rules.zero_std import ZeroStd
 from rlwatch_tui.trainers.roles import Role
 
 # Onsets are estimates: those within this many rows count as simultaneous.
-_SAME_TIME_ROWS = 3
-# Signs of a collapse have come up to this many steps ahead of it.
-_REACH_STEPS, _LEAST_REACH_ROWS = 110, 10
+_TOLERANCE_ROWS = 3
+# Trouble that began within this many rows was there from the start. It is not the cause of an
+# alert that began more than so many tolerances after them.
 _OPENING_ROWS = 5
-_MOST_CLAUSES = 4
+_AFTER_OPENING_TOLERANCES = 3
+# Signs of a collapse have come up to this many steps ahead of it.
+_LOOKBACK_STEPS = 110
+_MIN_LOOKBACK_ROWS = 10
+# The policy counts as steady at a collapse if no sign began within this many tolerances of it.
+_STEADY_TOLERANCES = 10
+# The logging interval is measured over this many opening rows.
+_INTERVAL_ROWS = 20
+_MAX_CLAUSES = 4
 # Their onset is the start of a long stretch, and not a moment at which anything happened.
 _GRADUAL = (Plateau.name, KlDrift.name)
-_GRAVITY = {rule.name: index for index, rule in enumerate(RULES)}
+_RANKS = {rule.name: index for index, rule in enumerate(RULES)}
 
 
 class Explanation(NamedTuple):
     cause: Alert
-    # A collapse of reward is told first, whatever its cause.
+    # The alert that the summary opens with: a collapse of reward, or else the cause.
     headline: Alert
     # Warnings that began shortly before the headline, and may be over.
     signs: tuple[Alert, ...]
     effects: tuple[Alert, ...]
     unrelated: tuple[Alert, ...]
     # The crash or the stall that came after the cause.
-    end: Alert | None
+    halt: Alert | None
 
     def summary(self, trigger: str | None) -> str:
         sentences = [self.headline.wording.message]
         if self.cause is not self.headline:
             sentences.append(self.cause.wording.message)
-        sentences += filter(None, (trigger, self.end and self.end.wording.message))
+        if trigger:
+            sentences.append(trigger)
+        if self.halt:
+            sentences.append(self.halt.wording.message)
+
+        # An unrelated alert that outranks the cause gets its whole message, and not just a clause.
+        unrelated = list(self.unrelated)
+        worst = min(unrelated, key=_rank, default=None)
+        if worst and _rank(worst) < _rank(self.cause):
+            sentences.append(worst.wording.message)
+            unrelated = [alert for alert in unrelated if alert != worst]
+
+        signs_came_first = all(sign.onset_step < self.headline.onset_step for sign in self.signs)
         effects = [
-            each for each in self.effects if each is not self.headline and each not in self.signs
+            alert
+            for alert in self.effects
+            if alert is not self.headline and alert not in self.signs
         ]
-        are_sooner = all(sign.onset_step < self.headline.onset_step for sign in self.signs)
-        graver = sorted((a for a in self.unrelated if _rank(a) < _rank(self.cause)), key=_rank)[:1]
-        sentences += [alert.wording.message for alert in graver]
         for opening, alerts in (
-            ("Just before," if are_sooner else "Around then,", self.signs),
-            (f"Likely effect{'s' * (len(effects) > 1)}:", effects),
-            ("Also,", [each for each in self.unrelated if each not in graver]),
+            ("Just before," if signs_came_first else "Around then,", self.signs),
+            ("Likely effects:" if len(effects) > 1 else "Likely effect:", effects),
+            ("Also,", unrelated),
         ):
-            if told := [alert for alert in alerts if not self._goes_without_saying(alert)]:
-                sentences.append(f"{opening} {_clauses(told)}.")
+            if mentioned := [alert for alert in alerts if not self._is_redundant(alert)]:
+                sentences.append(f"{opening} {_clauses(mentioned)}.")
         return " ".join(sentences)
 
-    def _goes_without_saying(self, alert: Alert) -> bool:
-        """Beside a collapse, a plateau is no news; nor are weak signs beside a strong one."""
+    def _is_redundant(self, alert: Alert) -> bool:
+        """A plateau adds nothing to a collapse, nor do weak signs to a strong one."""
         if alert.rule == Instability.name:
-            return any(a.traits.is_sign for a in (self.cause, *self.signs) if a.rule != alert.rule)
+            others = [each for each in (self.cause, *self.signs) if each.rule != alert.rule]
+            return any(each.traits.is_warning_sign for each in others)
         return alert.rule in _GRADUAL and self.headline.rule == RewardCollapse.name
 
 
 class _Timing(NamedTuple):
-    # In steps: how close two onsets count as one, and how far a cause can precede its effect.
-    slack: float
-    reach: float
+    # In steps: how close two onsets must be to count as simultaneous.
+    tolerance: float
+    # In steps: how far a cause can precede its effect.
+    lookback: float
     # Trouble that began by this step was there from the start.
-    opening: float
+    opening_step: float
 
     def is_shortly_before(self, cause: Alert, effect: Alert) -> bool:
-        if cause.onset_step <= self.opening < effect.onset_step - 3 * self.slack:
+        well_before_effect = effect.onset_step - _AFTER_OPENING_TOLERANCES * self.tolerance
+        if cause.onset_step <= self.opening_step < well_before_effect:
             return False
-        seen_last = cause.last_step if cause.momentary else cause.onset_step
-        return effect.onset_step - self.reach <= seen_last
+        cause_step = cause.last_step if cause.momentary else cause.onset_step
+        return effect.onset_step - self.lookback <= cause_step
 
 
 def explain_alerts(alerts: Sequence[Alert], past: Past) -> Explanation:
     """At least one of the alerts must need attention."""
+    timing = _timing(past)
     firing = [alert for alert in alerts if alert.needs_attention]
-    rows = max((past.first(role, 20) for role in (Role.REWARD, Role.LOSS)), key=len)
-    row, first = rows.steps_a_row, rows.steps[0] if rows else 0
-    reach = max(_REACH_STEPS, _LEAST_REACH_ROWS * row)
-    timing = _Timing(_SAME_TIME_ROWS * row, reach, first + _OPENING_ROWS * row)
-    lead = _lead(firing)
-    end = next((alert for alert in firing if alert.rule in HALTS and alert is not lead), None)
-    firing = [alert for alert in firing if alert is not end]
-    cause = _root(lead, firing, timing)
-    blamed = list({alert.id: alert for alert in (cause, lead)}.values())
-    for source in blamed:
-        blamed += [a for a in firing if a not in blamed and _explains(source, a, timing)]
+    worst = _most_serious(firing)
+    halt = next((alert for alert in firing if alert.rule in HALTS and alert is not worst), None)
+    firing = [alert for alert in firing if alert is not halt]
+    cause = _root_cause(worst, firing, timing)
+    incident = _incident(cause, worst, firing, timing)
+
+    headline = cause
+    signs: list[Alert] = []
     collapse = next((alert for alert in firing if alert.rule == RewardCollapse.name), None)
-    if collapse and cause is collapse and (broken := _broken_reward(collapse, alerts, timing)):
+    if cause is collapse and (broken := _broken_reward(cause, alerts, timing)):
         cause = broken
-        blamed = [cause, *(alert for alert in blamed if alert is not cause)]
-        collapse = None
-    headline = collapse if collapse and collapse in blamed else cause
-    signs = tuple(
-        alert
-        for alert in alerts
-        if headline is collapse and alert is not cause and _is_policy_sign(alert)
-        if alert.onset_step < headline.onset_step + timing.slack * alert.traits.is_sign
-        if timing.is_shortly_before(alert, headline)
+        headline = broken
+    elif collapse and collapse in incident:
+        headline = collapse
+        signs = [sign for sign in _signs_before(collapse, alerts, timing) if sign is not cause]
+
+    effects = [alert for alert in incident if alert is not cause]
+    effects += [sign for sign in signs if sign in firing and sign not in incident]
+    unrelated = [alert for alert in firing if alert is not cause and alert not in effects]
+    return Explanation(cause, headline, tuple(signs), tuple(effects), tuple(unrelated), halt)
+
+
+def _timing(past: Past) -> _Timing:
+    rewards = past.first_rows(Role.REWARD, _INTERVAL_ROWS)
+    losses = past.first_rows(Role.LOSS, _INTERVAL_ROWS)
+    rows = max(rewards, losses, key=len)
+    first_step = rows.steps[0] if rows else 0
+    return _Timing(
+        tolerance=_TOLERANCE_ROWS * rows.steps_a_row,
+        lookback=max(_LOOKBACK_STEPS, _MIN_LOOKBACK_ROWS * rows.steps_a_row),
+        opening_step=first_step + _OPENING_ROWS * rows.steps_a_row,
     )
-    effects = (*blamed[1:], *(alert for alert in signs if alert in firing and alert not in blamed))
-    unrelated = tuple(alert for alert in firing if alert is not cause and alert not in effects)
-    return Explanation(cause, headline, signs, effects, unrelated, end)
 
 
 def _rank(alert: Alert) -> int:
-    return _GRAVITY.get(alert.rule, len(RULES))
+    """Lower for the alerts of a more serious rule."""
+    return _RANKS.get(alert.rule, len(RULES))
 
 
-def _lead(firing: Sequence[Alert]) -> Alert:
-    # A trainer that has stopped is the news, unless the run had failed before it did.
-    has_failed = any(a.current is Severity.CRITICAL and a.rule not in HALTS for a in firing)
-    end_rank = len(RULES) + 1 if has_failed else -1
-
-    def gravity(alert: Alert) -> tuple[int, int]:
-        rank = end_rank if alert.rule in HALTS else _rank(alert)
-        return -(alert.current or 0), rank
-
-    return min(firing, key=gravity)
+def _worst_first(alert: Alert) -> tuple[int, int]:
+    return -(alert.current or 0), _rank(alert)
 
 
-def _root(lead: Alert, firing: Sequence[Alert], timing: _Timing) -> Alert:
-    chain = [lead]
-    for effect in chain:
-        causes = (
-            alert
-            for alert in firing
-            if alert not in chain and _explains(alert, effect, timing)
-            if timing.is_shortly_before(alert, effect)
-            # Of two that can bring each other about, a sign is the cause, and else the graver.
-            if not _explains(effect, alert, timing)
-            or (alert.traits.is_sign and not effect.traits.is_sign)
-        )
-        chain += sorted(causes, key=_rank)[:1]
-    return chain[-1]
+def _most_serious(firing: Sequence[Alert]) -> Alert:
+    # A crash or a stall leads the alerts of its severity, unless the run had already failed.
+    has_failed = any(
+        alert.current is Severity.CRITICAL and alert.rule not in HALTS for alert in firing
+    )
+    halt_rank = len(RULES) + 1 if has_failed else -1
+
+    def order(alert: Alert) -> tuple[int, int]:
+        if alert.rule in HALTS:
+            return -(alert.current or 0), halt_rank
+        return _worst_first(alert)
+
+    return min(firing, key=order)
 
 
-def _explains(cause: Alert, effect: Alert, timing: _Timing) -> bool:
-    plausible = effect.rule in cause.traits.leads_to and not effect.wording.explained
-    # A fall is dated from a third of the way down, so what comes with it can seem to be earlier.
-    lead = 2 * timing.slack * (cause.rule == RewardCollapse.name)
-    began = effect.fired_step if effect.rule in _GRADUAL else effect.onset_step
-    return plausible and cause.onset_step <= began + timing.slack + lead
+def _root_cause(start: Alert, firing: Sequence[Alert], timing: _Timing) -> Alert:
+    chain = [start]
+    while True:
+        effect = chain[-1]
+        causes = [each for each in firing if each not in chain and _is_cause(each, effect, timing)]
+        if not causes:
+            return effect
+        chain.append(min(causes, key=_rank))
+
+
+def _is_cause(alert: Alert, effect: Alert, timing: _Timing) -> bool:
+    if not (_can_explain(alert, effect, timing) and timing.is_shortly_before(alert, effect)):
+        return False
+    if _can_explain(effect, alert, timing):
+        # Each can explain the other. A warning sign is then the cause of what is not one;
+        # otherwise the search stays with `effect`, which it reached first.
+        return alert.traits.is_warning_sign and not effect.traits.is_warning_sign
+    return True
+
+
+def _can_explain(cause: Alert, effect: Alert, timing: _Timing) -> bool:
+    if effect.rule not in cause.traits.leads_to or effect.wording.states_cause:
+        return False
+    effect_step = effect.fired_step if effect.rule in _GRADUAL else effect.onset_step
+    latest_onset = effect_step + timing.tolerance
+    if cause.rule == RewardCollapse.name:
+        # A fall is dated from a third of the way down, so its effects can seem to be earlier.
+        latest_onset += 2 * timing.tolerance
+    return cause.onset_step <= latest_onset
+
+
+def _incident(cause: Alert, worst: Alert, firing: Sequence[Alert], timing: _Timing) -> list[Alert]:
+    """The cause, the most serious alert, and all that they explain, directly or through others."""
+    incident = [cause]
+    if worst is not cause:
+        incident.append(worst)
+    # The list grows as the loop runs, so that effects of effects are found too.
+    for source in incident:
+        for alert in firing:
+            if alert not in incident and _can_explain(source, alert, timing):
+                incident.append(alert)
+    return incident
+
+
+def _signs_before(collapse: Alert, alerts: Sequence[Alert], timing: _Timing) -> list[Alert]:
+    signs = []
+    for alert in filter(_is_policy_sign, alerts):
+        deadline: float = collapse.onset_step
+        if alert.traits.is_warning_sign:
+            deadline += timing.tolerance
+        if alert.onset_step < deadline and timing.is_shortly_before(alert, collapse):
+            signs.append(alert)
+    return signs
 
 
 def _is_policy_sign(alert: Alert) -> bool:
-    return (
-        alert.traits.is_sign or alert.rule == Truncation.name
-    ) and alert.severity > Severity.INFO
+    """Whether an alert shows that the policy itself was changing."""
+    is_about_policy = alert.traits.is_warning_sign or alert.rule == Truncation.name
+    return is_about_policy and alert.severity > Severity.INFO
 
 
 def _broken_reward(collapse: Alert, alerts: Sequence[Alert], timing: _Timing) -> Alert | None:
-    """The ties or the dead function that reward fell into at once, while the policy was steady."""
-    gaps = [(alert, abs(alert.onset_step - collapse.onset_step)) for alert in alerts]
-    if any(_is_policy_sign(alert) and gap <= 10 * timing.slack for alert, gap in gaps):
-        return None
-    at_once = {a.rule: a for a, gap in gaps if a.needs_attention and gap <= timing.slack}
-    return at_once.get(ZeroStd.name) or at_once.get(DeadReward.name)
+    """Ties or a dead function that began with the collapse, while the policy was steady.
+
+    Then it is the reward that broke, and the collapse is only its effect.
+    """
+    simultaneous = {}
+    for alert in alerts:
+        gap = abs(alert.onset_step - collapse.onset_step)
+        if _is_policy_sign(alert) and gap <= _STEADY_TOLERANCES * timing.tolerance:
+            return None
+        if alert.needs_attention and gap <= timing.tolerance:
+            simultaneous[alert.rule] = alert
+    return simultaneous.get(ZeroStd.name) or simultaneous.get(DeadReward.name)
 
 
 def _clauses(alerts: Sequence[Alert]) -> str:
-    ranked = sorted(alerts, key=lambda a: (-(a.current or 0), _rank(a)))
-    distinct = list({alert.rule: alert for alert in ranked}.values())
-    shown = sorted(distinct[:_MOST_CLAUSES], key=lambda alert: alert.onset_step)
-    more = len(distinct) - len(shown)
-    return ", ".join(alert.traits.clause for alert in shown) + f" and {more} more" * (more > 0)
+    """The most serious few in order of onset, with one clause for each rule."""
+    by_rule = {alert.rule: alert for alert in sorted(alerts, key=_worst_first)}
+    distinct = list(by_rule.values())
+    shown = sorted(distinct[:_MAX_CLAUSES], key=lambda alert: alert.onset_step)
+    text = ", ".join(alert.traits.clause for alert in shown)
+    if len(distinct) > len(shown):
+        text += f" and {len(distinct) - len(shown)} more"
+    return text

@@ -20,37 +20,46 @@ class SavedCheckpoints(NamedTuple):
     still_saving: bool = True
 
     def last_before(self, step: int) -> int | None:
+        """Strictly before: a checkpoint saved at a step already holds that step's update."""
         return max((each for each in self.checkpoints if each < step), default=None)
 
     def saves_until_deleted(self, step: int) -> int | None:
-        # If the first checkpoint is gone, the trainer keeps as many as there are now.
-        rotated = self.save_steps and min(self.checkpoints) > self.save_steps
-        kept = self.kept or (len(self.checkpoints) if rotated else None)
-        if kept is None or not self.still_saving:
+        """None if the trainer is not known to delete checkpoints, or will save no more."""
+        kept = self.kept
+        if not kept and self.save_steps and min(self.checkpoints) > self.save_steps:
+            # The first checkpoint is gone, so the trainer keeps as many as there are now.
+            kept = len(self.checkpoints)
+        if not (kept and self.still_saving):
             return None
-        return max(kept - sum(each > step for each in self.checkpoints), 1)
+        newer = [each for each in self.checkpoints if each > step]
+        return max(kept - len(newer), 1)
 
 
-def unharmed(saved: SavedCheckpoints) -> str:
-    latest = saved.checkpoints.get(max(saved.checkpoints, default=0))
-    name = f" ({plain(latest.name)})" if latest else ""
-    return f"The weights are unharmed, so the latest checkpoint{name} is usable."
+def latest_is_usable(saved: SavedCheckpoints) -> str:
+    checkpoint = "the latest checkpoint"
+    if saved.checkpoints:
+        latest = saved.checkpoints[max(saved.checkpoints)]
+        checkpoint += f" ({plain(latest.name)})"
+    return f"The weights are unharmed, so {checkpoint} is usable."
 
 
-def keep(saved: SavedCheckpoints, from_step: int) -> str | None:
+def checkpoint_to_keep(saved: SavedCheckpoints, from_step: int) -> str | None:
     """For a warning sign, which need not end badly."""
     if not saved.checkpoints and from_step > 1:
         return f"Keep a checkpoint from before step {from_step:,}, in case it gets worse."
     return way_back(saved, from_step, "Keep {}, in case it gets worse.")
 
 
-def way_back(saved: SavedCheckpoints, bad_from: int, what: str = "Go back to {}.") -> str | None:
-    step = saved.last_before(bad_from)
+def way_back(
+    saved: SavedCheckpoints, first_bad_step: int, template: str = "Go back to {}."
+) -> str | None:
+    """Names the last good checkpoint, and urges a copy if it is about to be deleted."""
+    step = saved.last_before(first_bad_step)
     if step is None:
-        if not saved.checkpoints or bad_from <= 1:
+        if not saved.checkpoints or first_bad_step <= 1:
             return None
-        return f"No checkpoint from before step {bad_from:,} is on disk."
-    sentence = what.format(plain(saved.checkpoints[step].name))
+        return f"No checkpoint from before step {first_bad_step:,} is on disk."
+    sentence = template.format(plain(saved.checkpoints[step].name))
     saves = saved.saves_until_deleted(step)
     if saves is not None and saves <= _URGENT_SAVES:
         when = "the next save" if saves == 1 else f"{saves} more saves"
@@ -59,12 +68,15 @@ def way_back(saved: SavedCheckpoints, bad_from: int, what: str = "Go back to {}.
 
 
 def cost(cause: Alert, step: int, seconds_per_step: float | None) -> str | None:
-    steps = round(min(step - cause.onset_step + 1, step) * cause.wording.wasted)
+    steps_since_onset = min(step - cause.onset_step + 1, step)
+    steps = round(steps_since_onset * cause.wording.wasted)
     if steps < 1:
         return None
     spent = "on tied groups" if cause.wording.wasted < 1 else "since the onset"
     sentence = f"{count(steps, 'step')} spent {spent}: {percent(steps / step)} of the steps run"
-    if seconds_per_step:
-        time = steps * seconds_per_step
-        sentence += f", about {duration(time) if time >= 60 else seconds(time)}"
-    return f"{sentence}."
+    if not seconds_per_step:
+        return f"{sentence}."
+    time = steps * seconds_per_step
+    if time >= 60:
+        return f"{sentence}, about {duration(time)}."
+    return f"{sentence}, about {seconds(time)}."

@@ -7,20 +7,28 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import MOST_SUGGESTIONS, Fallback
+from rlwatch_tui.alerts.advice import MAX_SUGGESTIONS, Fallback
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness.checks import HALTS, STALL
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules.zero_std import ZeroStd
 from rlwatch_tui.alerts.verdict.cause import Explanation, explain_alerts
-from rlwatch_tui.alerts.verdict.progress import ask_for_reward, describe_progress
-from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints, cost, keep, unharmed, way_back
-from rlwatch_tui.alerts.verdict.trigger import ChangedSettings, find_trigger
+from rlwatch_tui.alerts.verdict.progress import (
+    ask_for_reward,
+    describe_progress,
+    possible_reward_keys,
+)
+from rlwatch_tui.alerts.verdict.rollback import (
+    SavedCheckpoints,
+    checkpoint_to_keep,
+    cost,
+    latest_is_usable,
+    way_back,
+)
+from rlwatch_tui.alerts.verdict.trigger import ChangedSettings, Trigger, find_trigger
 from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.history import History
 from rlwatch_tui.text.formatting import plain
-from rlwatch_tui.trainers.inference import reward_candidates
-from rlwatch_tui.trainers.keys import is_training
 from rlwatch_tui.trainers.roles import Role
 
 
@@ -43,6 +51,7 @@ class Verdict(NamedTuple):
     effects: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
     last_good_checkpoint: Path | None = None
+    # A sentence on which checkpoint to use, and one on the steps and time that were lost.
     way_back: str | None = None
     cost: str | None = None
 
@@ -63,7 +72,7 @@ NO_DATA = Verdict(Health.UNKNOWN, "No metrics have been logged yet.")
 
 
 def plain_verdict(alerts: Sequence[Alert]) -> Verdict:
-    """Stands in when the full verdict fails, so that a critical is still told."""
+    """Used when `reach_verdict` raises an error, so that a critical is still reported."""
     firing = [alert for alert in alerts if alert.needs_attention]
     if not firing:
         return Verdict(Health.UNKNOWN, "No alert is firing, but rlwatch failed to judge the run.")
@@ -77,65 +86,100 @@ def reach_verdict(
 ) -> Verdict:
     firing = [alert for alert in alerts if alert.needs_attention]
     if not firing:
-        if context.suspected:
-            error = plain(context.suspected.text).rstrip(".")
-            wait = "Waiting to see whether the trainer goes on."
-            return Verdict(Health.UNKNOWN, f"The log ends with an error: {error}. {wait}")
-        if not history.store:
-            return NO_DATA
-        if not (Role.REWARD in history.roles or history.is_supervised):
-            return Verdict(Health.UNKNOWN, ask_for_reward(history))
-        summary, has_fallen = describe_progress(history)
-        return Verdict(Health.OK if checks_ran and not has_fallen else Health.UNKNOWN, summary)
+        return _verdict_without_alerts(history, checks_ran, context.suspected)
     past = Past(history, context.step)
-    story = explain_alerts(alerts, past)
-    cause, trigger = story.cause, None
-    if cause.rule != STALL:
-        resumes = context.resumes if cause.calls_for_going_back else ()
-        trigger = find_trigger(cause.onset_step, past, resumes, context.changed_settings)
-    bad_from = min(each.onset_step for each in (cause, story.headline))
-    bad_from = min(bad_from, trigger.step) if trigger else bad_from
-    if cause.rule in HALTS and math.isfinite(past.latest(Role.GRAD_NORM) or 0):
-        # The last step itself was sound, unless something else had gone wrong before.
-        harmful = (a for a in firing if a.traits.go_back and not a.wording.is_harmless)
-        bad_from = min([bad_from + 1, *(a.onset_step for a in harmful if a is not cause)])
+    explanation = explain_alerts(alerts, past)
+    cause = explanation.cause
+    trigger = _trigger_of(cause, past, context)
+
+    summary = explanation.summary(trigger.sentence if trigger else None)
+    if _lacks_reward(history) and possible_reward_keys(history):
+        summary += f" {ask_for_reward(history)}"
+    effects = [alert.id for alert in explanation.effects]
+    if explanation.halt:
+        effects.append(explanation.halt.id)
     advice = cause.wording.advice
     if trigger:
-        advice = (trigger.advice, *(each for each in advice if not isinstance(each, Fallback)))
-    health = Health(max(alert.current or 0 for alert in firing))
-    good, restart = _restart(story, firing, context.saved, bad_from)
-    summary = story.summary(trigger.sentence if trigger else None)
-    if Role.REWARD not in history.roles and reward_candidates(
-        filter(is_training, history.store.series)
-    ):
-        summary += "" if history.is_supervised else f" {ask_for_reward(history)}"
+        specific = [each for each in advice if not isinstance(each, Fallback)]
+        advice = (trigger.advice, *specific)
+    first_bad_step = _first_bad_step(explanation, trigger, firing, past)
+    good_step, restart = _restart(explanation, firing, context.saved, first_bad_step)
     return Verdict(
-        health,
+        Health(max(alert.current or 0 for alert in firing)),
         summary,
         cause,
-        effects=tuple(alert.id for alert in (*story.effects, story.end) if alert),
-        advice=advice[:MOST_SUGGESTIONS],
-        last_good_checkpoint=None if good is None else context.saved.checkpoints[good],
+        effects=tuple(effects),
+        advice=advice[:MAX_SUGGESTIONS],
+        last_good_checkpoint=None if good_step is None else context.saved.checkpoints[good_step],
         way_back=restart,
         cost=cost(cause, context.step, context.seconds_per_step),
     )
 
 
+def _verdict_without_alerts(history: History, checks_ran: bool, suspected: Error | None) -> Verdict:
+    if suspected:
+        error = plain(suspected.text).rstrip(".")
+        wait = "Waiting to see whether the trainer goes on."
+        return Verdict(Health.UNKNOWN, f"The log ends with an error: {error}. {wait}")
+    if not history.store:
+        return NO_DATA
+    if _lacks_reward(history):
+        return Verdict(Health.UNKNOWN, ask_for_reward(history))
+    progress = describe_progress(history)
+    if checks_ran and not progress.has_fallen:
+        return Verdict(Health.OK, progress.sentence)
+    return Verdict(Health.UNKNOWN, progress.sentence)
+
+
+def _lacks_reward(history: History) -> bool:
+    return Role.REWARD not in history.roles and not history.is_supervised
+
+
+def _trigger_of(cause: Alert, past: Past, context: VerdictContext) -> Trigger | None:
+    if cause.rule == STALL:
+        return None
+    # A resume that changed no setting is blamed only for trouble that harms the weights.
+    resumes = context.resumes if cause.calls_for_going_back else ()
+    return find_trigger(cause.onset_step, past, resumes, context.changed_settings)
+
+
+def _first_bad_step(
+    explanation: Explanation, trigger: Trigger | None, firing: Sequence[Alert], past: Past
+) -> int:
+    cause = explanation.cause
+    step = min(cause.onset_step, explanation.headline.onset_step)
+    if trigger:
+        step = min(step, trigger.step)
+    if cause.rule in HALTS and math.isfinite(past.latest(Role.GRAD_NORM) or 0):
+        # The last step before the halt was sound, unless something else had gone wrong by then.
+        step += 1
+        for alert in firing:
+            if alert is not cause and alert.traits.go_back and not alert.wording.weights_unharmed:
+                step = min(step, alert.onset_step)
+    return step
+
+
 def _restart(
-    story: Explanation, firing: Sequence[Alert], saved: SavedCheckpoints, bad_from: int
+    explanation: Explanation, firing: Sequence[Alert], saved: SavedCheckpoints, first_bad_step: int
 ) -> tuple[int | None, str | None]:
     """The last good checkpoint's step, and what to say about it."""
-    cause, good = story.cause, saved.last_before(bad_from)
-    others = (alert for alert in firing if alert is not cause)
-    if cause.wording.is_harmless and not any(alert.traits.go_back for alert in others):
-        return max(saved.checkpoints, default=None), unharmed(saved)
-    if cause.rule == ZeroStd.name and not cause.wording.explained:
-        back = way_back(saved, bad_from)
-        usable = (
-            "If only a reward function broke, the weights are unharmed, and the latest is usable."
-        )
-        return good, f"{back} {usable}" if back else None
+    cause = explanation.cause
+    others_need_rollback = any(alert.traits.go_back for alert in firing if alert is not cause)
+    if cause.wording.weights_unharmed and not others_need_rollback:
+        return max(saved.checkpoints, default=None), latest_is_usable(saved)
+
+    good_step = saved.last_before(first_bad_step)
+    if cause.rule == ZeroStd.name and not cause.wording.states_cause:
+        sentence = way_back(saved, first_bad_step)
+        if sentence:
+            sentence += (
+                " If only a reward function broke, the weights are unharmed, and the latest is "
+                "usable."
+            )
+        return good_step, sentence
     is_critical = any(alert.current is Severity.CRITICAL for alert in firing)
-    if cause.traits.is_sign and story.headline is cause and not is_critical:
-        return good, keep(saved, bad_from)
-    return good, way_back(saved, bad_from) if story.headline.calls_for_going_back else None
+    if cause.traits.is_warning_sign and explanation.headline is cause and not is_critical:
+        return good_step, checkpoint_to_keep(saved, first_bad_step)
+    if explanation.headline.calls_for_going_back:
+        return good_step, way_back(saved, first_bad_step)
+    return good_step, None
