@@ -1,3 +1,4 @@
+import math
 import re
 import shutil
 
@@ -68,6 +69,16 @@ def test_rotation_is_about_to_delete_the_way_back_and_then_has(tmp_path):
     verdict = read(tmp_path).snapshot.verdict
     assert verdict.way_back.startswith("No checkpoint from before step 137 is on disk. If only")
     assert verdict.last_good_checkpoint is None
+
+
+def test_the_checkpoint_saved_at_the_first_bad_step_is_not_the_way_back(tmp_path):
+    rows = changed(ROWS, 150, grad_norm=math.nan)
+    for step in (50, 100, 150, 200):
+        save_checkpoint(tmp_path, rows[:step], age=300 - step)
+    verdict = read(tmp_path).snapshot.verdict
+    assert verdict.cause.onset_step == 150
+    assert verdict.last_good_checkpoint == tmp_path / "checkpoint-100"
+    assert verdict.way_back == "Go back to checkpoint-100."
 
 
 def test_a_resume_just_before_is_mentioned(tmp_path):
