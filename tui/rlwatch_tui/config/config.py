@@ -14,6 +14,8 @@ THEMES = ("terminal", "dark", "light")
 
 
 class Delivery(NamedTuple):
+    """Where alerts are sent, and what they may run or stop."""
+
     urls: tuple[str, ...] = ()
     # The least severity that is pushed.
     severity: Severity = Severity.CRITICAL
@@ -25,7 +27,9 @@ class Delivery(NamedTuple):
 
 class Config(NamedTuple):
     muted: frozenset[str] = frozenset()
+    # By the rule's name, and then by the setting's.
     thresholds: Mapping[str, Mapping[str, Any]] = {}
+    # The logged key that the user has named for a role.
     roles: Mapping[Role, str] = {}
     custom: tuple[Custom, ...] = ()
     theme: str = THEMES[0]
@@ -35,9 +39,13 @@ class Config(NamedTuple):
     notices: tuple[str, ...] = ()
 
     def rules(self) -> list[Rule[Any]]:
-        # A config may be older than a rule of ours, and use its name for one of the user's own.
-        ours = (rule for rule in RULES if all(rule.name != own.name for own in self.custom))
-        built_in = (rule(**self.thresholds.get(rule.name, {})) for rule in ours)
+        # A config may be older than a built-in rule, and use its name. The custom rule then wins.
+        custom_names = {rule.name for rule in self.custom}
+        built_in = [
+            rule(**self.thresholds.get(rule.name, {}))
+            for rule in RULES
+            if rule.name not in custom_names
+        ]
         return [rule for rule in (*built_in, *self.custom) if rule.name not in self.muted]
 
     def liveness(self) -> Liveness:

@@ -13,7 +13,7 @@ from rlwatch_tui.alerts.liveness.checks import CRASH, DISK, STALL, Liveness
 from rlwatch_tui.alerts.rules.custom import Custom
 from rlwatch_tui.alerts.rules.registry import RULES
 from rlwatch_tui.config.config import DEFAULTS, THEMES, Config, Delivery
-from rlwatch_tui.config.table import MistakeError, Table
+from rlwatch_tui.config.table import MistakeError, Table, as_list
 from rlwatch_tui.text.formatting import reason
 from rlwatch_tui.trainers.roles import Role
 
@@ -21,10 +21,12 @@ _FILE_NAME = "rlwatch.toml"
 _TABLES = ("rules", "roles", "custom", "screen", "notify")
 _SCREEN_KEYS = ("theme", "pinned")
 _NOTIFY_KEYS = ("urls", "severity", "command", "command_rules", "timeout")
+_CUSTOM_KEYS = ("name", "metric", "above", "below", "steps", "severity", "advice")
+# The classes whose thresholds a config may set, by rule name.
 _TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Liveness}
 _BUILT_IN = (*_TUNABLE, CRASH, DISK)
-# Configs from before these rules may have given their names to custom ones.
-_LATER_RULES = ("instability", DISK)
+# A custom rule may take these names, since configs older than these rules may already use them.
+_NEWER_RULES = ("instability", DISK)
 _SEVERITIES = [severity.word for severity in Severity]
 
 
@@ -44,15 +46,19 @@ def rule_names(custom: Sequence[Custom]) -> tuple[str, ...]:
 def load_config(named: Path | None) -> Config:
     if named:
         return _load(named)
-    own_path, local_path = user_config_path(), Path(_FILE_NAME)
-    own = _load(own_path) if os.path.exists(own_path) else DEFAULTS
-    if not os.path.exists(local_path) or os.path.realpath(local_path) == os.path.realpath(own_path):
-        return own
-    # A file that merely lies here may be someone else's, so it cannot run or send anything.
-    local = _load(local_path)
-    ignored = f"{_FILE_NAME}: [notify] is ignored here; name the file with --config to allow it"
-    notices = (ignored,) * (local.delivery != DEFAULTS.delivery)
-    return local._replace(delivery=own.delivery, notices=notices)
+    user_path = user_config_path()
+    user_config = _load(user_path) if os.path.exists(user_path) else DEFAULTS
+    local_path = Path(_FILE_NAME)
+    if not os.path.exists(local_path):
+        return user_config
+    if os.path.realpath(local_path) == os.path.realpath(user_path):
+        return user_config
+    # A file in the current folder may be someone else's, so it may not run or send anything.
+    local_config = _load(local_path)
+    if local_config.delivery != DEFAULTS.delivery:
+        notice = f"{_FILE_NAME}: [notify] is ignored here; name the file with --config to allow it"
+        local_config = local_config._replace(notices=(notice,))
+    return local_config._replace(delivery=user_config.delivery)
 
 
 def _load(path: Path) -> Config:
@@ -63,7 +69,7 @@ def _load(path: Path) -> Config:
 
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
-        _check_places(document)
+        _check_misplaced_keys(document)
         return _interpret(Table("", document, ("mute", *_TABLES)))
     except OSError as error:
         raise ConfigError(f"{path}: {reason(error)}") from None
@@ -75,21 +81,22 @@ def _load(path: Path) -> Config:
         raise ConfigError(f"{path}: {error}") from None
 
 
-def _check_places(document: dict[str, Any]) -> None:
+def _check_misplaced_keys(document: dict[str, Any]) -> None:
     """In TOML a key belongs to the last heading above it, which is easy to miss."""
     for section, keys in (("screen", _SCREEN_KEYS), ("notify", _NOTIFY_KEYS)):
-        if stray := next((key for key in keys if key in document), None):
-            raise MistakeError(f"{stray} belongs under [{section}]")
+        for key in keys:
+            if key in document:
+                raise MistakeError(f"{key} belongs under [{section}]")
     for section in _TABLES:
-        content = document.get(section)
-        tables = content if isinstance(content, list) else [content]
+        tables = as_list(document.get(section))
         if any(isinstance(table, dict) and "mute" in table for table in tables):
             raise MistakeError(f"mute is under [{section}]; move it to the top of the file")
 
 
 def _interpret(top: Table) -> Config:
     custom = _custom_rules(top)
-    rules, roles = top.table("rules", _TUNABLE), top.table("roles", [role.value for role in Role])
+    rules = top.table("rules", _TUNABLE)
+    roles = top.table("roles", [role.value for role in Role])
     screen = top.table("screen", _SCREEN_KEYS)
     return Config(
         muted=frozenset(top.texts("mute", rule_names(custom))),
@@ -123,30 +130,27 @@ def _thresholds(rules: Table, name: str) -> dict[str, float]:
 
 
 def _custom_rules(top: Table) -> tuple[Custom, ...]:
-    entries = top.content.get("custom", [])
     rules: list[Custom] = []
-    for entry in entries if isinstance(entries, list) else [entries]:
-        table = Table(
-            "custom", entry, ("name", "metric", "above", "below", "steps", "severity", "advice")
-        )
-        name = table.text("name")
-        if not re.fullmatch(r"[\w.-]{1,32}", name):
-            raise MistakeError(f"custom.name {name!r} must be up to 32 letters, digits or dashes")
-        if name in rule_names(rules) and (
-            name not in _LATER_RULES or any(name == r.name for r in rules)
-        ):
-            raise MistakeError(f"custom.name {name} is taken")
-        if not table.content.keys() & {"above", "below"}:
-            raise MistakeError(f"custom rule {name} needs above or below")
-        rules.append(
-            Custom(
-                name,
-                table.text("metric"),
-                above=table.number("above", math.inf),
-                below=table.number("below", -math.inf),
-                steps=int(table.amount("steps", 1)),
-                severity=Severity[table.choice("severity", _SEVERITIES, "warning").upper()],
-                advice=table.text("advice", ""),
-            )
-        )
+    for entry in as_list(top.content.get("custom", [])):
+        rules.append(_custom_rule(Table("custom", entry, _CUSTOM_KEYS), earlier=rules))
     return tuple(rules)
+
+
+def _custom_rule(table: Table, earlier: Sequence[Custom]) -> Custom:
+    name = table.text("name")
+    if not re.fullmatch(r"[\w.-]{1,32}", name):
+        raise MistakeError(f"custom.name {name!r} must be up to 32 letters, digits or dashes")
+    is_reserved = name in _BUILT_IN and name not in _NEWER_RULES
+    if is_reserved or any(rule.name == name for rule in earlier):
+        raise MistakeError(f"custom.name {name} is taken")
+    if not table.content.keys() & {"above", "below"}:
+        raise MistakeError(f"custom rule {name} needs above or below")
+    return Custom(
+        name,
+        table.text("metric"),
+        above=table.number("above", math.inf),
+        below=table.number("below", -math.inf),
+        steps=int(table.amount("steps", 1)),
+        severity=Severity[table.choice("severity", _SEVERITIES, "warning").upper()],
+        advice=table.text("advice", ""),
+    )

@@ -8,13 +8,19 @@ from rlwatch_tui.text.formatting import nearest
 
 
 class MistakeError(Exception):
-    pass
+    """A mistake in a config. The text names the key, but not the file."""
 
 
 def unknown(what: str, given: object, valid: Collection[str]) -> MistakeError:
-    near = nearest(str(given).lower(), valid, likeness=0.5)
-    hint = f"did you mean {near}?" if near else f"choose from {', '.join(valid) or 'nothing'}"
-    return MistakeError(f"{what}; {hint}")
+    """The error for a name that is not valid, with the nearest one that is, or else all of them."""
+    if near := nearest(str(given).lower(), valid, likeness=0.5):
+        return MistakeError(f"{what}; did you mean {near}?")
+    return MistakeError(f"{what}; choose from {', '.join(valid) or 'nothing'}")
+
+
+def as_list(value: Any) -> list[Any]:
+    """Where a list is expected, a single item needs no brackets."""
+    return value if isinstance(value, list) else [value]
 
 
 class Table:
@@ -49,9 +55,7 @@ class Table:
         return value
 
     def texts(self, key: str, valid: Collection[str] | None = None) -> tuple[str, ...]:
-        """A list of text; a single one needs no brackets."""
-        value = self.content.get(key, [])
-        values = value if isinstance(value, list) else [value]
+        values = as_list(self.content.get(key, []))
         for each in values:
             if not isinstance(each, str):
                 raise MistakeError(f"{self.path(key)} must be a list of text in quotes")
@@ -74,6 +78,8 @@ class Table:
             raise MistakeError(f"{self.path(key)} must be between 0 and 1, not {value}")
         if key in ("ratio", "growth") and value <= 1:
             raise MistakeError(f"{self.path(key)} must be above 1, not {value}")
-        if isinstance(default, int) and value != int(value):
+        if not isinstance(default, int):
+            return value
+        if value != int(value):
             raise MistakeError(f"{self.path(key)} must be a whole number, not {value}")
-        return int(value) if isinstance(default, int) else value
+        return int(value)
