@@ -13,8 +13,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 ARCHIVE = Path(__file__).with_name("runs.tar.gz")
+# These are written before the job starts, so that the first screen has something to show.
 HEAD_START_STEPS = 8
-_STEPS_A_SECOND = 2.5
+_STEPS_PER_SECOND = 2.5
 # A step's output begins with the bar that counts it, which its row follows on the same line.
 _STEP_START = re.compile(rb"(?=\r *\d+%[^\r]*\r +\r\{'loss')")
 
@@ -22,11 +23,9 @@ _STEP_START = re.compile(rb"(?=\r *\d+%[^\r]*\r +\r\{'loss')")
 class Replay:
     def __init__(self, folder: Path) -> None:
         """The folder's name says which run it is."""
-        with tarfile.open(ARCHIVE) as archive:
-            inside = (each for each in archive if each.name.startswith(f"{folder.name}/"))
-            opened = {Path(each.name).name: archive.extractfile(each) for each in inside}
-            files = {name: file.read() for name, file in opened.items() if file}
-        self._folder, self._settings = folder, files["training_args.bin"]
+        files = _recorded_files(folder.name)
+        self._folder = folder
+        self._settings = files["training_args.bin"]
         self._state = json.loads(files["trainer_state.json"])
         self._completions = files["completions.jsonl"].splitlines(keepends=True)
         self._console = _STEP_START.split(files["train.log"])
@@ -38,8 +37,8 @@ class Replay:
         for step in range(first_step, last_step + 1):
             if step:
                 self._append("completions.jsonl", self._completions[step - 1])
-            if step and step % self._state["save_steps"] == 0:
-                self._save(step)
+                if step % self._state["save_steps"] == 0:
+                    self._save(step)
             self._append("train.log", self._console[step])
 
     def _append(self, name: str, data: bytes) -> None:
@@ -47,11 +46,26 @@ class Replay:
             file.write(data)
 
     def _save(self, step: int) -> None:
-        (checkpoint := self._folder / f"checkpoint-{step}").mkdir()
+        checkpoint = self._folder / f"checkpoint-{step}"
+        checkpoint.mkdir()
         rows = self._state["log_history"][:step]
-        state = {**self._state, "global_step": step, "epoch": rows[-1]["epoch"]}
+        state = {
+            **self._state,
+            "global_step": step,
+            "epoch": rows[-1]["epoch"],
+            "log_history": rows,
+        }
         (checkpoint / "training_args.bin").write_bytes(self._settings)
-        (checkpoint / "trainer_state.json").write_text(json.dumps({**state, "log_history": rows}))
+        (checkpoint / "trainer_state.json").write_text(json.dumps(state))
+
+
+def _recorded_files(run: str) -> dict[str, bytes]:
+    files = {}
+    with tarfile.open(ARCHIVE) as archive:
+        for member in archive:
+            if member.name.startswith(f"{run}/") and (file := archive.extractfile(member)):
+                files[Path(member.name).name] = file.read()
+    return files
 
 
 def _main() -> None:
@@ -59,7 +73,9 @@ def _main() -> None:
     parser.add_argument("--output_dir", type=Path)
     replay = Replay(parser.parse_args().output_dir)
     for step in range(HEAD_START_STEPS + 1, replay.last_step + 1):
-        if select.select([sys.stdin], [], [], 1 / _STEPS_A_SECOND)[0]:
+        # This waits for one step's time, or until standard input is closed.
+        closed, _, _ = select.select([sys.stdin], [], [], 1 / _STEPS_PER_SECOND)
+        if closed:
             return
         replay.write(step, step)
 

@@ -11,12 +11,14 @@ from pathlib import Path
 from rlwatch_tui.demo import replay
 from rlwatch_tui.demo.replay import HEAD_START_STEPS, Replay
 
-_FINISHED, _LIVE = ("lr-4e-5", "lr-1e-4"), "lr-3e-3"
+_FINISHED = ("lr-4e-5", "lr-1e-4")
+_LIVE = "lr-3e-3"
 
 
 class Demo:
     def __init__(self, folder: Path) -> None:
-        self._folder, self.live_run = folder, folder / _LIVE
+        self._folder = folder
+        self.live_run = folder / _LIVE
         self._job: subprocess.Popen[bytes] | None = None
 
     def write_all(self) -> None:

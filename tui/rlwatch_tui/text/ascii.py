@@ -1,4 +1,4 @@
-"""Plain stand-ins for the characters that rlwatch draws with."""
+"""ASCII replacements for the characters that rlwatch draws with."""
 
 import unicodedata
 
@@ -38,15 +38,18 @@ def _braille_lookalike(dots: int) -> str:
 
 
 class _Table(dict[int, str]):
+    """For `str.translate`. It works out a replacement for any character that is not listed."""
+
     def __missing__(self, code: int) -> str:
         char = chr(code)
         if char.isascii():
             return char
         if BLANK <= code <= BLANK + 0xFF:
             return _braille_lookalike(code - BLANK)
+        # Combining marks and format characters take no cell.
         if unicodedata.category(char) in ("Mn", "Me", "Cf"):
             return ""
-        # As many cells as the character took, so that the layout holds.
+        # A wide character takes two cells, and so must its replacement, to keep the layout.
         return "??" if unicodedata.east_asian_width(char) in "WF" else "?"
 
 

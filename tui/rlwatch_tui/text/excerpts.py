@@ -7,22 +7,26 @@ from rlwatch_tui.text.secrets import masked
 
 # How a rendered chat opens a turn, with or without its template's special tokens.
 _TURN = r"(?:\A|\n|<\|im_start\|>|<\|start_header_id\|>){}(?:\n|: ?|<\|end_header_id\|>|\Z)"
-_USER, _ASSISTANT = (re.compile(_TURN.format(role)) for role in ("user", "assistant"))
-_PROMPT_ENDS = 70
-# Masking looks this far past a cut, so that it sees a token whole.
-_MARGIN = 300
+_USER_TURN = re.compile(_TURN.format("user"))
+_ASSISTANT_TURN = re.compile(_TURN.format("assistant"))
+# How many characters are kept from each end of a long prompt.
+_END_LENGTH = 70
+# Masking looks this far past a cut, so that it sees a secret token whole.
+_MASKING_MARGIN = 300
 
 
 def prompt_excerpt(prompt: str) -> str:
-    """The two ends of the user's last turn: prompts share their preambles. Not yet masked."""
-    asked = _ASSISTANT.split(_USER.split(prompt)[-1])[0].strip() or prompt
-    if len(asked) <= 2 * _PROMPT_ENDS:
-        return " ".join(asked.split())
-    # Cut between words, so that a token is kept whole or not at all.
-    head, tail = asked[:_PROMPT_ENDS].split(), asked[-_PROMPT_ENDS:].split()
+    """The two ends of the user's last turn, since prompts share their preambles. Not yet masked."""
+    last_exchange = _USER_TURN.split(prompt)[-1]
+    question = _ASSISTANT_TURN.split(last_exchange)[0].strip() or prompt
+    if len(question) <= 2 * _END_LENGTH:
+        return " ".join(question.split())
+    # Cut between words, so that a secret token is kept whole, and can be masked, or not at all.
+    head = question[:_END_LENGTH].split()
+    tail = question[-_END_LENGTH:].split()
     if len(head) > 1 and len(tail) > 2:
         return " ".join((*head[:-1], "…", *tail[2:]))
-    return f"{one_line(asked, _PROMPT_ENDS)}…"
+    return f"{one_line(question, _END_LENGTH)}…"
 
 
 def safe_lines(text: str) -> list[str]:
@@ -31,6 +35,8 @@ def safe_lines(text: str) -> list[str]:
     return [plain(line.expandtabs(4).replace("\ufe0f", "")) for line in lines]
 
 
-def one_line(text: str, most: int = 300) -> str:
-    start = " ".join(text[: 4 * most + _MARGIN].split())[: most + _MARGIN]
-    return "".join(safe_lines(start))[:most] or "(empty)"
+def one_line(text: str, max_length: int = 300) -> str:
+    # Only the start of a long text is read, with room for whitespace that will be collapsed.
+    words = text[: 4 * max_length + _MASKING_MARGIN].split()
+    start = " ".join(words)[: max_length + _MASKING_MARGIN]
+    return "".join(safe_lines(start))[:max_length] or "(empty)"

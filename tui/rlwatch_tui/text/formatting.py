@@ -6,19 +6,21 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
-_LONGEST_SECONDS = 1e10
+_MAX_SECONDS = 1e10
+# How alike two words must be, from 0 to 1, for one to be offered in place of the other.
 _LIKENESS = 0.6
+_SIZE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
 def plain(text: str) -> str:
-    """Spell out whatever a terminal would act on, so that text from a log stays text."""
+    """Escape control characters, so that text from a log cannot command the terminal."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else f"{char!a}"[1:-1] for char in text)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def without_addresses(text: str, mark: str = "…") -> str:
-    """A push address can hold a token anywhere after its scheme."""
+    """Hide each URL after its scheme, since a push address can hold a token anywhere in it."""
     return re.sub(r"(\w+://)\S+", rf"\1{mark}", text)
 
 
@@ -26,28 +28,34 @@ def nearest(word: str, choices: Iterable[str], likeness: float = _LIKENESS) -> s
     """What someone who typed `word` may have meant."""
     from difflib import get_close_matches
 
-    return next(iter(get_close_matches(word, list(choices), n=1, cutoff=likeness)), None)
+    matches = get_close_matches(word, list(choices), n=1, cutoff=likeness)
+    return matches[0] if matches else None
 
 
 def guess(key: str, logged: Iterable[str], likeness: float = _LIKENESS) -> str:
+    """An aside that names the logged key most like `key`, or nothing."""
     near = nearest(key, logged, likeness)
     return f" (is it {near}?)" if near else ""
 
 
 def reason(error: Exception) -> str:
     """An error's cause, to follow a file's name."""
-    return error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    return str(error)
 
 
 def how_to_install(package: str) -> str:
-    """A bare `pip` may well be the training environment's."""
+    """A command for rlwatch's own environment. A bare `pip` may well be the trainer's."""
     if os.path.exists(os.path.join(sys.prefix, "pipx_metadata.json")):
         return f"pipx inject rlwatch-tui {package}"
     return f"{sys.executable} -m pip install {package}"
 
 
 def non_finite(value: float) -> str:
-    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if math.isnan(value):
+        return "NaN"
+    return "Infinity" if value > 0 else "-Infinity"
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -60,16 +68,24 @@ def number(value: float, digits: int = 3) -> str:
     if 10 ** (digits - 1) <= size < 1e6:
         return f"{value:.0f}"
     if 1e-3 <= size < 1e6:
-        return f"{float(f'{value:.{digits}g}'):g}"
-    mantissa, exponent = f"{value:.{max(digits - 2, 1)}e}".split("e")
+        return f"{_round_to_digits(value, digits):g}"
+    decimals = max(digits - 2, 1)
+    mantissa, exponent = f"{value:.{decimals}e}".split("e")
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
+
+
+def _round_to_digits(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 def from_to(first: float, second: float) -> str:
     """A change, with enough digits to show how the two values differ."""
-    gap, size = abs(first - second), max(abs(first), abs(second))
-    extra = math.ceil(math.log10(size / gap)) if 0 < gap < size < math.inf else 0
-    digits = min(max(2, extra + 1), 9)
+    gap = abs(first - second)
+    size = max(abs(first), abs(second))
+    digits = 2
+    if 0 < gap < size < math.inf:
+        shared_digits = math.ceil(math.log10(size / gap))
+        digits = min(max(digits, shared_digits + 1), 9)
     return f"from {number(first, digits)} to {number(second, digits)}"
 
 
@@ -88,12 +104,12 @@ def percent(share: float) -> str:
 def times(ratio: float) -> str:
     if not math.isfinite(ratio) or ratio >= 1e6:
         return "over a million times"
-    return f"{float(f'{ratio:.2g}'):,.7g}x"
+    return f"{_round_to_digits(ratio, 2):,.7g}x"
 
 
 def duration(seconds: float) -> str:
     """Coarse on purpose: a label that changes every second keeps a quiet pane busy."""
-    if not abs(seconds) < _LONGEST_SECONDS:
+    if not abs(seconds) < _MAX_SECONDS:
         return "ages"
     minutes = int(seconds // 60)
     if minutes < 1:
@@ -108,18 +124,26 @@ def duration(seconds: float) -> str:
 
 def seconds(amount: float) -> str:
     """A short time, to two digits."""
-    return f"{number(float(f'{amount:.2g}'))}s" if amount < 120 else duration(amount)
+    if amount < 120:
+        return f"{number(_round_to_digits(amount, 2))}s"
+    return duration(amount)
 
 
 def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+    if amount == 1:
+        return f"1 {noun}"
+    return f"{amount:,} {noun}s"
 
 
 def listing(items: Sequence[str]) -> str:
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+    if len(items) > 1:
+        return f"{', '.join(items[:-1])} and {items[-1]}"
+    return "".join(items)
 
 
 def size(amount: float) -> str:
     """Bytes, in the units that `df -h` and `nvidia-smi` use."""
-    power = min(int(math.log(max(amount, 1), 1024)), 4) if math.isfinite(amount) else 0
-    return f"{number(amount / 1024**power, 2)} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+    power = 0
+    if 1 < amount < math.inf:
+        power = min(int(math.log(amount, 1024)), len(_SIZE_UNITS) - 1)
+    return f"{number(amount / 1024**power, 2)} {_SIZE_UNITS[power]}"
