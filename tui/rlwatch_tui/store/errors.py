@@ -13,6 +13,7 @@ _FULL_DISK = re.compile(
 class Fatality(IntEnum):
     """How likely an error is to have ended the trainer."""
 
+    # The run has gone on after such an error before.
     SURVIVED_BEFORE = 1
     # It may have been caught, or be another program's.
     POSSIBLE = 2
@@ -39,9 +40,10 @@ class Error(NamedTuple):
     @property
     def is_stop(self) -> bool:
         """Whether somebody ended the run on purpose."""
-        return self.text.startswith(("KeyboardInterrupt", STOP.text)) or self.text.endswith(
-            "got signal: 2"
-        )
+        if self.text.startswith(("KeyboardInterrupt", STOP.text)):
+            return True
+        # This is how torchrun reports Ctrl-C.
+        return self.text.endswith("got signal: 2")
 
 
 STOP = Error("it was stopped", fatality=Fatality.CERTAIN)

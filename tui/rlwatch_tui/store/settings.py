@@ -1,4 +1,7 @@
-"""A run's hyper-parameters. A token is text, so text is kept only under names that we list."""
+"""A run's hyper-parameters.
+
+A setting whose value is text could hold a secret token, so text is kept only under listed names.
+"""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -16,40 +19,48 @@ COMMON_TEXT_SETTINGS = frozenset(
 _OUTPUT_SETTINGS = tuple(dict.fromkeys(name for each in TRAINERS for name in each.output_settings))
 _TEXT_SETTINGS = COMMON_TEXT_SETTINGS.union(*(each.text_settings for each in TRAINERS))
 _TEXT_ENDINGS = tuple(f".{name}" for name in (*_TEXT_SETTINGS, *_OUTPUT_SETTINGS))
-_MOST_DEPTH = 8
-_MOST_SETTINGS = 20_000
-_MOST_ITEMS = 100
-_LONGEST_TEXT = 300
+_MAX_DEPTH = 8
+_MAX_SETTINGS = 20_000
+_MAX_ITEMS = 100
+_MAX_TEXT_LENGTH = 300
+_MAX_NUMBER = 1e300
 
 
 def flatten_settings(settings: Mapping[str, object]) -> dict[str, object]:
     """Nested tables become names with dots, as in `generation_kwargs.temperature`."""
-    leaves = islice(_leaves(settings, "", 0), _MOST_SETTINGS)
-    return {name: value for name, value in leaves if _may_be_kept(name, value)}
+    entries = islice(_entries(settings, "", 0), _MAX_SETTINGS)
+    return {name: value for name, value in entries if _may_be_kept(name, value)}
 
 
-def _leaves(table: Mapping[str, object], prefix: str, depth: int) -> Iterator[tuple[str, object]]:
+def _entries(table: Mapping[str, object], prefix: str, depth: int) -> Iterator[tuple[str, object]]:
     for name, value in table.items():
-        # Tables are given too, so that they count toward the limit.
-        yield f"{prefix}{name}", list(value) if isinstance(value, tuple) else value
-        if isinstance(value, Mapping) and depth < _MOST_DEPTH:
-            yield from _leaves(value, f"{prefix}{name}.", depth + 1)
+        if isinstance(value, tuple):
+            value = list(value)
+        # Tables are yielded too, so that they count toward `_MAX_SETTINGS`.
+        yield f"{prefix}{name}", value
+        if isinstance(value, Mapping) and depth < _MAX_DEPTH:
+            yield from _entries(value, f"{prefix}{name}.", depth + 1)
 
 
 def _may_be_kept(name: str, value: object) -> bool:
     if isinstance(value, list):
-        items = (not isinstance(item, list) and _may_be_kept(name, item) for item in value)
-        return len(value) <= _MOST_ITEMS and all(items)
+        if len(value) > _MAX_ITEMS:
+            return False
+        return all(not isinstance(item, list) and _may_be_kept(name, item) for item in value)
     if isinstance(value, str):
         # An address can carry a login or a signature.
-        harmless = len(value) <= _LONGEST_TEXT and "://" not in value
+        harmless = len(value) <= _MAX_TEXT_LENGTH and "://" not in value
         return harmless and f".{name}".endswith(_TEXT_ENDINGS)
     if isinstance(value, (int, float)):
-        return abs(value) < 1e300
+        return abs(value) < _MAX_NUMBER
     return value is None
 
 
 def output_folders(settings: Mapping[str, object]) -> list[str]:
     """The folders that the settings name for checkpoints, as the trainer was given them."""
-    named = (setting(settings, name) for name in _OUTPUT_SETTINGS)
-    return list(dict.fromkeys(p for p in named if isinstance(p, str) and p and "\0" not in p))
+    folders = []
+    for name in _OUTPUT_SETTINGS:
+        folder = setting(settings, name)
+        if isinstance(folder, str) and folder and "\0" not in folder and folder not in folders:
+            folders.append(folder)
+    return folders

@@ -21,11 +21,13 @@ def tied_share(
 ) -> "tuple[array[int], array[float]]":
     """The share at each step from `from_step` on.
 
-    Without a logged share only wholly tied rows can be told, so the result is a lower bound.
+    Without a logged share only wholly tied rows can be seen, so the result is a lower bound.
     """
-    steps, shares = array("q"), array("d")
+    steps = array("q")
+    shares = array("d")
     longest = max((logged.get(role, EMPTY) for role in _EVIDENCE), key=len)
-    cuts = longest.steps[longest.count_before(from_step) + _PIECE_ROWS : len(longest) : _PIECE_ROWS]
+    first_row = longest.count_before(from_step)
+    cuts = longest.steps[first_row + _PIECE_ROWS : len(longest) : _PIECE_ROWS]
     for first, stop in pairwise([from_step, *cuts, math.inf]):
         piece = _shares_between(logged, first, stop)
         ordered = sorted(piece)
@@ -45,15 +47,15 @@ def _shares_between(
     shares = {step: share for step, share in by_step(Role.TIED).items() if 0 <= share <= 1}
     rewards = by_step(Role.REWARD)
     for step, deviation in by_step(Role.REWARD_STD).items():
-        # This overrules the logged share, which TRL's own rounding can leave at 0.
-        if deviation <= _ABSOLUTE_ROUNDING or (
-            deviation <= abs(rewards.get(step, 0.0)) * _RELATIVE_ROUNDING < math.inf
-        ):
+        rounding = abs(rewards.get(step, 0.0)) * _RELATIVE_ROUNDING
+        if deviation <= _ABSOLUTE_ROUNDING or deviation <= rounding < math.inf:
+            # This overrules the logged share, which TRL's own rounding can leave at 0.
             shares[step] = 1.0
         elif math.isfinite(deviation):
             shares.setdefault(step, 0.0)
     lowest = by_step(Role.ADVANTAGE_MIN)
     for step, highest in by_step(Role.ADVANTAGE_MAX).items():
         if step in lowest and math.isfinite(highest):
-            shares.setdefault(step, float(highest == lowest[step] == 0))
+            all_advantages_are_zero = highest == lowest[step] == 0
+            shares.setdefault(step, 1.0 if all_advantages_are_zero else 0.0)
     return shares
