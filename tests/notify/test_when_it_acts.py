@@ -236,3 +236,17 @@ def test_a_job_that_vanishes_is_pushed_but_sets_off_no_command(trainer, follow, 
     job.process.kill()
     assert process.wait(30) == 1
     assert (webhook.titles(), (tmp_path / "ran").exists()) == (["CRITICAL crash"], False)
+
+
+def test_an_earlier_attempts_log_that_takes_the_lead_again_sets_off_no_command(tmp_path):
+    save_checkpoint(tmp_path, ROWS[:10], age=3000)
+    old, new = tmp_path / "first.jsonl", tmp_path / "second.jsonl"
+    old.write_bytes(as_json_lines(NAN[:110]))
+    os.utime(old, (time.time() - 2000,) * 2)
+    new.write_bytes(as_json_lines(healthy(50, seed=1)))
+    watcher = Watcher(tmp_path)
+    assert watcher.run.snapshot.step == 50
+    new.write_bytes(as_json_lines(NAN[:105:104]))
+    os.utime(new, (time.time() - 2500,) * 2)
+    assert watcher.look(after=1).step == 110
+    assert (watcher.pushes, watcher.commands) == ([("raised", "non-finite")], [])

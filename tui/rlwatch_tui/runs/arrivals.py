@@ -147,15 +147,14 @@ class ArrivalTracker:
 
     def _grew_live(self, log: LogInfo, before: _Sighting, now: float) -> bool:
         seen = self._sightings[log.serial]
-        was_rewritten = seen.since != before.since
-        if seen == before or was_rewritten or not log.is_confirmed:
+        if seen == before or not log.is_confirmed:
             return False
         if now - log.active_at > clocks.SURELY_OLD_SECONDS:
             return False
         age = now - seen.since
         if age >= clocks.YOUNG_LOG_SECONDS:
             return True
-        # So young a log may be a copy that is still being made.
+        # A log that has just appeared or been rewritten may be a copy that is still being made.
         are_few = log.format.only_at_saves or seen.rows - before.rows <= _MOST_ROWS_OF_A_YOUNG_LOG
         is_dated = log.is_timed and log.clock_has_zone
         are_old = is_dated and now - log.times.last_value > clocks.SURELY_OLD_SECONDS

@@ -202,10 +202,7 @@ class Feed:
             if is_ours and (source in self._identity.plan or not source.store):
                 sources.append(source)
         sources.sort(key=lambda log: (not log.facts.ending, log.format.is_binary, not log.store))
-        return tuple(
-            Console(log.path, (log.console_tail(0),) if log.format.is_binary else None)
-            for log in sources
-        )
+        return tuple(Console(log.path, log.console_lines) for log in sources)
 
     def _stop_request(self) -> StopRequest | None:
         attempt = self._facts.attempt

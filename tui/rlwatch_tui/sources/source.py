@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rlwatch_tui.sources.clocks import LONGEST_COPY_SECONDS as LONGEST_COPY_SECONDS
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.format import Format
 from rlwatch_tui.sources.problem import BadInputError, Problem
@@ -94,9 +93,10 @@ class Source(ABC):
         """The names of the runs in a file of a format that can hold several."""
         return []
 
-    def console_tail(self, most_bytes: int) -> bytes:
-        """The end of what the trainer printed, if the log holds that. Any thread may ask."""
-        return b""
+    @property
+    def console_lines(self) -> tuple[bytes, ...] | None:
+        """The last lines that the trainer printed, for a log that holds them but is not text."""
+        return None
 
     def choose_part(self, runs: Sequence[str]) -> str:
         if self.part is None and len(runs) > 1:

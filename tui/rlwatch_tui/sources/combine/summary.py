@@ -7,8 +7,8 @@ from rlwatch_tui.sources.clocks import CLOCK_SLACK_SECONDS, ENDING_SLACK_SECONDS
 from rlwatch_tui.sources.combine.attempts import Plan
 from rlwatch_tui.sources.facts import Ending, Facts, RunFacts
 from rlwatch_tui.sources.find.logs import same_job
-from rlwatch_tui.sources.formats.console.sequence import Cadence
 from rlwatch_tui.sources.formats.console.source import ConsoleSource
+from rlwatch_tui.sources.formats.console.stream import Cadence
 from rlwatch_tui.sources.source import Source
 from rlwatch_tui.store.errors import Fatality
 from rlwatch_tui.store.store import Store

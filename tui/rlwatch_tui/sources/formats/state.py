@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from rlwatch_tui.sources.clocks import LONGEST_COPY_SECONDS
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.opening import open_log
@@ -14,7 +15,7 @@ from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
 from rlwatch_tui.sources.limits import check_store
 from rlwatch_tui.sources.problem import EMPTY_FILE, BadInputError, Problem
 from rlwatch_tui.sources.rows import add_records, as_step
-from rlwatch_tui.sources.source import LONGEST_COPY_SECONDS, Progress, Source, Stamp
+from rlwatch_tui.sources.source import Progress, Source, Stamp
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.text.patterns import pattern
 

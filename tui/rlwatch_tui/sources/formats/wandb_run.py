@@ -104,8 +104,9 @@ class WandbSource(TabularSource):
             return None
         return max(self._last_record_at - self._last_row_at, 0)
 
-    def console_tail(self, most_bytes: int) -> bytes:
-        return b"".join(list(self._console))
+    @property
+    def console_lines(self) -> tuple[bytes, ...]:
+        return tuple(self._console)
 
     def consume(self, data: bytes, at_end: bool) -> int:
         from google.protobuf.message import DecodeError

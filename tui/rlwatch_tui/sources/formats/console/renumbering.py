@@ -8,7 +8,7 @@ from array import array
 from bisect import bisect_right
 
 from rlwatch_tui.sources.formats.console.bars import Bar
-from rlwatch_tui.sources.formats.console.sequence import RowStream
+from rlwatch_tui.sources.formats.console.stream import RowStream
 from rlwatch_tui.store.series import EMPTY
 from rlwatch_tui.store.store import Store
 

@@ -16,7 +16,7 @@ from enum import Enum, auto
 
 from rlwatch_tui.sources.formats.console.bars import Bar, Bars
 from rlwatch_tui.sources.formats.console.rows import TRAINER_STYLES, PrintedRow
-from rlwatch_tui.sources.formats.console.sequence import Cadence, RowStream
+from rlwatch_tui.sources.formats.console.stream import Cadence, RowStream
 from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY
 
 _MAX_CANDIDATES = 12

@@ -1,6 +1,5 @@
 """Console logs: nohup, Slurm, `tee`, `tmux pipe-pane`, or text copied from a terminal."""
 
-import os
 from pathlib import Path
 
 from rlwatch_tui.sources.facts import Ending, Facts
@@ -18,12 +17,11 @@ from rlwatch_tui.sources.formats.console.lines import (
 from rlwatch_tui.sources.formats.console.renumbering import renumber_from_bar
 from rlwatch_tui.sources.formats.console.row_selector import RowSelector, Switch
 from rlwatch_tui.sources.formats.console.rows import PrintedRow, rows_in
-from rlwatch_tui.sources.formats.console.sequence import Cadence, RowStream
 from rlwatch_tui.sources.formats.console.settings import PrintedSettings
+from rlwatch_tui.sources.formats.console.stream import Cadence, RowStream
 from rlwatch_tui.sources.formats.console.wipes import Wipes
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
-from rlwatch_tui.sources.formats.opening import open_log
 from rlwatch_tui.store.errors import Fatality
 
 # The suffix of our copy of a tmux pane, in which a bar is only ever seen as it was last drawn.
@@ -105,15 +103,6 @@ class ConsoleSource(GrowingSource):
         if stream is None:
             return b""
         return max(stream.keys, key=len, default="").encode()
-
-    def console_tail(self, most_bytes: int) -> bytes:
-        with open_log(self.path) as file:
-            start = file.seek(max(os.fstat(file.fileno()).st_size - most_bytes, 0))
-            data = file.read(most_bytes)
-        if not start:
-            return data
-        after_cut_line = data.partition(b"\n")[2]
-        return after_cut_line or data
 
     def inform(self, hint: Cadence) -> bool:
         """Tell it the run's cadence. Returns whether its steps must be estimated again."""
