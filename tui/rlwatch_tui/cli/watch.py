@@ -12,6 +12,8 @@ from rlwatch_tui.cli.reading import complain
 from rlwatch_tui.notify.dispatcher import Dispatcher
 
 _LAST_DELIVERY_SECONDS = 5
+# A run that is read this quickly is in the first frame, with no progress bar before it.
+_SHORT_READ_SECONDS = 0.16
 # During a long read, the screen waits this long for the GIL after each system call.
 _SWITCH_SECONDS = 0.0005
 
@@ -39,10 +41,11 @@ def run(
 
     app = WatchApp(monitor, options.config, options.ascii, dispatcher)
     app.opened_first = opened
-    gc.freeze()
-    gc.enable()
-    sys.setswitchinterval(_SWITCH_SECONDS)
     with monitor:
+        monitor.wait_until_ready(_SHORT_READ_SECONDS)
+        gc.freeze()
+        gc.enable()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         code = show_screens(app, clean_up)
     dispatcher.finish(_LAST_DELIVERY_SECONDS)
     return code

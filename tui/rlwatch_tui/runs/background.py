@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 from rlwatch_tui.sources.clocks import steady_time
@@ -16,8 +18,38 @@ class _CancelledError(BaseException):
     """Unwinds a long read, past the guards against faulty readers."""
 
 
+class _Threads:
+    """Runs each piece of work at once, on a thread that has nothing else to do.
+
+    One idle thread is kept, since starting a thread costs more than polling a quiet run.
+    """
+
+    def __init__(self) -> None:
+        self._for_idle_thread: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._has_idle_thread = False
+
+    def run(self, work: Callable[[], None]) -> None:
+        with self._lock:
+            if not self._has_idle_thread:
+                threading.Thread(target=self._serve, name="rlwatch-reader", daemon=True).start()
+            self._has_idle_thread = False
+            self._for_idle_thread.put(work)
+
+    def _serve(self) -> None:
+        while True:
+            self._for_idle_thread.get()()
+            with self._lock:
+                if self._has_idle_thread:
+                    return
+                self._has_idle_thread = True
+
+
+_THREADS = _Threads()
+
+
 class BackgroundCall(Generic[Result]):
-    """Runs on a thread of its own, which can be left behind."""
+    """Runs on a thread that can be left behind."""
 
     def __init__(
         self,
@@ -32,10 +64,8 @@ class BackgroundCall(Generic[Result]):
         self._waiting: tuple[Path, float] | None = (path, self.began_at)
         self._outcome: Result | Exception = RuntimeError("the call has not ended")
         self._is_cancelled = False
-        self._thread = threading.Thread(
-            target=self._run, args=(work, on_end), name="rlwatch-reader", daemon=True
-        )
-        self._thread.start()
+        self._has_ended = threading.Event()
+        _THREADS.run(partial(self._run, work, on_end))
 
     def result(self) -> Result:
         """What the work returned. If it raised an error, so does this."""
@@ -52,8 +82,7 @@ class BackgroundCall(Generic[Result]):
 
     def wait(self, patience: float) -> Problem | None:
         """Wait for its end, or until it hangs."""
-        while self.ended_at is None:
-            self._thread.join(patience / 4)
+        while not self._has_ended.wait(patience / 4):
             if hang := self.hang(patience):
                 return hang
         return None
@@ -69,6 +98,7 @@ class BackgroundCall(Generic[Result]):
         except Exception as error:
             self._outcome = error
         self.ended_at = steady_time()
+        self._has_ended.set()
         on_end()
 
     def _note_progress(self, path: Path | None, share_done: float) -> None:

@@ -16,10 +16,10 @@ from rlwatch_tui.text.debug_log import failure
 # A job's command line names folders, so looking at it can hang as reading can.
 PATIENCE_SECONDS = 10.0
 _POLL_SECONDS = 0.25
-# With no job to poll, the thread wakes this often. The first frame comes before its first search.
-_IDLE_SECONDS = 1.5
+# The search for a given run's job waits this long, so that the first frame comes sooner.
+_FIRST_SEARCH_SECONDS = 1.0
 # Scanning processes is slow: rescan this often while runs change, and else once a minute.
-_SEARCH_SECONDS = 4.0
+_SEARCH_SECONDS = 4.5
 _QUIET_SEARCH_SECONDS = 60.0
 _PROCESSES = Path("processes")
 NO_ANSWER = Problem(_PROCESSES, "looking at them takes too long; is a file system hung?")
@@ -127,9 +127,14 @@ class JobThread:
             self._provider.close()
 
     def _next_command(self) -> Callable[[JobProvider], None] | None:
-        has_live_job = any(status.alive for status in self._report.statuses.values())
+        if any(status.alive for status in self._report.statuses.values()):
+            wait = _POLL_SECONDS
+        elif self.news.searched is None:
+            wait = _FIRST_SEARCH_SECONDS
+        else:
+            wait = _SEARCH_SECONDS
         try:
-            return self._commands.get(timeout=_POLL_SECONDS if has_live_job else _IDLE_SECONDS)
+            return self._commands.get(timeout=wait)
         except Empty:
             return None
 
@@ -140,7 +145,7 @@ class JobThread:
         # A job that takes up a run mostly shows in the run's files.
         is_quiet = not self._runs_have_changed and all(run.logs for run in self._runs)
         wait = _QUIET_SEARCH_SECONDS if is_quiet and not self._wanted.listed else _SEARCH_SECONDS
-        return time.monotonic() - self._searched_at > wait
+        return time.monotonic() - self._searched_at >= wait
 
     def _search(self) -> frozenset[Path]:
         self._runs_have_changed = False

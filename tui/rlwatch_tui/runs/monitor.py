@@ -33,19 +33,27 @@ class Monitor:
         self._listeners: list[Listener] = []
         # The runs to advance in the next turn.
         self._touched: dict[Run, None] = {}
+        self._has_loaded = False
         self._has_news = False
         self._published_candidates: object = None
         self._job_news = JobNews()
         self._wake_in = 0.0
         self.control = RunControl(self._jobs.stop)
         self.snapshots = tuple(run.snapshot for run in run_set.shown)
-        # Whether every run found at the start has been read and judged.
-        self.ready = False
-        # Whether their jobs have been looked for too.
+        self._is_ready = threading.Event()
+        # Whether the jobs of the runs found at the start have been looked for.
         self.knows_jobs = False
         # Faults of our own that watching has survived. Each is also passed to `on_failure` once.
         self.failures: tuple[str, ...] = ()
         self.on_failure: Callable[[str], None] = lambda _: None
+
+    @property
+    def ready(self) -> bool:
+        """Whether every run found at the start has been read and judged, and is in `snapshots`."""
+        return self._is_ready.is_set()
+
+    def wait_until_ready(self, seconds: float) -> None:
+        self._is_ready.wait(seconds)
 
     def subscribe(self, listener: Listener) -> None:
         self._listeners.append(listener)
@@ -111,7 +119,7 @@ class Monitor:
         self._touched = {run: None for run in touched if run.is_judging}
         if not (self.ready or self._touched or self._awaits_jobs) and self._reader.has_read_all:
             self._run_set.end_start()
-            self.ready = True
+            self._has_loaded = True
             self._has_news = True
 
     @property
@@ -128,6 +136,8 @@ class Monitor:
         shown = self._run_set.shown
         self._jobs.tell([run.files for run in shown if run.files])
         self.snapshots = tuple(run.snapshot for run in shown)
+        if self._has_loaded:
+            self._is_ready.set()
         for listener in self._listeners:
             try:
                 listener(self.snapshots)

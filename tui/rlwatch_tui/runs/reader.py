@@ -25,7 +25,7 @@ RESCAN_SECONDS = 1.5
 # A file that has not answered for this long is said to hang.
 PATIENCE_SECONDS = 3.0
 # Runs that have ended or whose file events work, and the search for new runs, wait for this many.
-_SLOW_RESCANS = 3
+_SLOW_RESCANS = 4
 _TURN_SECONDS = 0.25
 # More first reads at once would only make each slower, and take more memory.
 _MOST_FIRST_READS = 3
@@ -95,7 +95,7 @@ class _ReadTask(_Task):
         self.run = run
         # A file event has come since the last read began.
         self.is_prompted = False
-        # The run's last news came with a file event, and not with a rescan.
+        # Its folders send file events: one has come since a rescan last found news by itself.
         self.sends_events = False
         self.job_logs: tuple[Path, ...] = ()
         self._run_set = run_set
@@ -249,8 +249,8 @@ class Reader:
             before = task.run.data
             for root in take_read(self._run_set, task.run, call):
                 self._searches[root].hurry()
-            if task.run.data is not before:
-                task.sends_events = task.is_prompted
+            if task.run.data is not before and not task.is_prompted:
+                task.sends_events = False
             if task.run.data.folders != before.folders:
                 self._folders_changed = True
                 # What is written before the new watch is set up brings no event.
@@ -268,6 +268,7 @@ class Reader:
                 continue
             task.hurry()
             task.is_prompted = True
+            task.sends_events = True
             if not task.run.data.has_log:
                 # Something new in a folder that is no run itself may be a new run.
                 for search in self._searches.values():
