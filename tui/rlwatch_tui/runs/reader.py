@@ -33,6 +33,8 @@ _MOST_FIRST_READS = 3
 _FOLLOW_UP_SECONDS = (0.2, 0.4)
 # Writing weights brings a flood of events, which must not become a flood of scans.
 _REST_SECONDS = 0.15
+# Loading the library for file events would delay the first frame.
+_FIRST_WATCH_SECONDS = 0.5
 
 
 class _Task(ABC):
@@ -130,6 +132,7 @@ class Reader:
         self._listed: object = None
         self._running: list[_Task] = []
         self._folders_changed = False
+        self._first_watch_at: float | None = None
         self._renew_watch_at = 0.0
 
     @property
@@ -166,6 +169,9 @@ class Reader:
     def follow_file_events(self) -> None:
         """Keep the right folders watched, and make the runs due whose folders have changed."""
         now = steady_time()
+        self._first_watch_at = self._first_watch_at or now + _FIRST_WATCH_SECONDS
+        if now < self._first_watch_at:
+            return
         # While a sweep loads, each run would otherwise start the watcher again.
         if now >= self._renew_watch_at or (self._folders_changed and self.has_read_all):
             self._folders_changed = False
