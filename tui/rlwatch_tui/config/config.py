@@ -32,6 +32,8 @@ class Config(NamedTuple):
     # The logged key that the user has named for a role.
     roles: Mapping[Role, str] = {}
     custom: tuple[Custom, ...] = ()
+    # Regular expressions for console rows of the user's own.
+    lines: tuple[str, ...] = ()
     theme: str = THEMES[0]
     pinned: tuple[str, ...] = ()
     delivery: Delivery = Delivery()

@@ -45,7 +45,7 @@ class RunControl:
         """Whether the stop is under way, and what to tell the user."""
         plan = plan_stop(run)
         if plan.asks_callback and run.logs.stop_request:
-            path, attempt = run.logs.stop_request
+            path, attempt, _ = run.logs.stop_request
             try:
                 path.write_text(json.dumps({"rlwatch": 1, "attempt": attempt}))
             except OSError as error:

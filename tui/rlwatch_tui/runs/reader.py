@@ -99,7 +99,7 @@ class _ReadTask(_Task):
         self.is_prompted = False
         # Its folders send file events: one has come since a rescan last found news by itself.
         self.sends_events = False
-        self.job_logs: tuple[Path, ...] = ()
+        self.job_logs = run.job_logs
         self._run_set = run_set
         self._feed = run.spec.new_feed(run_set.config)
 

@@ -19,11 +19,12 @@ from rlwatch_tui.config.config import DEFAULTS, Config
 from rlwatch_tui.runs.judge import RunJudge
 from rlwatch_tui.runs.liveness import LivenessTracker
 from rlwatch_tui.runs.snapshot import Judgement, Logs, Origin, Progress, RunSettings, Snapshot
-from rlwatch_tui.sources.feed import Feed
+from rlwatch_tui.sources.feed import Feed, JobLogs
 from rlwatch_tui.sources.jobs.provider import RunFiles
 from rlwatch_tui.sources.jobs.status import Host, JobStatus, gpus_in
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.run_data import RunData
+from rlwatch_tui.sources.source import ReadOptions
 from rlwatch_tui.text.debug_log import failure
 from rlwatch_tui.text.formatting import plain
 
@@ -44,7 +45,8 @@ class RunSpec(NamedTuple):
     is_part: bool = False
 
     def new_feed(self, config: Config) -> Feed:
-        return Feed(self.path, self.log, self.is_part, config.roles.values())
+        options = ReadOptions(frozenset(config.roles.values()), config.lines)
+        return Feed(self.path, self.log, self.is_part, options)
 
 
 class Reading(NamedTuple):
@@ -109,8 +111,8 @@ class Run:
         return self._work is not None or self.data is not self._shown.data
 
     @property
-    def job_logs(self) -> tuple[Path, ...]:
-        return self._job.logs if self._job else ()
+    def job_logs(self) -> JobLogs:
+        return JobLogs(self._job.logs, self._job.started) if self._job else JobLogs()
 
     @property
     def job_has_ended(self) -> bool:

@@ -2,12 +2,15 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from rlwatch_tui.sources.combine.attempts import is_side_file, training_rows
 from rlwatch_tui.sources.combine.changed_settings import ChangedSettings
 from rlwatch_tui.sources.combine.identity import Identity
+from rlwatch_tui.sources.combine.job_console import shows_another_run
 from rlwatch_tui.sources.combine.merge import Merger
 from rlwatch_tui.sources.combine.summary import (
     cadence_for,
@@ -25,7 +28,8 @@ from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.log_set import LogSet
 from rlwatch_tui.sources.notices import error_of, problems_of
 from rlwatch_tui.sources.run_data import Console, LogInfo, RunData, StopRequest
-from rlwatch_tui.sources.source import Source
+from rlwatch_tui.sources.source import ReadOptions, Source
+from rlwatch_tui.sources.stop_record import find_record
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.trainers.choice import choose
 
@@ -36,6 +40,14 @@ ReadProgress = Callable[[Path | None, float], None]
 _STOP_REQUEST_NAME = "rlwatch.stop"
 
 
+class JobLogs(NamedTuple):
+    """The consoles of the job that seems to be behind a run."""
+
+    paths: tuple[Path, ...] = ()
+    # When the job began.
+    started: float = 0.0
+
+
 class Feed:
     """One thread at a time may poll it. Making one touches no file."""
 
@@ -44,25 +56,24 @@ class Feed:
         path: Path,
         log: Path | None = None,
         is_part: bool = False,
-        own_keys: Iterable[str] = (),
+        options: ReadOptions = ReadOptions(),  # noqa: B008
     ) -> None:
-        """`is_part` is set for one of a folder's several logs, as opposed to a named file.
-
-        `own_keys` are those that the user's config names, which make a file with them a log.
-        """
-        self._log_set = LogSet(path, log, is_part, frozenset(own_keys))
+        """`is_part` is set for one of a folder's several logs, as opposed to a named file."""
+        self._log_set = LogSet(path, log, is_part, options)
         self._identity = Identity()
         self._merger = Merger()
         self._changed_settings = ChangedSettings()
         self._trainer = choose(()).trainer
         # The logs with no rows that show this run's trainer at work.
         self._begun: list[Source] = []
+        # The job's consoles that have turned out to show another run.
+        self._of_other_runs: list[Source] = []
         self._facts = RunFacts()
         self._data = RunData(path, path)
         # Stays set if a poll fails, which may leave rows that were read but not merged.
         self._is_mid_poll = False
 
-    def poll(self, progress: ReadProgress, job_logs: Collection[Path] = ()) -> RunData:
+    def poll(self, progress: ReadProgress, job_logs: JobLogs = JobLogs()) -> RunData:  # noqa: B008
         """If nothing has changed, the result is the same object as last time."""
         log_set = self._log_set
         last_poll_failed = self._is_mid_poll
@@ -70,7 +81,7 @@ class Feed:
         if last_poll_failed:
             self._merger = Merger()
         progress(log_set.path, 0)
-        has_news = log_set.scan(self._identity.plan, job_logs) or last_poll_failed
+        has_news = log_set.scan(self._identity.plan, job_logs.paths) or last_poll_failed
         logs: list[Source | LogFile] = [log_set.state, *log_set.files.values()]
         for log in logs:
             progress(log.path, 0)
@@ -78,17 +89,26 @@ class Feed:
         if has_news:
             self._inform_consoles(progress)
             progress(None, 0)
-            self._merge()
+            self._merge(job_logs.started)
         progress(log_set.path, 0)
         if log_set.scan_for(self._trainer, self._facts.settings):
             self._gather_facts()
             has_news = True
-        problems = problems_of(log_set, self._identity, self._facts)
+        problems = problems_of(log_set, self._identity, self._facts, self._of_other_runs)
         folders = log_set.folders_to_watch(self._active)
-        if has_news or (problems, folders) != (self._data.problems, self._data.folders):
+        active_paths = [log.path for log in self._active if not log.format.only_at_saves]
+        stop_record = find_record(log_set.path, log_set.is_folder, active_paths)
+        before = self._data
+        if has_news or (problems, folders, stop_record) != (
+            before.problems,
+            before.folders,
+            before.stop_record,
+        ):
             data = self._describe()
             error = error_of(log_set, self._identity.plan, problems, data.has_log)
-            self._data = data._replace(problems=problems, error=error, folders=folders)
+            self._data = data._replace(
+                problems=problems, error=error, folders=folders, stop_record=stop_record
+            )
         self._is_mid_poll = False
         return self._data
 
@@ -104,18 +124,25 @@ class Feed:
             if isinstance(source, ConsoleSource) and source.inform(cadence_for(source, sources)):
                 source.poll(partial(progress, source.path))
 
-    def _merge(self) -> None:
+    @property
+    def _logs(self) -> list[Source]:
+        return [log for log in self._log_set.logs if log not in self._of_other_runs]
+
+    def _merge(self, job_started: float) -> None:
         log_set = self._log_set
-        self._identity.update(log_set.state, log_set.logs, log_set.is_surely_one_run)
+        borrowed = [log for log in log_set.logs if log.path in log_set.borrowed]
+        own = [log for log in (log_set.state, *log_set.logs) if log not in borrowed]
+        self._of_other_runs = [log for log in borrowed if shows_another_run(log, own, job_started)]
+        self._identity.update(log_set.state, self._logs, log_set.is_surely_one_run)
         self._merger.update(self._identity.plan)
         self._trainer = choose(self._merger.store.series).trainer
-        self._begun = just_begun(self._identity.plan, log_set.logs)
+        self._begun = just_begun(self._identity.plan, self._logs)
         self._gather_facts()
 
     def _gather_facts(self) -> None:
         saved_settings = self._log_set.settings_files.settings
         self._facts = gather_facts(
-            self._identity.plan, self._merger.store, self._log_set.logs, self._begun, saved_settings
+            self._identity.plan, self._merger.store, self._logs, self._begun, saved_settings
         )
 
     def _describe(self) -> RunData:
@@ -160,6 +187,7 @@ class Feed:
             used_until=self._identity.plan.get(source),
             shows_start=source in self._begun,
             last_step=source.store.last_step,
+            has_training_rows=bool(training_rows(source)) and not is_side_file(source),
             rows=max(map(len, source.store.series.values()), default=0),
             times=source.times.view(),
             has_clock=source.has_clock,
@@ -208,5 +236,7 @@ class Feed:
         attempt = self._facts.attempt
         for log in self._active:
             if attempt and log.facts.attempt == attempt:
-                return StopRequest(log.path.parent / _STOP_REQUEST_NAME, attempt)
+                path = log.path.parent / _STOP_REQUEST_NAME
+                is_writable = os.access(path if os.path.exists(path) else path.parent, os.W_OK)
+                return StopRequest(path, attempt, is_writable)
         return None

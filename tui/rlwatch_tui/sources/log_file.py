@@ -1,19 +1,18 @@
 """One file of any format, which may be missing, empty, or replaced by one of another format."""
 
 import os
-from collections.abc import Set
 from pathlib import Path
 
 from rlwatch_tui.sources.formats.registry import reader_for
 from rlwatch_tui.sources.problem import EMPTY_FILE, BadInputError, Problem
-from rlwatch_tui.sources.source import Progress, Source, Stamp
+from rlwatch_tui.sources.source import Progress, ReadOptions, Source, Stamp
 from rlwatch_tui.text.debug_log import debug, failure
 from rlwatch_tui.trainers.keys import is_known
 
 
 class LogFile:
     def __init__(
-        self, path: Path, named: bool, own_keys: Set[str] = frozenset(), is_doubtful: bool = False
+        self, path: Path, named: bool, options: ReadOptions, is_doubtful: bool = False
     ) -> None:
         """`named` is false for a file that merely lies in a run's folder.
 
@@ -24,7 +23,7 @@ class LogFile:
         self.real_path = Path(os.path.realpath(path))
         self.named = named
         self.source: Source | None = None
-        self._own_keys = own_keys
+        self._options = options
         self._is_doubtful = is_doubtful
         # `FILE/NAME` is one of the runs in a file.
         self._part = path.name if os.path.isfile(path.parent) else None
@@ -40,7 +39,9 @@ class LogFile:
         if source.written_at is None and not (source.facts.ending or source.has_begun):
             return False
         trusted = self.named or not source.format.is_general
-        return trusted or any(is_known(k) or k in self._own_keys for k in source.store.series)
+        return trusted or any(
+            is_known(k) or k in self._options.own_keys for k in source.store.series
+        )
 
     @property
     def problem(self) -> Problem | None:
@@ -96,6 +97,7 @@ class LogFile:
             raise BadInputError("not a directory")
         source = reader(self._file)
         source.part = self._part
+        source.options = self._options
         source.was_found = not self.named
         source.is_doubtful = self._is_doubtful
         if self.source and self.source.store:

@@ -1,7 +1,7 @@
 """Which files belong to a run: its logs, its checkpoints and its saved settings."""
 
 import os
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.run_data import WatchedFolder
 from rlwatch_tui.sources.settings_files import PICKLED_NAME, SettingsFiles
-from rlwatch_tui.sources.source import Source
+from rlwatch_tui.sources.source import ReadOptions, Source
 from rlwatch_tui.trainers.choice import choose
 from rlwatch_tui.trainers.trainer import Trainer
 
@@ -25,7 +25,7 @@ class LogSet:
     """The files of a run's folder, or one file. The path need not exist yet."""
 
     def __init__(
-        self, path: Path, named_log: Path | None, is_part: bool, own_keys: Set[str]
+        self, path: Path, named_log: Path | None, is_part: bool, options: ReadOptions
     ) -> None:
         self.path = path
         self.real_path = path
@@ -35,9 +35,11 @@ class LogSet:
         self.settings_files = SettingsFiles()
         # The logs that the run's job writes, wherever they lie.
         self.job_logs: set[Path] = set()
+        # Those of them that are read only because of the job.
+        self.borrowed: set[Path] = set()
         self._named_log = named_log
         self._is_part = is_part
-        self._own_keys = own_keys
+        self._options = options
         self._has_scanned = False
         self._path_problem: Problem | None = None
         self._found = Found([], [], [])
@@ -77,7 +79,7 @@ class LogSet:
         return [problem for problem in problems if problem]
 
     def scan(self, in_use: Collection[Source], job_logs: Collection[Path]) -> bool:
-        """List the files again. Returns whether the checkpoints or the path's problem changed.
+        """List the files again. Returns whether anything but the logs' content may have changed.
 
         A log that is `in_use` stays when its file is deleted.
         """
@@ -85,8 +87,7 @@ class LogSet:
             self._add_given_files()
             self._has_scanned = True
         self.real_path = Path(os.path.realpath(self.path))
-        for log in job_logs:
-            self._add_job_log(log)
+        job_logs_changed = self._follow_job_logs(job_logs)
         before = (self._own_checkpoints, self._path_problem)
         self._own_checkpoints = []
         self._path_problem = None
@@ -95,13 +96,16 @@ class LogSet:
         except NotADirectoryError:
             self.is_folder = False
             if self.path not in self.files:
-                self.files = {self.path: LogFile(self.path, named=True), **self.files}
+                self.files = {
+                    self.path: LogFile(self.path, named=True, options=self._options),
+                    **self.files,
+                }
         except OSError as error:
             self._path_problem = Problem.of(self.path, error)
         else:
             self.is_folder = True
             self._list_folder(in_use)
-        return before != (self._own_checkpoints, self._path_problem)
+        return job_logs_changed or before != (self._own_checkpoints, self._path_problem)
 
     def scan_for(self, trainer: Trainer, settings: Mapping[str, object]) -> bool:
         """Find what only the trainer and its settings lead to. Returns whether that changed."""
@@ -142,17 +146,27 @@ class LogSet:
             for path in job_files(self.path):
                 self._add_found(path)
         elif self._named_log:
-            self.files[self._named_log] = LogFile(self._named_log, named=True)
+            self.files[self._named_log] = LogFile(
+                self._named_log, named=True, options=self._options
+            )
 
-    def _add_job_log(self, log: Path) -> None:
-        if log not in self.job_logs:
-            self.job_logs.add(log)
-            if log != self.real_path and all(each.real_path != log for each in self.files.values()):
-                self._add_found(log)
+    def _follow_job_logs(self, logs: Collection[Path]) -> bool:
+        """Returns whether they changed."""
+        if self.job_logs == set(logs):
+            return False
+        self.job_logs = set(logs)
+        for log in self.borrowed - self.job_logs:
+            self.files.pop(log, None)
+        self.borrowed &= self.job_logs
+        known = {self.real_path, *(file.real_path for file in self.files.values())}
+        for log in self.job_logs - known:
+            self.borrowed.add(log)
+            self._add_found(log)
+        return True
 
     def _add_found(self, path: Path) -> None:
         is_doubtful = self._tracked.get(path, False)
-        self.files[path] = LogFile(path, False, self._own_keys, is_doubtful)
+        self.files[path] = LogFile(path, False, self._options, is_doubtful)
 
     def _list_folder(self, in_use: Collection[Source]) -> None:
         self.files.pop(self.path, None)
@@ -177,7 +191,7 @@ class LogSet:
         }
 
     def _was_given(self, file: LogFile) -> bool:
-        return file.named or file.path in self.job_logs
+        return file.named or file.path in self.borrowed
 
     def _state_files(self) -> list[Path]:
         if not self.is_folder:

@@ -12,11 +12,18 @@ from rlwatch_tui.sources.formats.console.source import PANE_SUFFIX
 from rlwatch_tui.sources.formats.state import STATE_NAME
 from rlwatch_tui.sources.log_set import LogSet
 from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.sources.source import Source
 from rlwatch_tui.text.formatting import count
 
 
-def problems_of(log_set: LogSet, identity: Identity, facts: RunFacts) -> tuple[Problem, ...]:
+def problems_of(
+    log_set: LogSet, identity: Identity, facts: RunFacts, of_other_runs: Sequence[Source]
+) -> tuple[Problem, ...]:
     problems = log_set.problems
+    for console in of_other_runs:
+        name = "the job's pane" if console.path.suffix == PANE_SUFFIX else console.path
+        notice = f"left out {name}, whose rows are unlike those of the run's own logs"
+        problems.append(Problem(log_set.path, notice, minor=True))
     for cause in (_left_out(log_set.path, identity), _gap_in_pane(identity.plan, facts)):
         if cause:
             problems.append(Problem(log_set.path, cause, minor=True))

@@ -9,6 +9,7 @@ from rlwatch_tui.sources.facts import RunFacts
 from rlwatch_tui.sources.find.checkpoints import Checkpoint
 from rlwatch_tui.sources.formats.format import Format
 from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.sources.stop_record import StopRecord
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.store import StoreView
 
@@ -27,6 +28,8 @@ class LogInfo(NamedTuple):
     # It has no rows, but shows that this run's trainer has started.
     shows_start: bool
     last_step: int | None
+    # It is one of the trainer's own logs, and holds more than evaluations.
+    has_training_rows: bool
     rows: int
     times: SeriesView
     has_clock: bool
@@ -66,6 +69,7 @@ class StopRequest(NamedTuple):
     path: Path
     # The request must carry this mark, so that it never stops a later attempt.
     attempt: str
+    is_writable: bool = True
 
 
 class WatchedFolder(NamedTuple):
@@ -103,6 +107,7 @@ class RunData(NamedTuple):
     # The machine's load as a tracker recorded it, by the second.
     samples: Mapping[str, SeriesView] = {}
     stop_request: StopRequest | None = None
+    stop_record: StopRecord | None = None
     # Its logs were written side by side, so each is a run of its own.
     holds_several_runs: bool = False
     problems: tuple[Problem, ...] = ()

@@ -20,6 +20,15 @@ Progress = Callable[[float], None]
 _serials = itertools.count()
 
 
+class ReadOptions(NamedTuple):
+    """What the user's config says about reading."""
+
+    # The keys that it names, which make a file with them a log.
+    own_keys: frozenset[str] = frozenset()
+    # Regular expressions for console rows, in which each named group is a metric.
+    lines: tuple[str, ...] = ()
+
+
 class Stamp(NamedTuple):
     """Enough of a file's status to tell that it changed."""
 
@@ -50,6 +59,8 @@ class Source(ABC):
         self.serial = next(_serials)
         # Which of them to read, in a file that holds several runs.
         self.part: str | None = None
+        # Set before the first poll.
+        self.options = ReadOptions()
         self.store = Store()
         self.facts = Facts()
         # For each resume within this log, its first step and the settings until then.

@@ -53,6 +53,8 @@ class Store:
         self.nulls: set[str] = set()
         # The steps from which the rows were replaced while earlier ones stayed.
         self.restarts: list[int] = []
+        # All its training rows have been replaced at some time.
+        self.has_started_over = False
         # Grows with each row that goes back, and fades with each that does not.
         self._disorder = 0.0
         self._changed_from: float = math.inf
@@ -136,6 +138,8 @@ class Store:
         self.restarts = [each for each in self.restarts if each < step]
         if any(series.steps[0] < step and is_training(key) for key, series in self.series.items()):
             self.restarts.append(int(step))
+        else:
+            self.has_started_over = True
 
     def take_change(self) -> float:
         """The earliest step touched since the last call; infinity if none was."""

@@ -59,7 +59,7 @@ def is_side_file(source: Source) -> bool:
     )
 
 
-def _training_rows(source: Source) -> SeriesView:
+def training_rows(source: Source) -> SeriesView:
     logged = source.store.series
     # A tracker also holds timers, from before the first step of an attempt.
     keys = [key for key in logged if is_training(key)]
@@ -67,7 +67,7 @@ def _training_rows(source: Source) -> SeriesView:
 
 
 def _superseded_from(old: Source, new: Source, new_until: float) -> float:
-    ours, theirs = _training_rows(old), _training_rows(new)
+    ours, theirs = training_rows(old), training_rows(new)
     size = theirs.count_before(new_until)
     if not ours or not size or (SUMMARY_KEY in new.store.series and size == 1):
         return math.inf
@@ -89,9 +89,9 @@ def _superseded_from(old: Source, new: Source, new_until: float) -> float:
     shared = range(
         theirs.count_before(ours.steps[0]), min(theirs.count_through(ours.last_step), size)
     )
-    if not shared or _agree(old, new, theirs.steps[shared[-1]]):
+    if not shared or agree_at(old, new, theirs.steps[shared[-1]]):
         return math.inf
-    row = bisect_left(shared, True, key=lambda row: not _agree(old, new, theirs.steps[row]))
+    row = bisect_left(shared, True, key=lambda row: not agree_at(old, new, theirs.steps[row]))
     return theirs.steps[shared[row]] if shared[row] else start
 
 
@@ -119,7 +119,7 @@ def _is_older(old: Source, new: Source, by_seconds: float) -> bool:
     return (old.written_at or 0) < (new.written_at or 0) - by_seconds
 
 
-def _agree(first: Source, second: Source, step: int) -> bool:
+def agree_at(first: Source, second: Source, step: int) -> bool:
     rounded = {first.format.exactness, second.format.exactness} & {
         Exactness.ROUNDED,
         Exactness.UNKNOWN,
