@@ -136,7 +136,7 @@ def test_a_reader_that_fails_is_shown_and_the_others_go_on(tmp_path, monkeypatch
             "5,000 metrics",
         ),
         (lambda: b'{"step": 61, "text": "' + b"x" * (17 << 20), "longer than 16 MB"),
-        (lambda: b'{"a": ' * 100_000 + b"\n", "line 61 is not a JSON object"),
+        (lambda: b'{"a": ' * 100_000 + b"\n", "invalid JSON (line 61)"),
         (lambda: as_json_lines(healthy(99)[60:]), "more than 80 rows"),
     ],
     ids=["metrics", "line", "nesting", "rows"],

@@ -78,7 +78,7 @@ def test_a_cell_that_is_no_plain_number_is_named(cell, tmp_path):
 def test_a_bad_line_is_skipped_with_a_notice(tmp_path):
     run = rows_in(tmp_path, LINES.replace("\n", '\n{"step": 7, "rew\n', 1))
     assert (len(column(run)), run.data.error) == (6, None)
-    assert run.snapshot.problems[0].cause == "line 2 is not a JSON object; skipped it"
+    assert run.snapshot.problems[0].cause == "left out 1 row of invalid JSON (line 2)"
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])

@@ -42,6 +42,7 @@ class RunJudge:
         """
         try:
             changed_from = self.history.update(data.store, data.clock, data.facts.settings)
+            self.history.why_incomplete = _why_incomplete(data)
             yield from self._engine.catch_up(self.history, changed_from)
             self.findings = self._collect()
         except Exception:
@@ -70,3 +71,8 @@ class RunJudge:
             awaits_evaluation = role is Role.EVAL_REWARD and role not in self.history.keys
             if logged and key not in logged and not awaits_evaluation:
                 yield f"the config's {role.value} key {key} is not logged{guess(key, logged)}"
+
+
+def _why_incomplete(data: RunData) -> str | None:
+    problem = next((problem for problem in data.problems if problem.hides_latest), None)
+    return f"{problem.path.name}: {problem.cause}" if problem else None

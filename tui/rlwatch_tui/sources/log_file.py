@@ -54,6 +54,12 @@ class LogFile:
             return None
         return problem
 
+    @property
+    def notices(self) -> list[Problem]:
+        if self.source and (self.named or self.is_log):
+            return self.source.notices
+        return []
+
     def poll(self, progress: Progress) -> bool:
         before = self._problem
         try:

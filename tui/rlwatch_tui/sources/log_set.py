@@ -73,6 +73,8 @@ class LogSet:
             self._path_problem,
             self.state.problem,
             *(file.problem for file in self.files.values()),
+            *self.state.notices,
+            *(notice for file in self.files.values() for notice in file.notices),
             *self._found.problems,
             *self.settings_files.problems,
         ]

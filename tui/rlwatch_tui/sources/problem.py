@@ -23,6 +23,8 @@ class Problem(NamedTuple):
     denied: bool = False
     # Worth a notice, but the file was read to its end.
     minor: bool = False
+    # The run's latest rows may be among those that are not shown, so it cannot be called ok.
+    hides_latest: bool = False
 
     @classmethod
     def of(cls, path: Path, error: OSError | BadInputError) -> "Problem":

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.format import Format
+from rlwatch_tui.sources.left_out import LeftOutRows
 from rlwatch_tui.sources.problem import BadInputError, Problem
 from rlwatch_tui.store.series import Series
 from rlwatch_tui.store.store import Store
@@ -68,6 +69,7 @@ class Source(ABC):
         # The machine's load as a tracker recorded it, by the second.
         self.samples = Store()
         self.problem: Problem | None = None
+        self.left_out = LeftOutRows()
         # When the newest data was written, in seconds since the epoch.
         self.written_at: float | None = None
         # When the log last showed the trainer at work without a new row, as a progress bar does.
@@ -108,6 +110,22 @@ class Source(ABC):
     def console_lines(self) -> tuple[bytes, ...] | None:
         """The last lines that the trainer printed, for a log that holds them but is not text."""
         return None
+
+    def leave_out(
+        self, reason: str, rows: int = 1, *, line: int | None = None, may_be_latest: bool = False
+    ) -> None:
+        """Count rows that were read but are not shown. Each reason becomes one notice.
+
+        `reason` ends the sentence "left out 3 rows …", as "with no step" does. With
+        `may_be_latest` they may be the run's next rows, and it is not ok until a later step is
+        shown. The counts start again when the file is read again, or at `left_out.clear`.
+        """
+        if rows:
+            self.left_out.add(reason, rows, line, self.store.last_step if may_be_latest else None)
+
+    @property
+    def notices(self) -> list[Problem]:
+        return self.left_out.notices(self.path, self.store.last_step)
 
     def choose_part(self, runs: Sequence[str]) -> str:
         if self.part is None and len(runs) > 1:

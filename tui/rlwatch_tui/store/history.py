@@ -35,6 +35,8 @@ class History:
         self.silent_parts: list[str] = []
         self.is_supervised = False
         self.all_finite = True
+        # Why the run's latest rows may be missing from the store, if they may.
+        self.why_incomplete: str | None = None
         self._own_keys = own_keys or {}
         self._clock: SeriesView = EMPTY
         self._computed: dict[Role, Series] = {}

@@ -123,6 +123,9 @@ def _verdict_without_alerts(history: History, checks_ran: bool, suspected: Error
         return Verdict(Health.UNKNOWN, f"The log ends with an error: {error}. {wait}")
     if not history.store:
         return NO_DATA
+    if history.why_incomplete:
+        why = plain(history.why_incomplete).rstrip(".")
+        return Verdict(Health.UNKNOWN, f"The latest rows may be missing ({why}).")
     if _lacks_reward(history):
         return Verdict(Health.UNKNOWN, ask_for_reward(history))
     progress = describe_progress(history)

@@ -79,6 +79,7 @@ class GrowingSource(Source):
         self.rereads += 1
         self.offset = 0
         self.notice = None
+        self.left_out.clear()
         self._stamp = None
         self._anchors = (b"", b"")
         self.restart()

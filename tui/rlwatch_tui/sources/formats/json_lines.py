@@ -67,7 +67,9 @@ class JsonLinesSource(TabularSource):
     def _take_line(self, line: bytes) -> None:
         fields = _parse(line.lstrip(b"\0"))
         if fields is None:
-            self.skip("is not a JSON object")
+            self.leave_out(
+                "of invalid JSON", line=self.line_number, may_be_latest=line.startswith(b"{")
+            )
         elif "rlwatch" in fields:
             self._take_event(fields)
         elif "log_history" not in fields:  # ms-swift ends with a copy of the whole history.

@@ -218,8 +218,7 @@ class TabularSource(GrowingSource):
             return
         self._stray_rows += rows
         self._held = []
-        strays = count(self._stray_rows, "row")
-        self.notice = f"left out {strays} out of order; does a second job write to this file?"
+        self.leave_out("out of order; does a second job write to this file?", rows)
 
     def _store(self, record: Record) -> None:
         self.facts.max_steps = record.max_steps or self.facts.max_steps
