@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from rlwatch_tui import __version__
 from rlwatch_tui.text.formatting import without_addresses
+from rlwatch_tui.text.secrets import masked
 
 _COMMANDS = {
     "demo": "replay a small sweep of real runs, one of which fails",
@@ -30,7 +31,7 @@ _PATH_HELP = (
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # A push address in the wrong place must not have its token printed.
-        super().error(without_addresses(message, "..."))
+        super().error(without_addresses(masked(message), "..."))
 
 
 def _path(word: str) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 from rlwatch_tui.cli.reading import Reading, complain, exit_code, read_once, say
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.views.json_report import SCHEMA, run_as_json
+from rlwatch_tui.views.json_report import SCHEMA, run_as_json, without_tokens
 from rlwatch_tui.views.text_report import write_reports
 
 _WIDEST = 100
@@ -22,7 +22,7 @@ def run(options: Namespace) -> int:
     if options.html and runs:
         reading.errors.extend(_save_page(runs, options.html))
     if options.json:
-        print(json.dumps(_as_json(reading), indent=2))
+        print(json.dumps(without_tokens(_as_json(reading)), indent=2))
     elif runs and options.markdown:
         from rlwatch_tui.views.report.markdown import write_markdown
 

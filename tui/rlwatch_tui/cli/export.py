@@ -12,7 +12,8 @@ from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, Reading, complain, read
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.names import name_of
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.text.formatting import non_finite, plain
+from rlwatch_tui.text.formatting import non_finite, plain, printable
+from rlwatch_tui.text.secrets import masked, masked_names
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -30,19 +31,19 @@ def run(options: Namespace) -> int:
 
 def _export_history(reading: Reading, options: Namespace) -> None:
     keys = sorted({key for store in reading.stores for key in store.series})
+    names = masked_names(keys)
     rows = (
-        (snapshot.name, {"step": step, **{key: row[key] for key in sorted(row)}})
+        (snapshot.name, {"step": step, **{names[key]: row[key] for key in sorted(row)}})
         for snapshot, store in zip(reading.snapshots, reading.stores, strict=True)
         for step, row in store.rows()
     )
     if reading.snapshots:
-        _write(["step", *keys], rows, len(reading.snapshots), options)
+        _write(["step", *names.values()], rows, len(reading.snapshots), options)
 
 
 def _export_prompts(reading: Reading, options: Namespace) -> None:
     from rlwatch_tui.runs.clues import clues_of
     from rlwatch_tui.sources.completions.prompts import PromptIndex
-    from rlwatch_tui.text.secrets import masked
     from rlwatch_tui.views import prompts
 
     # Completions need no log of metrics beside them.
@@ -93,7 +94,7 @@ def _write(
             print(json.dumps({**whose, **{k: _finite(v) for k, v in row.items()}, **whose}))
         return
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow([*["run"] * named, *(_as_text(plain(column)) for column in columns)])
+    writer.writerow([*["run"] * named, *(_as_text(printable(column)) for column in columns)])
     for name, row in rows:
         cells = [*[name] * named, *(row.get(column, "") for column in columns)]
         writer.writerow([_as_text(c) if isinstance(c, str) and c else _finite(c) for c in cells])
@@ -105,5 +106,5 @@ def _finite(value: object) -> object:
 
 def _as_text(text: str) -> str:
     """No formula for a spreadsheet, and no escape for a terminal. Lines and tabs stay."""
-    safe = _CONTROLS.sub(lambda match: plain(match[0]), text)
+    safe = _CONTROLS.sub(lambda match: printable(match[0]), text)
     return "'" * text.lstrip().startswith(_FORMULA_STARTS) + safe

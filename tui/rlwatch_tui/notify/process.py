@@ -8,7 +8,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple
 
-_TAIL_BYTES = 300
+from rlwatch_tui.text.secrets import masked
+
+_MAX_LINE_LENGTH = 300
+# More is kept than is shown, so that a token is masked before the line is cut.
+_TAIL_BYTES = 8192
 # A child that it leaves running keeps the pipe open, so the end of its output is not waited for.
 _LAST_OUTPUT_SECONDS = 0.2
 
@@ -40,8 +44,8 @@ def run_limited(
         process.wait()
         code = None
     reading.join(_LAST_OUTPUT_SECONDS)
-    lines = bytes(tail).decode(errors="replace").strip().splitlines()
-    return Outcome(code, lines[-1] if lines else "")
+    lines = masked(bytes(tail).decode(errors="replace")).strip().splitlines()
+    return Outcome(code, lines[-1][-_MAX_LINE_LENGTH:] if lines else "")
 
 
 def _feed(pipe: IO[bytes], data: bytes) -> None:

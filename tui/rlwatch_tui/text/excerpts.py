@@ -2,8 +2,8 @@
 
 import re
 
-from rlwatch_tui.text.formatting import plain
-from rlwatch_tui.text.secrets import masked
+from rlwatch_tui.text.formatting import printable
+from rlwatch_tui.text.secrets import masked, may_name_a_secret
 
 # How a rendered chat opens a turn, with or without its template's special tokens.
 _TURN = r"(?:\A|\n|<\|im_start\|>|<\|start_header_id\|>){}(?:\n|: ?|<\|end_header_id\|>|\Z)"
@@ -16,14 +16,21 @@ _MASKING_MARGIN = 300
 
 
 def prompt_excerpt(prompt: str) -> str:
-    """The two ends of the user's last turn, since prompts share their preambles. Not yet masked."""
+    """The two ends of the user's last turn, since prompts share their preambles.
+
+    Pass it through `one_line` to show it.
+    """
     last_exchange = _USER_TURN.split(prompt)[-1]
     question = _ASSISTANT_TURN.split(last_exchange)[0].strip() or prompt
     if len(question) <= 2 * _END_LENGTH:
         return " ".join(question.split())
+    ending = question[-_END_LENGTH - _MASKING_MARGIN :]
+    # The cut could part a secret from its name. Masking every prompt would be too slow.
+    if may_name_a_secret(ending):
+        ending = masked(ending, is_prose=True)
     # Cut between words, so that a secret token is kept whole, and can be masked, or not at all.
     head = question[:_END_LENGTH].split()
-    tail = question[-_END_LENGTH:].split()
+    tail = ending[-_END_LENGTH:].split()
     if len(head) > 1 and len(tail) > 2:
         return " ".join((*head[:-1], "…", *tail[2:]))
     return f"{one_line(question, _END_LENGTH)}…"
@@ -32,7 +39,7 @@ def prompt_excerpt(prompt: str) -> str:
 def safe_lines(text: str) -> list[str]:
     lines = masked(text, is_prose=True).splitlines()
     # Terminals disagree on the width of a character with a variation selector.
-    return [plain(line.expandtabs(4).replace("\ufe0f", "")) for line in lines]
+    return [printable(line.expandtabs(4).replace("\ufe0f", "")) for line in lines]
 
 
 def one_line(text: str, max_length: int = 300) -> str:

@@ -6,6 +6,8 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
+from rlwatch_tui.text.secrets import masked
+
 _MAX_SECONDS = 1e10
 # How alike two words must be, from 0 to 1, for one to be offered in place of the other.
 _LIKENESS = 0.6
@@ -13,6 +15,11 @@ _SIZE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
 def plain(text: str) -> str:
+    """Text from outside, made safe to show or send. Shorten it after this, never before."""
+    return printable(masked(text, is_prose=True))
+
+
+def printable(text: str) -> str:
     """Escape control characters, so that text from a log cannot command the terminal."""
     if text.isprintable():
         return text

@@ -5,12 +5,13 @@ from functools import lru_cache
 
 from rlwatch_tui.sources.formats.console.bars import split_bar
 from rlwatch_tui.sources.formats.console.lines import decode, split_writer
-from rlwatch_tui.text.formatting import plain
+from rlwatch_tui.text.formatting import printable
 from rlwatch_tui.text.secrets import masked
 
 TAIL_BYTES = 1024 * 1024
 _MOST_LINES = 5000
 _LONGEST_LINE = 4000
+_CONTEXT_LENGTH = 200
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)")
 
 
@@ -29,14 +30,25 @@ def console_lines(data: bytes) -> list[str]:
             lines.append(text)
         if len(lines) == _MOST_LINES:
             break
-    return lines[::-1]
+    lines.reverse()
+    # A private key has many lines, none of which shows by itself what it is.
+    if b"PRIVATE KEY-----" in data:
+        return masked("\n".join(lines)).split("\n")
+    return lines
+
+
+def shown(lines: list[str], number: int) -> str:
+    """Masking is slow, so it is left until a line is shown or matches a search."""
+    before = lines[number - 1] if number else ""
+    return _shown(before[-_CONTEXT_LENGTH:], lines[number])
 
 
 @lru_cache(maxsize=1024)
-def shown(line: str) -> str:
-    """Masking is slow, so it is left until a line is shown or matches a search."""
-    text = masked(line[: 2 * _LONGEST_LINE])
-    return plain(text[:_LONGEST_LINE].expandtabs(4)) + "…" * (len(text) > _LONGEST_LINE)
+def _shown(before: str, line: str) -> str:
+    # In a list that is printed one item a line, a secret's name is on the line before.
+    text = masked(f"{before}\n{line[: 2 * _LONGEST_LINE]}").partition("\n")[2]
+    start = printable(text[:_LONGEST_LINE].expandtabs(4))
+    return f"{start}…" if len(text) > _LONGEST_LINE else start
 
 
 def traceback_in(lines: list[str], error: str) -> int | None:

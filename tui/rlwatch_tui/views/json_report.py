@@ -2,8 +2,26 @@
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.text.secrets import masked, masked_names
 
 SCHEMA = 1
+# Scripts open what these fields name, so they are never masked.
+_PATH_FIELDS = ("path", "last_good_checkpoint", "best_eval_checkpoint", "best_checkpoint")
+
+
+def without_tokens(value: object) -> object:
+    """The same JSON value, with the tokens in its texts and its names masked."""
+    if isinstance(value, str):
+        return masked(value, is_prose=True)
+    if isinstance(value, (list, tuple)):
+        return [without_tokens(item) for item in value]
+    if isinstance(value, dict):
+        names = masked_names(value)
+        return {
+            names[name]: item if name in _PATH_FIELDS else without_tokens(item)
+            for name, item in value.items()
+        }
+    return value
 
 
 def alert_as_json(alert: Alert) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.store.differences import UNKNOWN, differences, rounded
-from rlwatch_tui.text.formatting import listing, plain
+from rlwatch_tui.text.formatting import listing, plain, printable
 from rlwatch_tui.text.secrets import masked
 from rlwatch_tui.trainers.setting_names import setting_names
 
@@ -101,7 +101,7 @@ def written(value: object) -> str:
             digits, exponent = f"{value:.7e}".split("e")
             return f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}"
         return f"{value:.8g}"
-    return plain(masked(value)) if isinstance(value, str) else str(value)
+    return printable(masked(value)) if isinstance(value, str) else str(value)
 
 
 def _in_order(values: Mapping[str, tuple[object, ...]]) -> list[Setting]:

@@ -13,6 +13,7 @@ from rlwatch_tui.sources.limits import MOST_RECORD_BYTES
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number
 from rlwatch_tui.sources.source import part_name
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.counters import CALLS_KEY, counter_rank
 from rlwatch_tui.trainers.keys import is_known
@@ -167,7 +168,7 @@ class CsvSource(TabularSource):
         is_metric = is_known(key) or key in self.store.series
         is_ambiguous = self._has_decimal_commas and "." in cell
         if is_metric and (is_ambiguous or as_number(cell) is None):
-            self.skip(f"has {cell[:20]} for {key}, which is no plain number like 1234.5")
+            self.skip(f"has {plain(cell)[:20]} for {key}, which is no plain number like 1234.5")
             return None
         return cell
 

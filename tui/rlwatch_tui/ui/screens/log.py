@@ -122,7 +122,7 @@ class LogScreen(BaseScreen):
         order = range(start - 1, -1, -1) if direction < 0 else range(start + 1, len(self._lines))
         # What is masked must not be found either.
         hits = (n for n in order if sought in self._lines[n].lower())
-        found = (n for n in hits if sought and sought in shown(self._lines[n]).lower())
+        found = (n for n in hits if sought and sought in shown(self._lines, n).lower())
         self._go_to(next(found, None), "no more matches")
 
     def action_back(self) -> None:

@@ -31,7 +31,7 @@ class LogView(Panel[LogPage]):
         rows: list[str] = []
         numbers = range(len(value.lines))
         for number in reversed(numbers) if value.top is None else numbers[value.top :]:
-            pieces = chop_cells(shown(value.lines[number]), max(inner, 2))
+            pieces = chop_cells(shown(value.lines, number), max(inner, 2))
             rows = [*pieces, *rows] if value.top is None else [*rows, *pieces]
             self.first_shown = number if value.top is None else value.top
             if len(rows) >= room:

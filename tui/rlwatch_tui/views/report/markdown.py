@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text.formatting import count, plain
+from rlwatch_tui.text.formatting import count, printable
 from rlwatch_tui.text.secrets import masked
 from rlwatch_tui.views import comparison_table, labels, settings
 
@@ -55,7 +55,7 @@ def _prose(text: str) -> str:
         core = text.rstrip(".,;:")
         return _code(core) + text[len(core) :] if _MARKUP.search(core) else text
 
-    words = plain(masked(text)).split()
+    words = printable(masked(text)).split()
     # A run's name can open a line, and must not open a list.
     opening = [_code(words.pop(0))] if words and re.fullmatch(r"[-+=]+|\d+[.)]", words[0]) else []
     return " ".join((*opening, *map(word, words)))
@@ -66,13 +66,13 @@ def _fence(text: str, least: int) -> str:
 
 
 def _code(text: str) -> str:
-    text = plain(masked(text))
+    text = printable(masked(text))
     fence, gap = _fence(text, 1), " " * ("`" in text)
     return f"{fence}{gap}{text}{gap}{fence}"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
     """A block of code, since chats draw no tables."""
-    safe = [[plain(masked(cell)) for cell in row] for row in rows]
+    safe = [[printable(masked(cell)) for cell in row] for row in rows]
     text = "\n".join(comparison_table.aligned(safe, _WIDTH)) if rows else ""
     return f"{_fence(text, 3)}\n{text}\n{_fence(text, 3)}" if text else ""

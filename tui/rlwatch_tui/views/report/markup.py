@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from rlwatch_tui.text.formatting import plain
+from rlwatch_tui.text.formatting import printable
 from rlwatch_tui.text.secrets import masked
 
 
@@ -29,4 +29,4 @@ def table(rows: Sequence[Sequence[str]], class_: str = "") -> Html:
 
 
 def _text(text: str) -> str:
-    return escape("\n".join(map(plain, masked(text).split("\n"))))
+    return escape("\n".join(map(printable, masked(text).split("\n"))))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rlwatch_tui.sources.formats.console.lines import TABLE_EDGE, Line
 from rlwatch_tui.store.errors import Error, Fatality
 from rlwatch_tui.text.patterns import pattern
+from rlwatch_tui.text.secrets import masked
 
 # pdsh, which DeepSpeed launches with, puts the host before each line.
 _TRACEBACK = pattern(r"([\w.-]+: (?:\[rank\d+\]: ?)?)?Traceback \(most recent call last\)")
@@ -217,7 +218,4 @@ def _rank_in(text: str) -> int | None:
 
 
 def _shown(text: str) -> str:
-    # Imported here, since most logs hold no error, and its patterns are slow to compile.
-    from rlwatch_tui.text.secrets import masked
-
     return masked(text[:_MAX_MASKED_CHARACTERS])[:_MAX_SHOWN_CHARACTERS].strip()
