@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from rlwatch_tui.sources.jobs.command_line import host_kind, may_train, output_arguments
-from rlwatch_tui.sources.jobs.job import Job
 from rlwatch_tui.sources.jobs.search import JobSearch
+from tests.support.machine import part, trains
 from tests.support.runs import healthy
 from tests.support.tmux import RLWATCH
 from tests.support.waiting import wait_until
@@ -80,6 +80,33 @@ def test_a_pane_gives_the_true_steps_and_is_left_as_it_was(trainer, pane, rlwatc
     assert (shell.text(), shell.ask("pane_in_mode"), shell.ask("pane_pipe")) == before
 
 
+@pytest.mark.parametrize("starter", ["bash run.sh", "again"])
+def test_what_a_pane_showed_before_the_job_is_not_the_jobs(trainer, pane, rlwatch, starter):
+    job, shell = trainer(), pane("exec bash --norc")
+    line = " ".join(job.command("--output_dir", "$1", "--dies-at", 10, "--raises-at", 70))
+    (job.folder / "run.sh").write_text(f"{line}\nexit\n")
+    job.gate.write_text("99")
+    shell.press("-l", f"cd {job.folder}; alias again='bash run.sh'\n{starter} old\n")
+    shell.wait_for("the real fault")
+    job.gate.write_text("0")
+    shell.press("-l", f"{starter} new\n")
+    shell.wait_for("0/200 [00:00")
+    wait_until((job.folder / "new").exists)
+    (script,) = psutil.Process(int(shell.ask("pane_pid"))).children()
+    run = report(rlwatch, "--pid", script.pid)
+    assert (run["name"], run["step"] or 0, run["alerts"]) == ("new", 0, [])
+
+
+def test_ranks_with_no_launcher_of_ours_are_one_job(machine, rlwatch):
+    command = ("train.py", "--output_dir", "a")
+    ranks = [part(f"rank{number}", *command) for number in range(3)]
+    ranks[0]["trains"] = trains("a")
+    machine.start(part("mpirun", "mpirun", children=ranks))
+    pids = {machine.pid(rank["name"]) for rank in ranks}
+    (job,) = (job for job in JobSearch().find() if job.pid in pids)
+    assert {process.pid for process in job.processes()} == pids
+
+
 def test_between_the_checkpoint_and_the_scrollback_is_a_gap(trainer, pane, rlwatch):
     job, shell = trainer(), pane("exec bash --norc")
     job.start_in(shell, "--output_dir", "out", step=120)
@@ -139,10 +166,10 @@ def test_the_state_follows_the_end_of_the_process(
 
 
 def test_a_reused_pid_is_not_the_job(trainer):
-    job = Job(psutil.Process(trainer().start().pid))
+    job = JobSearch().job_of(trainer().start().pid)
     assert job.is_alive()
-    job.root._ident = (job.pid, job.root._ident[1] - 100)
-    assert (job.is_alive(), "has ended" in job.terminate()) == (False, True)
+    job.root.handle._ident = (job.pid, job.root.handle._ident[1] - 100)
+    assert not job.is_alive()
 
 
 def test_a_launcher_and_its_ranks_are_one_job(trainer, tmp_path):
@@ -184,6 +211,9 @@ def test_a_pid_that_is_not_ours_or_not_there(rlwatch, monkeypatch):
         ("python /bin/wandb agent me/p/1", False, "a sweep agent"),
         ("python /bin/ray start --head", False, "a Ray node"),
         ("python -m vllm.entrypoints.openai.api_server", False, None),
+        ("python /v/site-packages/ray/_private/log_monitor.py", False, "a Ray node"),
+        ("python PRIME-RL::Trainer", True, None),
+        ("python VLLM::EngineCore", False, None),
         ("bash train.sh", False, None),
     ],
 )

@@ -11,6 +11,7 @@ from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.runs import judge, reader, search
 from rlwatch_tui.runs import run as run_module
+from rlwatch_tui.runs.control import plan_stop
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.runs.wakeups import Wakeups
@@ -144,8 +145,8 @@ def test_a_failed_search_for_jobs_is_told(tmp_path, monkeypatch):
 def test_a_job_is_still_followed_after_a_fault_in_looking_at_it(trainer, monkeypatch):
     job = trainer().start("--output_dir", "out")
     with Monitor(RunSet([job.out], watching=True, wanted=Wanted(attach=True))) as monitor:
-        wait_until(lambda: monitor.snapshots[0].job and monitor.snapshots[0].step == 60)
-        monkeypatch.setattr(Job, "is_alive", fails_once(Job.is_alive))
+        wait_until(lambda: plan_stop(monitor.snapshots[0]).means)
+        monkeypatch.setattr(Job, "copy_pane", fails_once(Job.copy_pane))
         wait_until(lambda: monitor.failures)
         job.process.kill()
         wait_until(lambda: monitor.snapshots[0].state.value == "crashed")

@@ -36,8 +36,8 @@ class LiveLog(TrainerCallback):  # type: ignore[misc]
     Only the main process writes. No error reaches the trainer: the first one is logged, and
     writing is tried again with each row.
 
-    With `stoppable`, rlwatch can ask the job to save and exit. Every rank must then have the
-    callback, since they agree on that at each step.
+    With `stoppable`, rlwatch can have `train()` save and return early. Every rank must then have
+    the callback, since they agree on that at each step.
     """
 
     def __init__(self, stoppable: bool = False) -> None:
@@ -45,22 +45,30 @@ class LiveLog(TrainerCallback):  # type: ignore[misc]
         # A request must carry this, so that an old one never stops a later attempt.
         self._attempt = ""
         self._file: int | None = None
+        self._has_stopped = False
         self._torn = False
         self._warned = False
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._close()
         self._attempt = uuid.uuid4().hex
+        self._has_stopped = False
         self._append(args, state, "start")
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._stoppable and _on_any_rank(self._is_asked_to_stop(args, state), args.device):
+            self._has_stopped = True
             control.should_save = control.should_training_stop = True
             # An evaluation would delay the stop, and under `save_strategy="best"` cancel the save.
             control.should_evaluate = False
             # This save must not rotate away the last checkpoint from before the trouble.
             args.save_total_limit = None
             self._append(args, state, "stop")
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # Under `eval_strategy="epoch"`, transformers has just asked for an evaluation again.
+        if self._has_stopped:
+            control.should_evaluate = False
 
     def _is_asked_to_stop(self, args: Any, state: Any) -> bool:
         path = os.path.join(args.output_dir, _REQUEST_NAME)

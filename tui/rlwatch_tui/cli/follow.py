@@ -17,7 +17,7 @@ from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, discard_outpu
 from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify.channels import RETRY_SECONDS, CommandResult, push
 from rlwatch_tui.notify.dispatcher import Dispatcher
-from rlwatch_tui.notify.events import COMMAND, RESOLVED, STOP, Changes, Event, alert_events
+from rlwatch_tui.notify.events import RESOLVED, Changes, Event, alert_events
 from rlwatch_tui.notify.message import sample_message
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
@@ -42,18 +42,16 @@ def run(options: Namespace) -> int:
     output = _Output()
     monitor.subscribe(_EventPrinter(options, output).see)
     monitor.subscribe(partial(_exit_when_due, monitor, options.exit_on, output))
-    monitor.on_failure = lambda notice: output.put(partial(complain, notice))
-    dispatcher.on_outcome = lambda failure: (
-        output.put(partial(complain, failure)) if failure else None
-    )
+    monitor.on_failure = partial(_tell_of_notice, output)
+    dispatcher.on_outcome = partial(_tell_of_notice, output)
     dispatcher.on_command = partial(_tell_of_command, options, output)
     printer = _Printer(keeps_going=bool(delivery.urls or delivery.command or delivery.stop_rules))
     previous = signal.signal(signal.SIGTERM, lambda number, _: output.put(_SIGNALLED + number))
+    every_try = (len(RETRY_SECONDS) + 2) * delivery.timeout + sum(RETRY_SECONDS)
     with monitor:
         while not isinstance(item := output.get(), int):
             printer.do(item)
-    every_try = (len(RETRY_SECONDS) + 2) * delivery.timeout + sum(RETRY_SECONDS)
-    dispatcher.finish(_SECONDS_AFTER_SIGNAL if item > _SIGNALLED else every_try)
+        dispatcher.finish(_SECONDS_AFTER_SIGNAL if item > _SIGNALLED else every_try)
     while not output.empty():
         if callable(late := output.get()):
             printer.do(late)
@@ -67,7 +65,8 @@ class _Printer:
 
     def __init__(self, keeps_going: bool) -> None:
         """With `keeps_going`, not even a closed pipe does, since there is more to do than print."""
-        self._keeps_going, self._failing = keeps_going, False
+        self._keeps_going = keeps_going
+        self._failing = False
 
     def do(self, write: Callable[[], None]) -> None:
         try:
@@ -85,10 +84,15 @@ class _Printer:
             discard_output()
 
 
+def _tell_of_notice(output: _Output, notice: str | None) -> None:
+    if notice:
+        output.put(partial(complain, notice))
+
+
 def _tell_of_command(
     options: Namespace, output: _Output, event: Event, result: CommandResult
 ) -> None:
-    told = replace(event, kind=STOP if event.kind == STOP else COMMAND, time=time.time())
+    told = replace(event, time=time.time())
     line = f"{_opening(told)} {result.text}"
     if options.json:
         line = json.dumps(
@@ -103,7 +107,8 @@ class _EventPrinter:
     def __init__(self, options: Namespace, output: _Output) -> None:
         self._options = options
         self._output = output
-        self._changes, self._told = Changes(), set[Problem]()
+        self._changes = Changes()
+        self._told: set[Problem] = set()
 
     def see(self, runs: Sequence[Snapshot]) -> None:
         options = self._options
@@ -115,9 +120,8 @@ class _EventPrinter:
         problems = [problem for run in runs for problem in run.problems if not problem.cut_short]
         for problem in problems:
             if problem not in self._told:
-                self._output.put(
-                    partial(complain, f"{problem}{'; waiting for it' * problem.missing}")
-                )
+                notice = f"{problem}; waiting for it" if problem.missing else str(problem)
+                _tell_of_notice(self._output, notice)
         # A notice is given once; an error, again if it comes back.
         self._told = {*problems, *(problem for problem in self._told if problem.minor)}
 
@@ -161,7 +165,9 @@ def _opening(event: Event) -> str:
 
 
 def _line(event: Event) -> str:
-    run, alert, opening = event.run, event.alert, _opening(event)
+    run = event.run
+    alert = event.alert
+    opening = _opening(event)
     if alert is None:
         return f"{opening} finished, {run.health.word}: {run.verdict.summary}"
     if event.kind == RESOLVED:

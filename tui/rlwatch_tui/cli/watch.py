@@ -47,5 +47,5 @@ def run(
         gc.enable()
         sys.setswitchinterval(_SWITCH_SECONDS)
         code = show_screens(app, clean_up)
-    dispatcher.finish(_LAST_DELIVERY_SECONDS)
+        dispatcher.finish(_LAST_DELIVERY_SECONDS)
     return code

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
@@ -10,12 +10,13 @@ from queue import SimpleQueue
 from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify.channels import CommandResult, push, run_command
 from rlwatch_tui.notify.command_guard import CommandGuard
-from rlwatch_tui.notify.events import COMMAND, FINISHED, STOP, Change, Changes, Event
+from rlwatch_tui.notify.events import COMMAND, FINISHED, STOP, STOPPED, Change, Changes, Event
 from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.notify.message import message_for
-from rlwatch_tui.runs.control import plan_stop
+from rlwatch_tui.notify.stop_plans import StopPlans
+from rlwatch_tui.runs.control import StopNews, StopStage
 from rlwatch_tui.runs.monitor import Monitor
-from rlwatch_tui.runs.snapshot import Origin, Snapshot
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.debug_log import debug, failure
 
 # A push waits this long for the command to end. After that, a second push says how it did.
@@ -51,6 +52,10 @@ class _Action:
         self.ended = threading.Event()
         self.result = CommandResult(None, pending)
 
+    def end(self, result: CommandResult) -> None:
+        self.result = result
+        self.ended.set()
+
 
 def _push_event(url: str, event: Event, actions: Sequence[_Action], seconds: float) -> str | None:
     late = [action for action in actions if not action.ended.wait(_COMMAND_SECONDS)]
@@ -65,19 +70,23 @@ def _push_event(url: str, event: Event, actions: Sequence[_Action], seconds: flo
 
 class Dispatcher:
     def __init__(self, monitor: Monitor, delivery: Delivery) -> None:
-        self._monitor, self._delivery = monitor, delivery
+        self._monitor = monitor
+        self._delivery = delivery
         self._changes = Changes()
         self._for_pushes = Incidents(delivery.severity)
-        self._guard = CommandGuard(delivery.command_rules)
+        self._command_guard = CommandGuard(delivery.command_rules)
         self._stop_guard = CommandGuard(delivery.stop_rules)
+        self._stop_plans = StopPlans(self._note)
+        # The latest notice of each channel, of each run's plan for a stop, and of each stop.
         self._notices: dict[object, str | None] = {}
-        # Called, on a delivery thread, with each failed push; with None when one works.
+        # Called, on a delivery thread, with each new notice; with None when one is taken back.
         self.on_outcome: Callable[[str | None], None] = lambda _: None
-        # Called, on a delivery thread, each time that the command has run or a stop was tried.
+        # Called, on a delivery thread, when the command has run and with all news of a stop.
         self.on_command: Callable[[Event, CommandResult], None] = lambda *_: None
         self._pushes = {url: _Channel(self._note) for url in delivery.urls}
         self._command = _Channel(self._note) if delivery.command else None
-        self._stops = _Channel(lambda *_: None) if delivery.stop_rules else None
+        self._stops: list[threading.Thread] = []
+        self._is_finishing = False
         for url, channel in self._pushes.items():
             channel.jobs.put(partial(push, url, None, delivery.timeout))
         monitor.subscribe(self._see)
@@ -86,17 +95,25 @@ class Dispatcher:
     def notices(self) -> tuple[str, ...]:
         return tuple(filter(None, list(self._notices.values())))
 
+    def stop(self, run: Snapshot, on_news: Callable[[StopNews], None]) -> None:
+        """Stop a job that the user has just named. It returns at once."""
+        self._start_stop(Event(STOP, run), on_news)
+
     def finish(self, seconds: float) -> None:
-        """Wait a while for what is still on its way."""
+        """Wait a while for what is still on its way. A stop needs the monitor to be running."""
+        self._is_finishing = True
         deadline = time.monotonic() + seconds
-        channels = [*self._pushes.values(), *filter(None, [self._command, self._stops])]
+        for thread in self._stops:
+            thread.join(max(deadline - time.monotonic(), 0))
+        channels = [*self._pushes.values(), *filter(None, [self._command])]
         for channel in channels:
             channel.jobs.put(None)
         for channel in channels:
             channel.thread.join(max(deadline - time.monotonic(), 0))
 
     def _see(self, runs: tuple[Snapshot, ...]) -> None:
-        delivery = self._delivery
+        if self._is_finishing:
+            return
         for change in self._changes.since_last(runs):
             actions = self._start_actions(change)
             events = self._for_pushes.events(change)
@@ -105,61 +122,71 @@ class Dispatcher:
             if actions and not events:
                 events.append(replace(actions[0].event, kind=COMMAND))
             for event in events:
-                for url, channel in self._pushes.items():
-                    channel.jobs.put(partial(_push_event, url, event, actions, delivery.timeout))
+                self._push(event, actions)
                 actions = []
-        if self._stops and self._monitor.knows_jobs:
-            for run in runs:
-                notice = _stop_notice(run) if run.metrics or run.job else None
-                if notice != self._notices.get(run.path):
-                    self._notices[run.path] = notice
-                    self.on_outcome(notice)
+        if self._delivery.stop_rules and self._monitor.knows_jobs:
+            self._stop_plans.see(runs)
+
+    def _push(self, event: Event, actions: Sequence[_Action]) -> None:
+        for url, channel in self._pushes.items():
+            channel.jobs.put(partial(_push_event, url, event, actions, self._delivery.timeout))
 
     def _start_actions(self, change: Change) -> list[_Action]:
         actions = []
-        if self._stops and (due := self._stop_guard.due(change)):
-            actions.append(_Action(replace(due, kind=STOP), "rlwatch is stopping the job"))
-            self._stops.jobs.put(partial(self._stop, actions[-1]))
-        if self._command and (due := self._guard.due(change)):
+        if self._delivery.stop_rules and (due := self._stop_guard.due(change)):
+            actions.append(self._start_stop(replace(due, kind=STOP)))
+        if self._command and (due := self._command_guard.due(change)):
             actions.append(_Action(due, "the --on-alert command is still running"))
             self._command.jobs.put(partial(self._run_command, actions[-1]))
         return actions
 
-    def _stop(self, action: _Action) -> None:
-        try:
-            is_under_way, text = self._monitor.control.stop(action.event.run)
-            action.result = CommandResult(0 if is_under_way else 1, text)
-        except Exception as error:
-            action.result = CommandResult(
-                1, f"rlwatch could not stop the job: {failure('it', error)}"
-            )
-        finally:
-            action.ended.set()
-        self._notices[self._stops] = action.result.text
-        self.on_command(action.event, action.result)
+    def _start_stop(
+        self, event: Event, on_news: Callable[[StopNews], None] = lambda _: None
+    ) -> _Action:
+        """Each stop has its own thread, since it is watched for a while."""
+        action = _Action(event, "rlwatch is trying to stop the job")
+        thread = threading.Thread(
+            target=self._follow_stop, args=(action, on_news), name="rlwatch-stop", daemon=True
+        )
+        thread.start()
+        self._stops = [*(each for each in self._stops if each.is_alive()), thread]
+        return action
 
-    def _run_command(self, command: _Action) -> str:
-        try:
-            command.result = run_command(
-                self._delivery.command, command.event, self._delivery.timeout
-            )
-        finally:
-            command.ended.set()
-        self._notices[self._command] = command.result.text
-        self.on_command(command.event, command.result)
-        return command.result.text
+    def _follow_stop(self, action: _Action, on_news: Callable[[StopNews], None]) -> None:
+        """The first news goes out with the alert's push. A later failure gets a push of its own."""
+        event = action.event
+        for news in _guarded(self._monitor.control.stop(event.run)):
+            has_failed = news.stage is StopStage.FAILED
+            result = CommandResult(1 if has_failed else 0, news.text)
+            if not action.ended.is_set():
+                action.end(result)
+            elif has_failed:
+                failed = _Action(event, "")
+                failed.end(result)
+                self._push(event, [failed])
+            self._notices[STOP, event.run.path] = news.text
+            on_news(news)
+            kind = STOPPED if news.stage is StopStage.DONE else STOP
+            self.on_command(replace(event, kind=kind), result)
 
-    def _note(self, channel: _Channel, notice: str | None) -> None:
-        self._notices[channel] = notice
-        if channel is not self._command:
+    def _run_command(self, action: _Action) -> str:
+        result = CommandResult(None, "the --on-alert command could not be run")
+        try:
+            result = run_command(self._delivery.command, action.event, self._delivery.timeout)
+        finally:
+            action.end(result)
+        self._notices[self._command] = result.text
+        self.on_command(replace(action.event, kind=COMMAND), result)
+        return result.text
+
+    def _note(self, subject: object, notice: str | None) -> None:
+        self._notices[subject] = notice
+        if subject is not self._command:
             self.on_outcome(notice)
 
 
-def _stop_notice(run: Snapshot) -> str | None:
-    """What someone who gave `--stop-on` should know from the start."""
-    plan = plan_stop(run)
-    if plan.asks_callback or run.state.has_ended or run.origin is Origin.PLACEHOLDER:
-        return None
-    if plan.signals:
-        return f"--stop-on: {run.name}: {plan.text}"
-    return f"--stop-on: {run.name} cannot be stopped: {plan.text}"
+def _guarded(news: Iterator[StopNews]) -> Iterator[StopNews]:
+    try:
+        yield from news
+    except Exception as error:
+        yield StopNews(StopStage.FAILED, f"rlwatch could not stop the job: {failure('it', error)}")

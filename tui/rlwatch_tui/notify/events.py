@@ -11,11 +11,16 @@ from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.views.json_report import SCHEMA, alert_as_json
 
-RAISED, ESCALATED, RESOLVED, FINISHED = "raised", "escalated", "resolved", "finished"
+RAISED = "raised"
+ESCALATED = "escalated"
+RESOLVED = "resolved"
+FINISHED = "finished"
 # The user's command has run.
 COMMAND = "command"
-# rlwatch has tried to stop the job, as `--stop-on` asked.
+# rlwatch has tried to stop the job, or has seen that fail.
 STOP = "stop"
+# It has seen the job end after that.
+STOPPED = "stopped"
 
 
 @dataclass(frozen=True)
@@ -76,22 +81,15 @@ class Changes:
 
 def alert_events(change: Change) -> list[Event]:
     """One event for each alert that was raised, escalated or resolved."""
-    run, before = change.run, change.before
+    run = change.run
+    before = change.before
     known = {alert.id: alert for alert in before.alerts} if before else {}
     present = {alert.id for alert in run.alerts}
     seen_through = (before.step or 0) if before else -1
     events = []
     for alert in run.alerts:
-        earlier = known.get(alert.id)
-        if earlier is None:
-            in_the_past = change.on_attach or alert.fired_step < seen_through
-            kinds = [RAISED] if alert.current else [] if in_the_past else [RAISED, RESOLVED]
-        elif not earlier.current:
-            kinds = [RAISED] if alert.current else []
-        else:
-            kinds = [ESCALATED] * (alert.severity > earlier.severity) + [RESOLVED] * (
-                not alert.current
-            )
+        is_old = change.on_attach or alert.fired_step < seen_through
+        kinds = _what_happened(known.get(alert.id), alert, is_old)
         events += [Event(kind, run, alert, change.on_attach) for kind in kinds]
     # An alert can be taken back, as by a resume from before its onset.
     gone = (alert for alert in known.values() if alert.current and alert.id not in present)
@@ -99,3 +97,14 @@ def alert_events(change: Change) -> list[Event]:
     if change.finished:
         events.append(Event(FINISHED, run, on_attach=change.on_attach))
     return events
+
+
+def _what_happened(earlier: Alert | None, alert: Alert, is_old: bool) -> list[str]:
+    """`is_old` says that it fired at a step which had been seen before, or before watching."""
+    if earlier and earlier.current:
+        kinds = [ESCALATED] if alert.severity > earlier.severity else []
+        return kinds if alert.current else [*kinds, RESOLVED]
+    if alert.current:
+        return [RAISED]
+    # It came and went between two looks.
+    return [] if earlier or is_old else [RAISED, RESOLVED]

@@ -4,7 +4,7 @@ import socket
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.liveness.checks import State
-from rlwatch_tui.notify.events import COMMAND, FINISHED, RESOLVED, Event
+from rlwatch_tui.notify.events import COMMAND, FINISHED, RESOLVED, STOP, Event
 from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.views import labels
 
@@ -25,14 +25,21 @@ def message_for(event: Event, command: str | None = None) -> Message:
     message = _message_for(event)
     if command is None:
         return message
-    opening = command if command.startswith("rlwatch") else command[0].upper() + command[1:]
-    return message._replace(body=f"{opening}.\n{message.body}")
+    return message._replace(body=f"{as_sentence(command)}\n{message.body}")
+
+
+def as_sentence(text: str) -> str:
+    return f"{text}." if text.startswith("rlwatch") else f"{text[0].upper()}{text[1:]}."
 
 
 def _message_for(event: Event) -> Message:
-    run, alert, verdict = event.run, event.alert, event.run.verdict
+    run = event.run
+    alert = event.alert
+    verdict = run.verdict
     who = f"{run.name} on {socket.gethostname()}"
     where = f"{labels.progress(run)} · {plain(str(run.path.absolute()))}"
+    if event.kind == STOP:
+        return Message(f"Stop failed: {who}", f"{verdict.summary}\n{where}", "failure")
     if event.kind == FINISHED or alert is None:
         tone = "warning" if verdict.cause else "success"
         return Message(f"Finished ({run.health.word}): {who}", f"{verdict.summary}\n{where}", tone)

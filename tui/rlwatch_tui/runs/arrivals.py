@@ -172,6 +172,31 @@ class ArrivalTracker:
         return bool(are_same) and all(are_same)
 
 
+def live_logs(data: RunData) -> list[LogInfo]:
+    """Those that keep up with the run, so that whoever writes one of them trains it."""
+    logs = [log for log in data.active_logs if not log.format.only_at_saves]
+    with_rows = [log for log in logs if log.has_training_rows]
+    if not all(log.is_side_file for log in data.used_logs):
+        with_rows = [log for log in with_rows if not log.is_side_file]
+    news_at = max([data.written_at or 0, *(log.written_at or 0 for log in with_rows)])
+    live = []
+    for log in with_rows:
+        ahead = [each for each in with_rows if (each.last_step or 0) > (log.last_step or 0)]
+        # A tracker writes in bursts, so its file can be minutes behind a console.
+        lag = (
+            clocks.LONGEST_WRITE_LAG_SECONDS if log.format.is_binary else clocks.CLOCK_SLACK_SECONDS
+        )
+        keeps_up = log.last_step == data.store.last_step or news_at - log.active_at <= lag
+        if keeps_up and not any(each.format == log.format for each in ahead):
+            live.append(log)
+    for log in logs:
+        # An evaluation opens an empty event file too, so that counts only before any row.
+        is_trainers = not (data.store and log.format.is_binary)
+        if log.shows_start and is_trainers and (log.started_at or log.active_at) >= news_at:
+            live.append(log)
+    return live
+
+
 def _progress_on_attaching(data: RunData, now: float) -> LastProgress:
     """All that there is to go by is the files' dates and the times in their rows."""
     logs = data.active_logs

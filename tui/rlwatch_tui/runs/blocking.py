@@ -94,6 +94,6 @@ class BlockingReader:
 
 
 def _anything_may_train() -> bool:
-    from rlwatch_tui.sources.jobs.signs import anything_may_train
+    from rlwatch_tui.sources.jobs.proc import anything_may_train
 
     return anything_may_train()

@@ -8,7 +8,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-from rlwatch_tui.sources.jobs.provider import JobProvider, JobReport, RunFiles, Wanted
+from rlwatch_tui.sources.jobs.provider import JobProvider, JobReport, RunFiles, Stopping, Wanted
 from rlwatch_tui.sources.jobs.status import JobStatus
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.debug_log import failure
@@ -21,6 +21,7 @@ _FIRST_SEARCH_SECONDS = 1.0
 # Scanning processes is slow: rescan this often while runs change, and else once a minute.
 _SEARCH_SECONDS = 4.5
 _QUIET_SEARCH_SECONDS = 60.0
+_LEAST_SEARCH_SECONDS = 0.5
 _PROCESSES = Path("processes")
 NO_ANSWER = Problem(_PROCESSES, "looking at them takes too long; is a file system hung?")
 
@@ -53,6 +54,7 @@ class JobThread:
         self._runs: Sequence[RunFiles] = ()
         self._runs_have_changed = False
         self._searched_at = -math.inf
+        self._last_searched: frozenset[object] | None = None
         self._provider: JobProvider | None = None
         self._commands: SimpleQueue[Callable[[JobProvider], None]] = SimpleQueue()
         self._failures: SimpleQueue[Problem] = SimpleQueue()
@@ -74,8 +76,11 @@ class JobThread:
 
     def tell(self, runs: Sequence[RunFiles]) -> None:
         """Call when any run has changed."""
+        was_searched = self._has_searched(self._runs)
         self._runs = runs
         self._runs_have_changed = True
+        if was_searched and not self._has_searched(runs):
+            self._commands.put(lambda _: None)
 
     def take_problems(self) -> list[Problem]:
         """What has gone wrong since the last call, or still is wrong."""
@@ -88,24 +93,25 @@ class JobThread:
             problems.append(self.news.report.problem)
         return problems
 
-    def stop(self, run: Path, job: JobStatus) -> str | None:
+    def stop(self, path: Path, job: JobStatus) -> Stopping | str:
         """Signal a run's job, and wait for that. Returns why it was not signalled, if so."""
-        answer: SimpleQueue[str | None] = SimpleQueue()
-        # Whoever takes this first decides, so no signal follows after we have given up.
-        claim = threading.Lock()
+        answer: SimpleQueue[Stopping | str] = SimpleQueue()
+        asked_at = time.monotonic()
 
         def signal(provider: JobProvider) -> None:
-            if claim.acquire(blocking=False):
-                try:
-                    answer.put(provider.stop(run, job))
-                except Exception as error:
-                    answer.put(failure("signalling it", error))
+            # The user has been told by now that it failed, and the grounds are stale.
+            if time.monotonic() - asked_at > PATIENCE_SECONDS:
+                return
+            try:
+                (run,) = (run for run in self._runs if run.path == path)
+                answer.put(provider.stop(run, job))
+            except Exception as error:
+                answer.put(failure("signalling it", error))
 
         self._commands.put(signal)
         try:
-            return answer.get(timeout=PATIENCE_SECONDS)
+            return answer.get(timeout=2 * PATIENCE_SECONDS)
         except Empty:
-            claim.acquire(blocking=False)
             return str(NO_ANSWER)
 
     def _work(self) -> None:
@@ -129,7 +135,7 @@ class JobThread:
     def _next_command(self) -> Callable[[JobProvider], None] | None:
         if any(status.alive for status in self._report.statuses.values()):
             wait = _POLL_SECONDS
-        elif self.news.searched is None:
+        elif not self._has_searched(self._runs):
             wait = _FIRST_SEARCH_SECONDS
         else:
             wait = _SEARCH_SECONDS
@@ -138,10 +144,15 @@ class JobThread:
         except Empty:
             return None
 
+    def _has_searched(self, runs: Sequence[RunFiles]) -> bool:
+        """Whether the last search knew all that bears on who writes these runs."""
+        searched = self._last_searched
+        return searched is not None and all(_grounds(run) in searched for run in runs)
+
     def _search_is_due(self) -> bool:
-        searched = self.news.searched
-        if searched is None or any(run.path not in searched for run in self._runs):
-            return bool(self._wanted.listed or self._runs)
+        if not self._has_searched(self._runs):
+            has_rested = time.monotonic() - self._searched_at > _LEAST_SEARCH_SECONDS
+            return has_rested and bool(self._wanted.listed or self._runs)
         # A job that takes up a run mostly shows in the run's files.
         is_quiet = not self._runs_have_changed and all(run.logs for run in self._runs)
         wait = _QUIET_SEARCH_SECONDS if is_quiet and not self._wanted.listed else _SEARCH_SECONDS
@@ -150,6 +161,7 @@ class JobThread:
     def _search(self) -> frozenset[Path]:
         self._runs_have_changed = False
         runs = self._runs
+        self._last_searched = frozenset(map(_grounds, runs))
         self._guarded(lambda provider: provider.search(runs))
         self._searched_at = time.monotonic()
         return frozenset(run.path for run in runs)
@@ -164,3 +176,7 @@ class JobThread:
         except Exception as error:
             self._failures.put(search_failure(error))
             self._wake()
+
+
+def _grounds(run: RunFiles) -> object:
+    return run.path, run.live_logs, run.halted_since

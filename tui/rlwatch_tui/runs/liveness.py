@@ -11,9 +11,10 @@ from rlwatch_tui.config.config import Config
 from rlwatch_tui.runs.arrivals import ArrivalTracker
 from rlwatch_tui.runs.pace import measure_pace
 from rlwatch_tui.runs.snapshot import LivenessStatus, Unchecked
-from rlwatch_tui.sources.clocks import LAST_OUTPUT_SECONDS
+from rlwatch_tui.sources.clocks import CLOCK_SLACK_SECONDS, LAST_OUTPUT_SECONDS
 from rlwatch_tui.sources.jobs.status import DISK_FREE, GPU_LOAD, JobStatus, gpu_key
 from rlwatch_tui.sources.run_data import RunData
+from rlwatch_tui.sources.stop_record import StopRecord
 from rlwatch_tui.store.errors import Error, Fatality
 from rlwatch_tui.store.history import History
 from rlwatch_tui.trainers.roles import Role
@@ -106,7 +107,7 @@ class LivenessTracker:
         if not self._has_trusted_times():
             unchecked.append(Unchecked(STALL, "a log with times"))
         has_console = any(log.format.shows_crashes for log in data.current_logs)
-        if not (has_console or data.facts.ending or self.job):
+        if not (has_console or data.facts.ending or (self.job and self.job.is_proven)):
             unchecked.append(Unchecked(CRASH, "a console log (--log FILE)"))
         return unchecked
 
@@ -122,6 +123,25 @@ class LivenessTracker:
             self._outlived_jobs.add(job.identity)
         return None if job.identity in self._outlived_jobs else job
 
+    def _stop_record(self) -> StopRecord | None:
+        """A record speaks of this attempt only until the run or a newer job goes on."""
+        record = self._data.stop_record
+        if record is None:
+            return None
+        dates = [log.active_at for log in self._data.active_logs]
+        went_on = max(dates, default=0) > record.written_at + CLOCK_SLACK_SECONDS
+        has_new_job = self.job is not None and self.job.started > record.written_at
+        return None if went_on or has_new_job else record
+
+    def _is_alive(self, record: StopRecord | None) -> bool | None:
+        """The end of a job that only clues point to says nothing of the run."""
+        job = self.job
+        if job and job.is_proven:
+            return job.alive
+        if record and record.has_ended:
+            return False
+        return True if job and job.alive else None
+
     def _is_history(self) -> bool:
         if self._watching_since is None or self._is_as_found_at_start:
             return True
@@ -135,6 +155,7 @@ class LivenessTracker:
         data = self._data
         facts = data.facts
         job = self.job
+        record = self._stop_record()
         step = facts.step
         if facts.ending:
             step = facts.ending.step or None
@@ -150,8 +171,8 @@ class LivenessTracker:
             watching=self._watching_since is not None,
             proven_silence=data.proven_silence,
             is_readable=is_readable,
-            alive=job.alive if job else None,
-            was_stopped=facts.stopped_at is not None or bool(job and job.was_signalled),
+            alive=self._is_alive(record),
+            was_stopped=facts.stopped_at is not None or bool(record or (job and job.was_signalled)),
             machine=_machine_of(job),
         )
 

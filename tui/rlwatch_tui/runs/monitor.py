@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from rlwatch_tui.runs import reader
 from rlwatch_tui.runs.control import RunControl
@@ -38,7 +39,7 @@ class Monitor:
         self._published_candidates: object = None
         self._job_news = JobNews()
         self._wake_in = 0.0
-        self.control = RunControl(self._jobs.stop)
+        self.control = RunControl(self._jobs.stop, self._snapshot_of)
         self.snapshots = tuple(run.snapshot for run in run_set.shown)
         self._is_ready = threading.Event()
         # Whether the jobs of the runs found at the start have been looked for.
@@ -69,6 +70,12 @@ class Monitor:
         self._thread.join(timeout=2)
         self._reader.close()
         self._jobs.close()
+
+    def _snapshot_of(self, path: Path) -> Snapshot | None:
+        """None once the run is no longer watched."""
+        if self._closed.is_set():
+            return None
+        return next((run for run in self.snapshots if run.path == path), None)
 
     def _watch(self) -> None:
         stages = (

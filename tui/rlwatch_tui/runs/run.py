@@ -16,6 +16,7 @@ from rlwatch_tui.alerts.verdict.verdict import (
     reach_verdict,
 )
 from rlwatch_tui.config.config import DEFAULTS, Config
+from rlwatch_tui.runs.arrivals import live_logs
 from rlwatch_tui.runs.judge import RunJudge
 from rlwatch_tui.runs.liveness import LivenessTracker
 from rlwatch_tui.runs.snapshot import Judgement, Logs, Origin, Progress, RunSettings, Snapshot
@@ -211,17 +212,20 @@ class Run:
 
     def _list_files(self, data: RunData) -> RunFiles:
         snapshot = self.snapshot
-        if snapshot.job:
-            wants_job = not snapshot.job.alive
-        else:
-            wants_job = snapshot.state not in (State.FINISHED, State.STOPPED)
+        logs = {log.real_path for log in data.current_logs}
+        # The job's console is no clue to the job, unless it lies in the run's folder.
+        logs -= {log for log in self.job_logs.paths if not log.is_relative_to(data.real_path)}
+        is_halted = snapshot.state in (State.STALLED, State.CRASHED)
+        is_over = snapshot.state in (State.FINISHED, State.STOPPED)
         saved = list(snapshot.saved.checkpoints.values())
         return RunFiles(
             path=self.path,
             real_path=data.real_path,
-            logs=frozenset((*data.named_logs, *(log.real_path for log in data.current_logs))),
+            logs=frozenset((*logs, *data.named_logs)),
+            live_logs=frozenset(log.real_path for log in live_logs(data)),
+            halted_since=snapshot.liveness.written_at if is_halted else None,
             last_checkpoint=saved[-1] if saved else None,
-            wants_job=wants_job,
+            wants_job=snapshot.job is not None or not is_over,
         )
 
     def _snapshot_after_failure(self) -> Snapshot:
@@ -240,6 +244,8 @@ class Run:
         saved = _saved_checkpoints(data)
         alerts = (*findings.alerts, *self._liveness.alerts)
         notices = [*findings.notices, *self._liveness.notices]
+        if job and job.notice:
+            notices.append(job.notice)
         try:
             verdict = self._verdict(data, alerts, saved)
         except Exception as error:

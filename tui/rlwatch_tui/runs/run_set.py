@@ -142,7 +142,8 @@ class RunSet:
             self._hides_roots = len(self._shown_jobs()) == 1 and (self._hides_roots or is_first)
             self._list_candidates()
         changed = []
-        for path, status in report.statuses.items():
+        for path in {**before.statuses, **report.statuses}:
+            status = report.statuses.get(path)
             if path in self._runs and status != before.statuses.get(path):
                 self._runs[path].take_job(status)
                 changed.append(self._runs[path])

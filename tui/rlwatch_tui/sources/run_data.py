@@ -28,8 +28,10 @@ class LogInfo(NamedTuple):
     # It has no rows, but shows that this run's trainer has started.
     shows_start: bool
     last_step: int | None
-    # It is one of the trainer's own logs, and holds more than evaluations.
+    # It holds more than evaluations.
     has_training_rows: bool
+    # It has few of a trainer's keys, and may be a table of scores that another program writes.
+    is_side_file: bool
     rows: int
     times: SeriesView
     has_clock: bool

@@ -15,7 +15,7 @@ from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 from textual.message import Message
 
-from rlwatch_tui.config.config import DEFAULTS, Config
+from rlwatch_tui.config.config import DEFAULTS, Config, Delivery
 from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.ui.driver import Driver
@@ -69,13 +69,15 @@ class WatchApp(App[None]):
         self.write_codes: Callable[[str], None] = lambda _: None
         self.register_theme(theme)
         self.theme, self.animation_level = theme.name, "none"
-        self._monitor, self._dispatcher = monitor, dispatcher
+        self._monitor = monitor
+        self._dispatcher = dispatcher or Dispatcher(monitor, Delivery())
         self._session = Session(
             runs=monitor.snapshots,
             open=self._open,
             back=self._back,
             report_failure=monitor.note_failure,
             control=monitor.control,
+            stop=self._dispatcher.stop,
             saved=SavedMarks(marks_path()),
             pinned=list(config.pinned),
         )
@@ -94,8 +96,7 @@ class WatchApp(App[None]):
         self._event_loop = asyncio.get_running_loop()
         self._monitor.subscribe(self._announce)
         self._monitor.on_failure = self._session.saved.on_notice = self._announce
-        if self._dispatcher:
-            self._dispatcher.on_outcome = self._dispatcher.on_command = self._announce
+        self._dispatcher.on_outcome = self._dispatcher.on_command = self._announce
         self._session.runs = self._monitor.snapshots
         self.push_screen(self._root_screen())
         self._open_first()
@@ -178,7 +179,7 @@ class WatchApp(App[None]):
             self._was_ready, self._paid_off_at = True, 0.0
         session, before = self._session, self._session.runs
         session.runs = self._monitor.snapshots
-        deliveries = self._dispatcher.notices if self._dispatcher else ()
+        deliveries = self._dispatcher.notices
         session.notices = (
             *deliveries,
             *self._monitor.failures,

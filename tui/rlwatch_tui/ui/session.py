@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.runs.control import RunControl
+from rlwatch_tui.runs.control import RunControl, StopNews
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text.formatting import guess, plain
 from rlwatch_tui.trainers.keys import TRAINERS_KEYS
@@ -43,6 +43,8 @@ class Session:
     # Shows a fault of our own as a notice.
     report_failure: Callable[[str], None]
     control: RunControl
+    # Stops a run's job, and calls back from another thread with each piece of news.
+    stop: Callable[[Snapshot, Callable[[StopNews], None]], None]
     saved: SavedMarks
     # The config's pins: keys, labels or role names. Taking one off lasts only until the user quits.
     pinned: list[str] = field(default_factory=list)

@@ -136,7 +136,9 @@ class Liveness:
         if activity.was_stopped and (activity.finished or activity.alive is False):
             return State.STOPPED
         if error and self._has_stopped(error, activity, patience):
-            return State.STOPPED if error.is_stop else State.CRASHED
+            # A launcher prints a traceback when it is signalled.
+            is_ours = activity.was_stopped and not activity.alive
+            return State.STOPPED if error.is_stop or is_ours else State.CRASHED
         if activity.finished:
             return State.FINISHED
         if not activity.alive and activity.silence > max(_DAY, patience if activity.trusted else 0):

@@ -4,12 +4,13 @@ tmux is only asked what the pane shows, so nothing in the pane changes.
 """
 
 import atexit
+import math
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-import threading
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -61,37 +62,53 @@ def pane_of(terminal: str) -> Pane | None:
 
 
 class PaneCopy:
-    def __init__(self, pane: Pane, script: str) -> None:
+    def __init__(
+        self,
+        pane: Pane,
+        script: str,
+        shell_scripts: Sequence[str],
+        bytes_written: Callable[[], int | None],
+    ) -> None:
+        """The job runs `script`, was started by `shell_scripts`, and has written so many bytes."""
         self.pane = pane
         folder = tempfile.mkdtemp(prefix="rlwatch-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        self.path = Path(folder, f"tmux{PANE_SUFFIX}")
+        self.path = Path(os.path.realpath(folder), f"tmux{PANE_SUFFIX}")
         self.path.touch()
-        self._start = re.compile(
-            rf"(?:^|[\s/])(?:{_STARTERS}) (?:.*[\s/])?{re.escape(script)}(?:\s|$)"
-        )
+        commands = [rf"(?:{_STARTERS}) (?:.*[\s/])?{re.escape(script)}"]
+        commands += map(re.escape, shell_scripts)
+        self._command_line = re.compile(rf"(?:^|[\s/])(?:{'|'.join(commands)})(?:\s|$)")
+        self._bytes_written = bytes_written
         # The last lines copied, by which the new ones are told, and the bars as last copied.
         self._anchor: list[str] | None = None
         self._bars: list[str] = []
-        self._lock = threading.Lock()
 
     def copy(self) -> None:
-        with self._lock, suppress(OSError):
-            for start in (f"-{_RECENT_ROWS}", "-") if self._anchor else ("-",):
-                lines, bars = self._capture(start)
-                at = self._after_anchor(lines)
-                if at is not None:
-                    break
-            else:
-                # The pane was cleared, or more has scrolled by than tmux keeps.
-                at = 0
-            if self._anchor is None:
-                # What came before the job's own command line was printed by other programs.
-                at = max(
-                    (n + 1 for n, line in enumerate(lines) if self._start.search(line)), default=0
-                )
-            self._append(lines[at:], bars)
+        with suppress(OSError):
+            start = None
+            if self._anchor:
+                lines, bars = self._capture(f"-{_RECENT_ROWS}")
+                start = self._after_anchor(lines)
+            if start is None:
+                lines, bars = self._capture("-")
+                start = self._start_of_news(lines)
+            self._append(lines[start:], bars)
             self._anchor = lines[-_ANCHOR_LINES:] or self._anchor or []
+
+    def _start_of_news(self, lines: list[str]) -> int:
+        if self._anchor is not None:
+            # Without the anchor, the pane was cleared, or more has scrolled by than tmux keeps.
+            return self._after_anchor(lines) or 0
+        # The job printed nothing before its own command line, and no more than it has written.
+        written = self._bytes_written()
+        room = math.inf if written is None else written
+        start = len(lines)
+        while start and len(lines[start - 1]) <= room:
+            if self._command_line.search(lines[start - 1]):
+                break
+            start -= 1
+            room -= len(lines[start])
+        return start
 
     def _after_anchor(self, lines: list[str]) -> int | None:
         anchor = self._anchor or []
@@ -101,18 +118,9 @@ class PaneCopy:
     def _capture(self, start: str) -> tuple[list[str], list[str]]:
         """The lines that are complete, and the bars below them, which are still being drawn."""
         program, socket, name = self.pane
-        words = (
-            "display-message",
-            "-p",
-            "-t",
-            name,
-            "#{cursor_x}",
-            ";",
-            "capture-pane",
-            "-p",
-            "-J",
-        )
-        text = _ask(program, socket, *words, "-t", name, "-S", start) or ""
+        ask_cursor = ("display-message", "-p", "-t", name, "#{cursor_x}")
+        ask_text = ("capture-pane", "-p", "-J", "-t", name, "-S", start)
+        text = _ask(program, socket, *ask_cursor, ";", *ask_text) or ""
         column, *rows = text.split("\n")
         lines = [row.rstrip() for row in rows if row.strip()]
         bars: list[str] = []

@@ -23,10 +23,14 @@ class RunFiles(NamedTuple):
 
     path: Path
     real_path: Path
-    # The real paths of the logs that are in use, or that the user named.
+    # The real paths of its own logs, and of those that the user named.
     logs: frozenset[Path] = frozenset()
+    # The real paths of the logs that its trainer writes now, a job's console among them.
+    live_logs: frozenset[Path] = frozenset()
+    # If it has stalled or crashed, when it last made progress.
+    halted_since: float | None = None
     last_checkpoint: Path | None = None
-    # A job that we do not know of may be writing it.
+    # A job may be writing it.
     wants_job: bool = False
 
 
@@ -47,6 +51,19 @@ class JobReport(NamedTuple):
     problem: Problem | None = None
 
 
+class Stopping(Protocol):
+    """A job that has been asked to end. Any thread may use it."""
+
+    @property
+    def pids(self) -> list[int]:
+        """The processes that were asked."""
+
+    def still_running(self) -> list[int]: ...
+
+    def give_up(self) -> None:
+        """It has gone on training, so a later end is not our doing."""
+
+
 class JobProvider(Protocol):
     """Any of its methods may block. One thread at a time may call them."""
 
@@ -56,7 +73,7 @@ class JobProvider(Protocol):
     def poll(self, runs: Sequence[RunFiles]) -> JobReport:
         """How the known jobs are now. This is quick."""
 
-    def stop(self, run: Path, job: JobStatus) -> str | None:
-        """Ask a run's job to end. Returns why it was not asked, if so."""
+    def stop(self, run: RunFiles, job: JobStatus) -> Stopping | str:
+        """Take the proof again, and ask the job to end. Returns why it was not asked, if so."""
 
     def close(self) -> None: ...

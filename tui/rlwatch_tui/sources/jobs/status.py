@@ -52,9 +52,15 @@ class JobStatus(NamedTuple):
     places: tuple[str, ...] = ()
     # The files that hold its console output.
     logs: tuple[Path, ...] = ()
+    # What the user should know about those files.
+    notice: str | None = None
+    # There is proof that it writes the run, or did until it ended. Else only clues point to it.
+    is_proven: bool = False
     # Why it must not be signalled, if so.
     refusal: str | None = None
-    # We have sent it SIGTERM.
+    # It has a handler for SIGTERM, or ignores it.
+    handles_sigterm: bool = False
+    # It ended after some rlwatch had signalled it.
     was_signalled: bool = False
     host: Host = Host()
 

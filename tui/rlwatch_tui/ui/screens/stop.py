@@ -1,11 +1,11 @@
 """Asks whether to stop the job, naming it, and says what came of that."""
 
 from collections.abc import Iterable
-from functools import partial
 
 from textual.widget import Widget
 
-from rlwatch_tui.runs.control import plan_stop
+from rlwatch_tui.notify.message import as_sentence
+from rlwatch_tui.runs.control import StopNews, StopStage, plan_stop
 from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.ui.keys import BACK, HELP, QUIT, Key
 from rlwatch_tui.ui.screens.base import BaseScreen
@@ -16,6 +16,13 @@ from rlwatch_tui.views.machine import job_line
 _YES = Key("y", {"y": "stop"}, "Stop this job", ("y", "stop it"))
 
 
+_TITLES = {
+    StopStage.UNDER_WAY: ("Stopping", "strong"),
+    StopStage.DONE: ("Stopped", "strong"),
+    StopStage.FAILED: ("Not stopped", "warning"),
+}
+
+
 class StopScreen(BaseScreen):
     KEYS = (_YES, BACK, HELP, QUIT)
 
@@ -23,12 +30,13 @@ class StopScreen(BaseScreen):
         super().__init__(session, place)
         self._placeholder = Placeholder()
         # The answer is for the job that the question named, whatever has started since.
-        self._asked, self._plan = self.run, plan_stop(self.run)
+        self._asked = self.run
+        self._plan = plan_stop(self.run)
         self._outcome: Situation | None = None
 
     @property
     def _is_open(self) -> bool:
-        return self._outcome is None and (self._plan.asks_callback or self._plan.signals)
+        return self._outcome is None and self._plan.means is not None
 
     @property
     def keys(self) -> tuple[Key, ...]:
@@ -40,20 +48,29 @@ class StopScreen(BaseScreen):
     def action_stop(self) -> None:
         if self._is_open:
             self._outcome = Situation("Stopping")
-            self.in_background(partial(self.session.control.stop, self._asked), self._show_outcome)
+            self.session.stop(self._asked, self._take_news)
             self.update()
 
-    def _show_outcome(self, outcome: tuple[bool, str]) -> None:
-        is_under_way, text = outcome
-        self._outcome = Situation("Stopping" if is_under_way else "Not stopped", (f"{text}.",))
-        self.update()
+    def _take_news(self, news: StopNews) -> None:
+        """Runs on another thread."""
+        title, style = _TITLES[news.stage]
+        told = self._outcome.details if self._outcome else ()
+        self._outcome = Situation(title, (*told, as_sentence(news.text)), style)
+        self.call_later(self.update)
 
     def fill(self) -> None:
-        run, text = self._asked, self._plan.text
-        names = (plain(str(run.path)), *([job_line(run.job)] if run.job else []))
-        details = (*names, f"{text[0].upper()}{text[1:]}.")
-        question = Situation(
-            f"Stop {run.name}?", (*details, "y stops it; Esc leaves it."), "warning"
-        )
-        refusal = Situation(f"{run.name} cannot be stopped", details)
-        self._placeholder.show(self._outcome or (question if self._is_open else refusal))
+        if self._outcome is None and plan_stop(self.run).means and not self._plan.means:
+            # The proof can come a moment after the screen was opened.
+            self._asked = self.run
+            self._plan = plan_stop(self.run)
+        run = self._asked
+        details = [plain(str(run.path))]
+        if run.job:
+            details.append(job_line(run.job))
+        details.append(as_sentence(self._plan.text))
+        if self._is_open:
+            details.append("y stops it; Esc leaves it.")
+            situation = Situation(f"Stop {run.name}?", tuple(details), "warning")
+        else:
+            situation = self._outcome or Situation(f"{run.name} cannot be stopped", tuple(details))
+        self._placeholder.show(situation)
