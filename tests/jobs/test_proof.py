@@ -188,8 +188,10 @@ def test_a_clue_gets_no_signal_and_its_end_is_no_crash(machine, case):
 
 @pytest.mark.parametrize("how", [{"log": "held"}, CONSOLE_ONLY], ids=["log", "console"])
 def test_a_reader_does_not_hide_the_trainer(machine, how):
+    (machine.folder / "a").mkdir()
+    reader = part("x", "evaluate.py", "--output_dir", "a", opens=["a/logging.jsonl", "a+"])
+    machine.start(reader, console="x.log")
     machine.start(part("a", *NAMES_A, trains=trains("a", **how)), console="train.log")
-    machine.start(part("x", "evaluate.py", "--output_dir", "a"), console="x.log")
     with machine.watching("a") as watch:
         watch.until_stoppable()
         watch.stop()
@@ -297,7 +299,7 @@ def test_a_proven_job_that_is_killed_has_crashed(machine):
 
 
 def random_job(rng, out, seed):
-    """A job that trains one run, the parts that may be signalled for it, and how it starts."""
+    """A job that trains one run, the parts to signal for it, its console and its kind of log."""
     log = rng.choice(["held", "reopened", "events", None])
     how = {"log": log, "prints": log is None or rng.random() < 0.6, "seed": seed}
     command = ["train.py", *rng.choice([(), ("--output_dir", out), ("--output_dir", "a")])]
@@ -314,7 +316,7 @@ def random_job(rng, out, seed):
         own |= {rank["name"], top["name"]}
     if rng.random() < 0.4:
         top = under(f"{out}-wrapper", "run_grpo.py", [{**top, "relayed": rng.random() < 0.5}])
-    return top, own, rng.choice([None, f"{out}.log", "nohup.out"])
+    return top, own, rng.choice([None, f"{out}.log", "nohup.out"]), log
 
 
 @pytest.mark.thorough
@@ -323,7 +325,7 @@ def test_in_any_mix_only_the_runs_own_processes_are_signalled(machine, seed):
     rng = random.Random(seed)
     (machine.folder / "a").mkdir()
     jobs = {out: random_job(rng, out, number) for number, out in enumerate("abc")}
-    starts = [(top, console) for top, _, console in jobs.values()]
+    starts = [(top, console) for top, _, console, _ in jobs.values()]
     for number in range(rng.randrange(3)):
         reader = part(f"x{number}", rng.choice(["evaluate.py", "train.py"]), "--output_dir", "a")
         log = rng.choice(["a/logging.jsonl", "a/metrics.jsonl"])
@@ -334,8 +336,10 @@ def test_in_any_mix_only_the_runs_own_processes_are_signalled(machine, seed):
     for top, console in starts:
         machine.start(top, console=console)
     with machine.watching("a") as watch:
+        if jobs["a"][3] in ("held", "events"):
+            watch.until_stoppable()
         time.sleep(rng.choice([0, 1, 3]))
         news = watch.stop()
     was_sent = news[0][0] == "under way"
-    print("signalled" if was_sent else news)
+    print("signalled" if was_sent else (news, jobs["a"]))
     assert machine.signalled() == (jobs["a"][1] if was_sent else set()), news

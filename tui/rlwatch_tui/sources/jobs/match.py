@@ -32,6 +32,8 @@ class Match:
         self._proof: Proof | None = None
         # Set while the latest attempt at a proof has failed, with the time of the first that did.
         self._doubt: tuple[Doubt, float] | None = (Doubt(), time.monotonic())
+        # The jobs that clues point to, and whose consoles have been read as the run's.
+        self._tried: set[Job] = set()
         self._proved_with: object = None
         self._proved_at = 0.0
         self._signalled: SignalledJob | None = None
@@ -135,7 +137,11 @@ class Match:
         elif self.job and _seems_to_write(self.job, run):
             likely.append(self.job)
         # Of equally likely ones the oldest wins, since what reads a run starts after its trainer.
-        self._take(max(likely, key=lambda job: (job.likelihood, -job.started), default=None))
+        likely.sort(key=lambda job: (-job.likelihood, job.started))
+        # Only reading a job's console shows whether it is the run's, so each has a turn.
+        untried = [job for job in likely if job.logs and job not in self._tried]
+        self._tried = {job for job in likely if job not in untried[1:]}
+        self._take(next(iter(untried or likely), None))
 
     def _notice_end(self) -> None:
         status = self._status

@@ -176,10 +176,11 @@ class Prover:
     def _stranger(
         self, log: Path, holders: Sequence[_Holder], family: set[Process], is_proof: bool
     ) -> Process | None:
-        """The log that gives the proof may not be shared at all; another, not with a writer."""
+        """An unrelated process that writes the log, or shares the console that is the proof."""
         for holder in holders:
+            may_print = is_proof and holder.is_console
             is_writing = bool(self._writes.share_of_growths(log, holder.writer.pid))
-            if holder.trainer not in family and (is_proof or is_writing):
+            if holder.trainer not in family and (may_print or is_writing):
                 return holder.trainer
         return None
 
