@@ -77,3 +77,21 @@ def test_a_real_run_gives_the_rows_of_its_state_file(train, tmp_path):
     theirs = read(tmp_path / "out/checkpoint-30/trainer_state.json")
     assert all(column(ours, key) == column(theirs, key) for key in theirs.data.store.series)
     assert (ours.snapshot.state.value, ours.snapshot.logs.formats) == ("finished", ("callback",))
+
+
+def test_a_stop_is_not_followed_by_the_epochs_evaluation(tmp_path):
+    from transformers import DefaultFlowCallback, TrainerControl, TrainerState, TrainingArguments
+
+    from rlwatch_tui.callback import LiveLog
+
+    args = TrainingArguments(str(tmp_path), eval_strategy="epoch", use_cpu=True)
+    state, control = TrainerState(epoch=0.5, global_step=5, max_steps=10), TrainerControl()
+    callback = LiveLog(stoppable=True)
+    callback.on_train_begin(args, state, control)
+    mark = json.loads((tmp_path / "rlwatch.jsonl").read_text())["stoppable"]
+    (tmp_path / "rlwatch.stop").write_text(json.dumps({"rlwatch": 1, "attempt": mark}))
+    callback.on_step_end(args, state, control)
+    DefaultFlowCallback().on_epoch_end(args, state, control)
+    assert control.should_evaluate
+    callback.on_epoch_end(args, state, control)
+    assert (control.should_training_stop, control.should_evaluate) == (True, False)

@@ -99,7 +99,7 @@ def test_two_ranks_stop_cleanly_and_a_healthy_job_goes_on(train, follow, webhook
     finally:
         ranks.terminate()
     run = read(bad).snapshot
-    assert (run.stopped_by_us, run.verdict.cause.rule) == (True, "zero-std")
+    assert (run.liveness.stopped_by_us, run.verdict.cause.rule) == (True, "zero-std")
     assert run.verdict.last_good_checkpoint == bad / "checkpoint-20"
     assert ["asked the job to save and stop" in body["message"] for body in webhook.messages] == [
         True
