@@ -180,7 +180,9 @@ def test_a_record_of_a_stop_says_nothing_of_the_next_attempt(tmp_path):
     log = tmp_path / "metrics.jsonl"
     log.write_bytes(as_json_lines(healthy(60)))
     shutil.copy(Path(__file__).parents[1] / "fixtures/released/rlwatch.stopped", tmp_path)
-    assert read(tmp_path).snapshot.liveness.stopped_by_us
+    run = read(tmp_path).snapshot
+    assert (run.liveness.stopped_by_us, run.health.word) == (True, "unknown")
+    assert run.verdict.summary.startswith("rlwatch stopped it for zero-std at step 74, but")
     os.utime(tmp_path / "rlwatch.stopped", (time.time() - 60,) * 2)
     assert read(tmp_path).snapshot.state.value == "running"
 

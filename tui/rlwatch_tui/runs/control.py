@@ -179,7 +179,8 @@ class RunControl:
 def _keep_record(path: Path, run: Snapshot, job: JobStatus, has_ended: bool) -> None:
     # In a folder that cannot be written, only the watchers on this machine learn of the stop.
     with suppress(OSError):
-        write_record(path, job.pid, run.logs.paths, has_ended)
+        cause = run.verdict.cause.rule if run.verdict.cause else ""
+        write_record(path, job.pid, run.logs.paths, run.step or 0, cause, has_ended)
 
 
 def _named(pids: list[int]) -> str:

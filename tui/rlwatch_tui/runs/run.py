@@ -258,7 +258,9 @@ class Run:
             name=plain(self._name),
             path=self.path,
             origin=self._origin,
-            progress=Progress.of(data, self._liveness.pace.seconds_per_step),
+            progress=Progress.of(
+                data, self._liveness.pace.seconds_per_step, self._liveness.status.state
+            ),
             metrics=findings.metrics,
             judgement=Judgement(verdict, alerts, unavailable, tuple(sorted(muted))),
             liveness=self._liveness.status,
@@ -285,7 +287,17 @@ class Run:
         verdict = reach_verdict(
             self._judge.history, alerts, self._judge.findings.checks_ran, context
         )
-        return _UNREADABLE if self._read_failure and not verdict.cause else verdict
+        if verdict.cause:
+            return verdict
+        if self._read_failure:
+            return _UNREADABLE
+        record = data.stop_record
+        if record and self._liveness.status.stopped_by_us and record.step > context.step:
+            # The last rows were in a pane, or in a console that only the job led to.
+            why = f" for {plain(record.cause)}" if record.cause else ""
+            stop = f"rlwatch stopped it{why} at step {record.step:,}"
+            return Verdict(Health.UNKNOWN, f"{stop}, but these logs end at step {context.step:,}.")
+        return verdict
 
     def _problems(self, data: RunData, notices: list[str]) -> tuple[Problem, ...]:
         if self.failure:

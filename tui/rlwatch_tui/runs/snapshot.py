@@ -76,13 +76,13 @@ class Progress(NamedTuple):
     next_save_step: int | None = None
 
     @classmethod
-    def of(cls, data: RunData, seconds_per_step: float | None) -> "Progress":
+    def of(cls, data: RunData, seconds_per_step: float | None, state: State) -> "Progress":
         facts = data.facts
         timed = [log for log in data.used_logs if log.times]
         # A progress bar's times are whole seconds, so they serve only if no log has a clock.
         clocked = [log for log in timed if log.has_clock] or timed
         next_save = None
-        if data.comes_only_at_saves and facts.save_steps and not facts.finished:
+        if data.comes_only_at_saves and facts.save_steps and not state.has_ended:
             next_save = ((facts.step or 0) // facts.save_steps + 1) * facts.save_steps
             next_save = min(next_save, facts.max_steps or next_save)
         return cls(

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rlwatch_tui.sources.rows import json_object
+from rlwatch_tui.sources.rows import as_step, json_object
 
 _FORMAT = 1
 _NAME = "rlwatch.stopped"
 _MOST_BYTES = 64 * 1024
+_LONGEST_CAUSE = 40
 
 
 class StopRecord(NamedTuple):
@@ -17,15 +18,26 @@ class StopRecord(NamedTuple):
     written_at: float
     # The job's processes were seen to end.
     has_ended: bool
+    # The step that the run had reached, and the rule that it was stopped for, if any.
+    step: int
+    cause: str
 
 
 def record_path(run: Path, is_folder: bool) -> Path:
     return run / _NAME if is_folder else run.with_name(f"{run.name}.{_NAME}")
 
 
-def write_record(path: Path, pid: int, logs: Iterable[Path], has_ended: bool) -> None:
-    names = sorted(log.name for log in logs)
-    record = {"rlwatch": _FORMAT, "pid": pid, "logs": names, "ended": has_ended}
+def write_record(
+    path: Path, pid: int, logs: Iterable[Path], step: int, cause: str, has_ended: bool
+) -> None:
+    record = {
+        "rlwatch": _FORMAT,
+        "pid": pid,
+        "logs": sorted(log.name for log in logs),
+        "step": step,
+        "cause": cause,
+        "ended": has_ended,
+    }
     # Another watcher must never find half a record.
     draft = path.with_name(f"{path.name}.new")
     draft.write_text(json.dumps(record) + "\n")
@@ -54,4 +66,6 @@ def _read(path: Path, must_list: str | None = None) -> StopRecord | None:
     logs = record.get("logs")
     if not isinstance(logs, list) or (must_list and must_list not in logs):
         return None
-    return StopRecord(written_at, record.get("ended") is True)
+    step = as_step(record.get("step")) or 0
+    cause = str(record.get("cause") or "")[:_LONGEST_CAUSE]
+    return StopRecord(written_at, record.get("ended") is True, step, cause)
