@@ -111,12 +111,14 @@ def _reward_parts(trainer: Trainer, index: KeyIndex, taken: set[str]) -> dict[st
     parts: dict[str, str] = {}
     for pattern in trainer.reward_parts:
         for key, name in index.wildcard_matches(pattern).items():
-            if key in taken or key in parts.values():
+            if key in taken or name in parts:
                 continue
-            is_statistic = name.rpartition("/")[2].strip(" _").lower() in _NOT_FUNCTIONS
-            is_detail = any(name.startswith(part) and "/" in name[len(part) :] for part in parts)
+            section, _, last_part = name.rpartition("/")
+            is_statistic = last_part.strip(" _").lower() in _NOT_FUNCTIONS
+            is_detail = any(section[: end + 1] in parts for end in range(len(section)))
             if not (is_statistic or is_detail):
-                parts.setdefault(name, key)
+                parts[name] = key
+                taken.add(key)
     return dict(sorted(parts.items(), key=lambda item: item[1]))
 
 

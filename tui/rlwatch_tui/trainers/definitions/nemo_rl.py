@@ -42,7 +42,7 @@ TRAINER = Trainer(
         "upper_clip": "loss_fn.ratio_clip_max",
         "top_p": f"{_SAMPLING}.top_p",
         "sampler_memory": f"{_SAMPLING}.vllm_cfg.gpu_memory_utilization",
-        "show_completions": "logger.num_val_samples_to_print",
+        "show_completions": "train_data_stepN.jsonl in the log folder",
         "drop_tied": "grpo.use_dynamic_sampling=true",
         "mask_truncated": "grpo.overlong_filtering=true",
         "token_loss": "loss_fn.token_level_loss=true",

@@ -45,7 +45,7 @@ TRAINER = Trainer(
         "reuse": "trainer.update_epochs_per_batch",
         "top_p": f"{_SAMPLING}.top_p",
         "sampler_memory": "generator.inference_engine.gpu_memory_utilization",
-        "show_completions": "trainer.dump_data_batch=true",
+        "show_completions": "trainer.num_logger_train_samples, which logs them to W&B",
         "drop_tied": f"{_ALGORITHM}.dynamic_sampling.type=filter",
         "entropy_bonus": f"{_ALGORITHM}.entropy_loss_coef",
         "mask_truncated": "generator.apply_overlong_filtering=true",
