@@ -38,7 +38,7 @@ def test_watching_goes_on(where, tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "RESCAN_SECONDS", 0.05)
     save_checkpoint(tmp_path, ROWS[:100], age=5)
     if where == "discovery":
-        monkeypatch.setattr(search, "find_runs", broken)
+        monkeypatch.setattr(search, "RunSearch", broken)
     monitor, told, seen = Monitor(RunSet([tmp_path], watching=True)), [], []
     if where == "listener":
         monitor.subscribe(broken)
@@ -56,7 +56,7 @@ def test_watching_goes_on(where, tmp_path, monkeypatch):
 
 def test_follow_says_so_and_still_exits_on_the_critical(rlwatch, tmp_path, monkeypatch):
     save_checkpoint(tmp_path, ROWS)
-    monkeypatch.setattr(search, "find_runs", broken)
+    monkeypatch.setattr(search, "RunSearch", broken)
     monkeypatch.setattr("rlwatch_tui.cli.follow.alert_events", broken)
     result = rlwatch("follow", tmp_path, "--exit-on", "critical")
     assert (result.returncode, result.stderr.count("failed: RuntimeError")) == (1, 2)
@@ -64,7 +64,7 @@ def test_follow_says_so_and_still_exits_on_the_critical(rlwatch, tmp_path, monke
 
 async def test_the_screen_shows_it(tmp_path, monkeypatch):
     save_checkpoint(tmp_path, ROWS[:100])
-    monkeypatch.setattr(search, "find_runs", broken)
+    monkeypatch.setattr(search, "RunSearch", broken)
     async with watching(tmp_path, size=(160, 40)) as screen:
         await screen.sees("the search for runs failed")
 

@@ -29,7 +29,7 @@ def test_several_counters_are_no_resume(tmp_path, write):
         for update in range(4 * rollout, 4 * rollout + 4):
             rows.append({"_step": len(rows), "train/step": update, "train/grad_norm": update})
     run = read_bytes(tmp_path, write(rows))
-    assert column(run, "grad_norm") == [(rollout, 4 * rollout + 3) for rollout in range(20)]
+    assert column(run, "grad_norm") == [(rollout, 4 * rollout + 1.5) for rollout in range(20)]
     assert (run.snapshot.step, run.snapshot.progress.resumes, run.snapshot.problems) == (19, (), ())
 
 
@@ -41,7 +41,7 @@ def test_several_counters_in_an_event_file(tmp_path):
         for update in (2 * rollout, 2 * rollout + 1):
             data += event(update, 1.7e9, "train/grad_norm", simple=update)
     run = read_bytes(tmp_path, data)
-    assert column(run, "grad_norm") == [(rollout, 2 * rollout + 1) for rollout in range(20)]
+    assert column(run, "grad_norm") == [(rollout, 2 * rollout + 0.5) for rollout in range(20)]
 
 
 def test_two_processes_that_log_at_their_own_pace(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.sources.test_fuzz import assert_sound, mutated
 from tests.sources.test_wandb import runs_under
+from tests.support.formats import Inbox
 from tests.support.logs import Trackio
 from tests.support.runs import column, dead, expected, healthy, read, save_checkpoint
 
@@ -96,3 +97,41 @@ def test_no_cut_or_mutation_breaks_the_reader(home, tmp_path):
         piece = mutated(data[at : at + 100], rng)[:100].ljust(100)
         (tmp_path / "cut").write_bytes(data[:at] + piece + data[at + 100 :])
         assert_sound(read(tmp_path / "cut"), at)
+
+
+def test_the_inbox_is_followed_and_no_row_is_lost_when_it_is_moved(tmp_path, home):
+    inbox = Inbox(home, output_dir=str(tmp_path / "out"), beta=0.04)
+    Inbox(home, "other", "f" * 16, output_dir="/elsewhere").log(dead(ROWS, 20))
+    run = read(tmp_path / "out")
+    inbox.log(ROWS[:10])
+    run.refresh(time.time())
+    assert (column(run), run.snapshot.settings.values["beta"]) == (expected(ROWS[:10]), 0.04)
+    inbox.log(ROWS[10:20])
+    inbox.move_to(database := Trackio(home / "project.db"))
+    inbox.log(ROWS[20:30])
+    stored = read(home / "project.db")
+    for first in (30, 40, 50):
+        inbox.log(ROWS[first : first + 10])
+        if first == 40:
+            inbox.move_to(database)
+        for each in (run, stored):
+            each.refresh(time.time())
+            assert column(each) == expected(ROWS[: first + 10])
+            assert (each.snapshot.problems, each.data.resumes) == ((), ())
+    assert runs_under(home) == {"project.db/mine": "ok", "other": "critical"}
+
+
+def test_an_inbox_is_a_sweep(home):
+    Inbox(home, "good").log(ROWS)
+    Inbox(home, "bad", "f" * 16).log(dead(ROWS, 20))
+    assert runs_under(home) == runs_under(home / "inbox") == {"good": "ok", "bad": "critical"}
+    assert runs_under(home / "inbox" / ("f" * 16)) == {"bad": "critical"}
+
+
+def test_an_earlier_run_in_the_same_output_folder_is_named(tmp_path, home):
+    writer = Trackio(home / "project.db")
+    for name, rows, start in (("old", dead(ROWS, 20), 1.7e9), ("new", ROWS, 1.71e9)):
+        writer.start(name, output_dir=str(tmp_path / "out"))
+        writer.log(name, rows, start=start)
+    run = read(tmp_path / "out")
+    assert (column(run), "left out old" in run.snapshot.problems[0].cause) == (expected(ROWS), True)

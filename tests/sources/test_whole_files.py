@@ -101,7 +101,8 @@ def test_a_few_stray_rows_do_not_spoil_a_file(tmp_path, first_stray, burst, live
 def test_a_resume_that_passes_the_old_rows_is_no_stray(tmp_path, back_to):
     first, second = healthy(20, every=10), healthy(30, seed=1, every=10)[back_to - 1 :]
     run = read_bytes(tmp_path, as_json_lines(first + second))
-    assert (column(run), run.snapshot.problems) == (expected(first[: back_to - 1] + second), ())
+    assert column(run) == expected(first[: back_to - 1] + second)
+    assert "out of order" not in str(run.snapshot.problems)
 
 
 def test_a_file_that_blocks_is_reported_and_the_other_runs_go_on(tmp_path, monkeypatch):

@@ -104,7 +104,9 @@ def wandb_history(fields):
 
 def tracked(row):
     """A row as transformers hands it to a tracker."""
-    return {f"train/{'global_step' if key == 'step' else key}": v for key, v in row.items()}
+    names = {key: f"train/{key}" for key, value in row.items() if not isinstance(value, str)}
+    names["step"] = "train/global_step"
+    return {names.get(key, key): value for key, value in row.items()}
 
 
 def wandb_rows(rows, start=1.7e9):

@@ -270,7 +270,7 @@ LOGS = {
             "truncation_rate": "truncated",
             **ADVANTAGES,
         },
-        "logger.num_val_samples_to_print",
+        "train_data_stepN.jsonl",
         "policy.optimizer.kwargs.lr",
     ),
     **{
@@ -301,7 +301,7 @@ LOGS = {
             "policy/grad_norm": "grad_norm",
             "generate/avg_num_tokens": "length",
         },
-        "trainer.dump_data_batch",
+        "trainer.num_logger_train_samples",
         "trainer.policy.optimizer_config.lr",
     ),
     "prime-rl": Log(
@@ -346,7 +346,7 @@ LOGS = {
             "optim/grad_norm": "grad_norm",
             "policy/entropy_avg": "entropy",
         },
-        "--save_traces",
+        "--with_tracking",
         "--beta 0",
     ),
     "art": Log(

@@ -1,5 +1,6 @@
 import pytest
 
+from rlwatch_tui.runs.metrics import list_metrics
 from rlwatch_tui.trainers.roles import Role
 from tests.support.runs import Judge
 
@@ -44,3 +45,19 @@ def test_the_newer_length_key_is_preferred():
 )
 def test_the_tied_share_uses_whichever_evidence_there_is(row, share):
     assert history_of(row).roles[Role.TIED].last_value == share
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_held_out"),
+    [
+        ("reward loss/train loss/grad_norm data/step_num_trajectories val/reward", True),
+        ("scores real_batch_size_ratio val/sequence_lengths val/stop_rate", False),
+        ("objective/scores objective/kl policy/approxkl_avg val/ratio", False),
+    ],
+    ids=["ART", "open-instruct", "TRL PPO"],
+)
+def test_val_is_held_out_unless_the_trainer_logs_training_there(keys, is_held_out):
+    judge = Judge()
+    judge.add([{"step": 1, "val/correct": 0.5, **dict.fromkeys(keys.split(), 0.5)}])
+    metrics = {metric.key: metric for metric in list_metrics(judge.history)}
+    assert metrics["val/correct"].is_evaluation == is_held_out

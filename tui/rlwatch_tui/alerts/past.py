@@ -21,7 +21,7 @@ _INTERVAL_GAPS = 4
 class Past:
     """A `metric` is a role, or the name of a reward function."""
 
-    __slots__ = ("_history", "all_finite", "row_count", "step", "value")
+    __slots__ = ("_history", "all_finite", "has_gaps", "row_count", "step", "value")
 
     def __init__(self, history: History, step: int = 0) -> None:
         self._history = history
@@ -31,6 +31,8 @@ class Past:
         self.row_count = 0
         # A shortcut: if true, no role has had a NaN or an infinity.
         self.all_finite = history.all_finite
+        # Another: if false, every training row holds the same roles.
+        self.has_gaps = history.has_gaps
 
     def at(self, step: int) -> "Past":
         """The run as it was at an earlier step."""
@@ -67,6 +69,20 @@ class Past:
 
     def count(self, metric: Role | str) -> int:
         return self._series(metric).count_through(self.step)
+
+    def training_rows_through(self, step: int) -> int:
+        return self._history.training_rows.count_through(min(step, self.step))
+
+    def training_step(self, row: int) -> int:
+        return self._history.training_rows.steps[row]
+
+    def due_through(self, role: Role) -> int:
+        """The last step at which a value that is not there is missing, and not just late."""
+        return self._history.store.due_through.get(self._history.key_of(role), self.step)
+
+    def keys_begun_after(self, step: int) -> list[str]:
+        logged = self._history.store.series
+        return [key for key, series in logged.items() if step < series.steps[0] <= self.step]
 
     def is_logged(self, role: Role) -> bool:
         """Whether the trainer logs it, as opposed to our working it out."""

@@ -45,13 +45,16 @@ def read_once(options: Namespace) -> Reading:
             shutil.copyfileobj(sys.stdin.buffer, file)
         reading = _read([copy if p == STANDARD_INPUT else p for p in options.paths], options)
 
+    def as_given(path: Path) -> Path:
+        return STANDARD_INPUT / path.relative_to(copy) if path.is_relative_to(copy) else path
+
     def renamed(problems: Sequence[Problem]) -> list[Problem]:
-        return [p._replace(path=STANDARD_INPUT) if p.path == copy else p for p in problems]
+        return [problem._replace(path=as_given(problem.path)) for problem in problems]
 
     for index, run in enumerate(reading.snapshots):
-        if run.path == copy:
+        if run.path.is_relative_to(copy):
             logs = run.logs._replace(problems=tuple(renamed(run.problems)))
-            reading.snapshots[index] = run._replace(path=STANDARD_INPUT, logs=logs)
+            reading.snapshots[index] = run._replace(path=as_given(run.path), logs=logs)
     return reading._replace(errors=renamed(reading.errors))
 
 

@@ -38,7 +38,7 @@ class BlockingReader:
         files = [run.files for run in run_set.shown if run.files and run.files.wants_job]
         if run_set.wanted.attach and files and _anything_may_train():
             self._read(run for run in self._look_for_jobs(files) if not run.failure)
-        return self._problems
+        return [*self._problems, *run_set.limits.values()]
 
     def _search_for_unread(self, roots: Iterable[Path], done: Set[Run]) -> list[Run]:
         for root in roots:

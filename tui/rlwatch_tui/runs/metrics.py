@@ -35,21 +35,21 @@ def list_metrics(history: History) -> tuple[Metric, ...]:
             label = "tied rows" if role is Role.TIED and role not in history.keys else role.label
             metrics.append(Metric(key, label, history.roles[role].view(), role))
         if role is _LAST_MAIN_ROLE:
+            labels = _part_labels(history.parts)
             metrics += [
-                Metric(
-                    history.choice.part_keys[name],
-                    _part_label(name, history.parts),
-                    series.view(),
-                    part=name,
-                )
+                Metric(history.choice.part_keys[name], labels[name], series.view(), part=name)
                 for name, series in history.parts.items()
             ]
     listed = {metric.key for metric in metrics}
     logged = history.store.series
-    others = sorted(logged.keys() - listed, key=lambda key: (is_evaluation(key), key))
+    others = sorted(logged.keys() - listed, key=lambda key: (_is_held_out(key, history), key))
     names = _plain_names(others, metrics, history)
     metrics += [Metric(key, plain(names.get(key, key)), logged[key].view()) for key in others]
     return tuple(_described(metric, history) for metric in metrics)
+
+
+def _is_held_out(key: str, history: History) -> bool:
+    return is_evaluation(key) and not key.startswith(history.trainer.training_prefixes)
 
 
 def _plain_names(keys: Sequence[str], named: Sequence[Metric], history: History) -> dict[str, str]:
@@ -72,7 +72,7 @@ def _described(metric: Metric, history: History) -> Metric:
         spread = history.choice.part_spread_keys.get(metric.part)
     return metric._replace(
         stopped=_stopped(metric.series, history.store.last_step or 0),
-        is_evaluation=is_evaluation(metric.key),
+        is_evaluation=_is_held_out(metric.key, history),
         spread_key=spread,
         evaluation_key=evaluation,
         help=key_help(metric.key),
@@ -98,9 +98,8 @@ def _stopped(series: SeriesView, last_step: int) -> bool:
     )
 
 
-def _part_label(name: str, names: Collection[str]) -> str:
+def _part_labels(names: Collection[str]) -> dict[str, str]:
     """`format_reward_func` is `format`, unless that could be taken for something else."""
-    short = _BOILERPLATE.sub("", name)
-    taken = {_BOILERPLATE.sub("", other) for other in names if other != name}
-    taken |= {"", "fn", "func", *(role.label for role in Role)}
-    return plain(name if short in taken else short)
+    shortened = {name: _BOILERPLATE.sub("", name) for name in names}
+    uses = Counter((*shortened.values(), "", "fn", "func", *(role.label for role in Role)))
+    return {name: plain(short if uses[short] == 1 else name) for name, short in shortened.items()}

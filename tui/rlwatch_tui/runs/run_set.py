@@ -1,7 +1,6 @@
 """The runs that some paths and jobs stand for, as they come and go. It touches no file."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from rlwatch_tui.runs.snapshot import Origin
 from rlwatch_tui.sources.clocks import steady_time
 from rlwatch_tui.sources.jobs.provider import JobReport, ListedRun, Wanted
 from rlwatch_tui.sources.names import folder_name
+from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.debug_log import debug
 
 _NO_JOB_PATH = Path("/proc/no/job")
@@ -44,21 +44,35 @@ class RunSet:
     ) -> None:
         self.config = config
         self.wanted = wanted
-        # Everything to read, including folders that may turn out to hold no run.
-        self.candidates: dict[Path, Run] = {}
         self._log = log
         self._watching_since = steady_time() if watching else None
         self._is_starting = True
         self._roots = {path: _Root(folder_name(path), [path]) for path in paths}
-        self._root_names = Counter(root.name for root in self._roots.values())
+        self._root_names: dict[str, list[Path]] = {}
+        for path, root in self._roots.items():
+            self._root_names.setdefault(root.name, []).append(path)
         self._runs: dict[Path, Run] = {}
         self._jobs = JobReport()
         self._hides_roots = False
+        # For each root under which runs were left out, the problem that says so.
+        self.limits: dict[Path, Problem] = {}
+        # The runs by name, to tell those apart that a tracker names alike.
+        self._names: dict[str, Path] = {}
+        self._candidates: dict[Path, Run] | None = None
         for path in self._roots:
             self._add(RunSpec(path, log), self._name(path, path, ""))
         self._placeholder = Run(RunSpec(_NO_JOB_PATH), "no job")
         self._placeholder.take_origin(Origin.PLACEHOLDER)
-        self._list_candidates()
+
+    @property
+    def candidates(self) -> dict[Path, Run]:
+        """Everything to read, including folders that may turn out to hold no run.
+
+        It is the same object until the runs change.
+        """
+        if self._candidates is None:
+            self._candidates = self._list_candidates()
+        return self._candidates
 
     @property
     def roots(self) -> list[Path]:
@@ -97,6 +111,9 @@ class RunSet:
             return
         root.divided = found.divided
         root.is_searched = True
+        self.limits.pop(search.root, None)
+        if found.limit:
+            self.limits[search.root] = found.limit
         if name := found.tracker_names.get(search.root):
             self._rename_root(search.root, name)
         paths = dict.fromkeys(spec.path for spec in found.runs)
@@ -109,18 +126,30 @@ class RunSet:
         runs = list(dict.fromkeys((*kept, *paths)))
         if runs != root.runs:
             root.runs = runs
-            self._list_candidates()
+            self._candidates = None
 
     def take_reading(self, run: Run, reading: Reading) -> list[Path]:
         """Returns the roots to search again, since the run has proved to be several."""
         is_news = reading.data.holds_several_runs and not run.data.holds_several_runs
-        run.take_reading(reading)
+        run.take_reading(self._with_limits(run, reading))
         if not is_news:
             return []
         roots = [path for path in self.roots if run.path in self._roots[path].runs]
         for path in roots:
             self._roots[path].to_divide.add(run.path)
         return roots
+
+    def _with_limits(self, run: Run, reading: Reading) -> Reading:
+        """While we watch, the first run under a root tells of the runs that were left out."""
+        data = reading.data
+        if self._watching_since is None or not data.has_log:
+            return reading
+        for root, limit in self.limits.items():
+            paths = self._roots[root].runs
+            with_logs = (p for p in paths if p == run.path or self._runs[p].data.has_log)
+            if next(with_logs, None) == run.path:
+                data = data._replace(problems=(*data.problems, limit))
+        return reading._replace(data=data)
 
     def awaits_division(self, run: Run) -> bool:
         """Such a run mixes several, so it is not worth judging."""
@@ -140,7 +169,7 @@ class RunSet:
             # One job is opened by itself, unless the folder's runs are on the screen already.
             is_first = not any(root.is_searched for root in self._roots.values())
             self._hides_roots = len(self._shown_jobs()) == 1 and (self._hides_roots or is_first)
-            self._list_candidates()
+            self._candidates = None
         changed = []
         for path in {**before.statuses, **report.statuses}:
             status = report.statuses.get(path)
@@ -157,16 +186,18 @@ class RunSet:
         run = Run(spec, name, self.config, self._watching_since, self._is_starting)
         run.take_job(self._jobs.statuses.get(spec.path))
         self._runs[spec.path] = run
+        self._names[name] = spec.path
 
-    def _list_candidates(self) -> None:
+    def _list_candidates(self) -> dict[Path, Run]:
         of_jobs = [each.path for each in self._jobs.listed]
         of_roots = [path for root in self._roots.values() for path in root.runs]
         self._runs = {path: self._runs[path] for path in (*of_jobs, *of_roots)}
-        self.candidates = {path: self._runs[path] for path in of_jobs}
+        candidates = {path: self._runs[path] for path in of_jobs}
         if not self._hides_roots:
-            self.candidates.update(self._runs)
+            candidates.update(self._runs)
         if not self._roots:
-            self.candidates[_NO_JOB_PATH] = self._placeholder
+            candidates[_NO_JOB_PATH] = self._placeholder
+        return candidates
 
     def _stays(self, path: Path, root: Path) -> bool:
         """Keep a deleted run in the list while it still has rows."""
@@ -176,22 +207,25 @@ class RunSet:
         return path != root and run.data.has_log and not has_rejoined and path not in divided
 
     def _rename_root(self, path: Path, name: str) -> None:
+        self._root_names[self._roots[path].name].remove(path)
         self._roots[path].name = name
-        self._root_names = Counter(root.name for root in self._roots.values())
-        for each, root in self._roots.items():
-            if root.name == name and each in self._runs:
+        namesakes = self._root_names.setdefault(name, [])
+        namesakes.append(path)
+        # Any others already have a long name.
+        for each in (namesakes[0], path):
+            if each in self._runs:
                 self._runs[each].take_name(self._name(each, each, ""))
 
     def _name(self, path: Path, root: Path, tracker_name: str) -> str:
         root_name = self._roots[root].name
-        is_ambiguous = self._root_names[root_name] > 1
+        is_ambiguous = len(self._root_names[root_name]) > 1
         if path == root and is_ambiguous:
             return os.path.join(*Path(os.path.abspath(path)).parts[-_PARTS_OF_A_LONG_NAME:])
         if path == root:
             return root_name
         if not tracker_name:
             return str(path.relative_to(root.parent if is_ambiguous else root))
-        if any(run.snapshot.name == tracker_name for run in self._runs.values()):
+        if self._names.get(tracker_name) in self._runs:
             run_id = path.name.rpartition("-")[2]
             return f"{tracker_name} ({run_id})"
         return tracker_name

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from rlwatch_tui.sources.combine.attempts import is_side_file, training_rows
+from rlwatch_tui.sources.combine.attempts import Plan, is_side_file, training_rows
 from rlwatch_tui.sources.combine.changed_settings import ChangedSettings
 from rlwatch_tui.sources.combine.identity import Identity
 from rlwatch_tui.sources.combine.job_console import shows_another_run
@@ -21,12 +21,15 @@ from rlwatch_tui.sources.combine.summary import (
     proven_silence,
     resume_steps,
 )
+from rlwatch_tui.sources.due_keys import due_through
 from rlwatch_tui.sources.facts import RunFacts
 from rlwatch_tui.sources.find.checkpoints import Checkpoint
+from rlwatch_tui.sources.find.logs import job_number
 from rlwatch_tui.sources.formats.console.source import ConsoleSource
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.log_set import LogSet
 from rlwatch_tui.sources.notices import error_of, problems_of
+from rlwatch_tui.sources.resumed_from import ResumedFrom
 from rlwatch_tui.sources.run_data import Console, LogInfo, RunData, StopRequest
 from rlwatch_tui.sources.source import ReadOptions, Source
 from rlwatch_tui.sources.stop_record import find_record
@@ -61,6 +64,9 @@ class Feed:
         """`is_part` is set for one of a folder's several logs, as opposed to a named file."""
         self._log_set = LogSet(path, log, is_part, options)
         self._identity = Identity()
+        self._resumed_from = ResumedFrom()
+        # The logs whose rows are shown: the run's own, and the checkpoint that it resumed from.
+        self._plan: Plan = {}
         self._merger = Merger()
         self._changed_settings = ChangedSettings()
         self._trainer = choose(()).trainer
@@ -94,7 +100,11 @@ class Feed:
         if log_set.scan_for(self._trainer, self._facts.settings):
             self._gather_facts()
             has_news = True
+        if has_news:
+            self._follow_resume()
         problems = problems_of(log_set, self._identity, self._facts, self._of_other_runs)
+        if self._resumed_from.notice:
+            problems += (self._resumed_from.notice,)
         folders = log_set.folders_to_watch(self._active)
         active_paths = [log.path for log in self._active if not log.format.only_at_saves]
         stop_record = find_record(log_set.path, log_set.is_folder, active_paths)
@@ -134,10 +144,22 @@ class Feed:
         own = [log for log in (log_set.state, *log_set.logs) if log not in borrowed]
         self._of_other_runs = [log for log in borrowed if shows_another_run(log, own, job_started)]
         self._identity.update(log_set.state, self._logs, log_set.is_surely_one_run)
-        self._merger.update(self._identity.plan)
+        self._plan = self._complete_plan()
+        self._merger.update(self._plan)
         self._trainer = choose(self._merger.store.series).trainer
         self._begun = just_begun(self._identity.plan, self._logs)
         self._gather_facts()
+
+    def _complete_plan(self) -> Plan:
+        settings = self._facts.settings
+        return self._resumed_from.complete(self._identity.plan, settings, self._log_set.folder)
+
+    def _follow_resume(self) -> None:
+        """The settings that name the checkpoint are known only once the logs have been merged."""
+        plan = self._complete_plan()
+        if plan != self._plan:
+            self._plan = plan
+            self._merger.update(plan)
 
     def _gather_facts(self) -> None:
         saved_settings = self._log_set.settings_files.settings
@@ -153,25 +175,35 @@ class Feed:
         if log_set.state.store:
             sources.append(log_set.state)
         with_samples = [source for source in current(plan) if source.samples]
+        resumes = resume_steps(self._plan, self._facts)
         return RunData(
             path=log_set.path,
             real_path=log_set.real_path,
             is_folder=log_set.is_folder,
-            store=store.view(),
+            store=store.view(due_through(self._plan, store, resumes)),
             clock=self._clock(),
             facts=self._facts,
             logs=tuple(map(self._describe_log, dict.fromkeys(sources))),
             named_logs=tuple(file.real_path for file in log_set.files.values() if file.named),
             consoles=self._consoles(),
             checkpoints=self._checkpoints(),
-            resumes=resume_steps(plan, self._facts),
+            resumes=resumes,
             changed_settings=self._changed_settings.of(plan),
             written_at=last_news(plan, store),
             proven_silence=proven_silence(self._active),
             samples=with_samples[0].samples.view().series if with_samples else {},
             stop_request=self._stop_request(),
-            holds_several_runs=self._identity.several_runs,
+            holds_several_runs=self._identity.several_runs or self._holds_several_jobs(),
         )
+
+    def _holds_several_jobs(self) -> bool:
+        """Whether some job's output is no part of the run, in a folder of a scheduler's outputs."""
+        if self._log_set.is_surely_one_run:
+            return False
+        jobs = {job_number(log.path) for log in self._logs if log.store or log.facts.ending}
+        shown = {job_number(log.path) for log in self._identity.plan if log.store}
+        jobs.discard(None)
+        return len(jobs) > 1 and not jobs <= shown
 
     def _describe_log(self, source: Source) -> LogInfo:
         file = self._log_set.files.get(source.path)
@@ -214,11 +246,15 @@ class Feed:
         state = self._log_set.state
         until = self._identity.plan.get(state, 0 if state.store else math.inf)
         last = state.facts.step or state.store.last_step or math.inf
-        return tuple(
+        own = tuple(
             each
             for each in self._log_set.checkpoints
             if each.step < until and (each.step <= last or not each.saved_at)
         )
+        origin = self._resumed_from.checkpoint
+        if origin and all(each.step > origin.step for each in own):
+            return (origin, *own)
+        return own
 
     def _consoles(self) -> tuple[Console, ...]:
         """The one that ends in an error comes first, or else the one with the rows."""

@@ -6,6 +6,11 @@ from pathlib import Path
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.formatting import count
 
+# The reasons that several readers give.
+INVALID_JSON = "of invalid JSON"
+NO_STEP = "with no step"
+BEFORE_FRESH_START = "from before the steps began again, as an earlier attempt"
+
 # Reasons can quote a log's keys, so a hostile log could make any number of them.
 _MOST_REASONS = 20
 _OTHER_REASONS = "for other reasons"

@@ -8,6 +8,8 @@ from rlwatch_tui.store.store import Store
 MOST_ROWS = 5_000_000
 MOST_METRICS = 5000
 MOST_RECORD_BYTES = 16 * 1024 * 1024
+# A table in JSON is parsed whole, which takes several times its size in memory.
+MOST_DOCUMENT_BYTES = 256 * 1024 * 1024
 MOST_UNPACKED_BYTES = 4 * 1024**3
 # Files are read this much at a time, which keeps memory small and the screen responsive.
 PIECE_BYTES = 256 * 1024

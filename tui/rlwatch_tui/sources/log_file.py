@@ -56,8 +56,12 @@ class LogFile:
 
     @property
     def notices(self) -> list[Problem]:
-        if self.source and (self.named or self.is_log):
-            return self.source.notices
+        source = self.source
+        if source and (self.named or self.is_log):
+            return source.notices
+        if source and source.holds_several_runs and not source.store:
+            cause = f"left out {self.path.name}, which holds several runs; name it to see each"
+            return [Problem(self.path.parent, cause, minor=True)]
         return []
 
     def poll(self, progress: Progress) -> bool:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from rlwatch_tui.sources.find.checkpoints import Checkpoint, find_checkpoints, output_folder
 from rlwatch_tui.sources.find.logs import Found, find_logs, job_files
-from rlwatch_tui.sources.find.trackers import is_wandb_run, tracked_logs, wandb_files
+from rlwatch_tui.sources.find.trackers import Tracked, is_wandb_run, tracked_logs, wandb_files
+from rlwatch_tui.sources.formats.registry import is_trainer_file, runs_in
 from rlwatch_tui.sources.formats.state import STATE_NAME, StateSource
+from rlwatch_tui.sources.formats.trackio_inbox import is_writer_folder
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.run_data import WatchedFolder
@@ -43,8 +45,7 @@ class LogSet:
         self._has_scanned = False
         self._path_problem: Problem | None = None
         self._found = Found([], [], [])
-        # The trackers' logs, and whether each may be another run's.
-        self._tracked: dict[Path, bool] = {}
+        self.tracked = Tracked({}, [])
         self._own_checkpoints: list[Checkpoint] = []
         # Those in the folder that the settings name, for a run that has none beside its logs.
         self._checkpoints_elsewhere: list[Checkpoint] = []
@@ -54,7 +55,23 @@ class LogSet:
     @property
     def logs(self) -> list[Source]:
         """The files that have proved to be logs, without the state file."""
-        return [file.source for file in self.files.values() if file.source and file.is_log]
+        return [file.source for file in self._own_files if file.source and file.is_log]
+
+    @property
+    def _own_files(self) -> list[LogFile]:
+        return [file for file in self.files.values() if not self._is_listed_apart(file)]
+
+    def _is_listed_apart(self, file: LogFile) -> bool:
+        """Unless the folder is a run, the search lists each run of a file that has several."""
+        if file.named or not (file.source and file.source.holds_several_runs):
+            return False
+        has_trainer_files = any(is_trainer_file(path.name) for path in self._found.files)
+        is_run = self._own_checkpoints or self.state.store or has_trainer_files
+        return not is_run and len(runs_in(file.path)) > 1
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.is_folder else self.path.parent
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
@@ -64,7 +81,7 @@ class LogSet:
     def is_surely_one_run(self) -> bool:
         """False for a folder whose logs may each be a run."""
         has_saves = bool(self._own_checkpoints or self.state.store)
-        has_outside_logs = bool(self._named_log or self._tracked or self.job_logs)
+        has_outside_logs = bool(self._named_log or self.tracked.logs or self.job_logs)
         return not self.is_folder or has_saves or has_outside_logs
 
     @property
@@ -72,9 +89,10 @@ class LogSet:
         problems = [
             self._path_problem,
             self.state.problem,
-            *(file.problem for file in self.files.values()),
+            *(file.problem for file in self._own_files),
             *self.state.notices,
-            *(notice for file in self.files.values() for notice in file.notices),
+            *(notice for file in self._own_files for notice in file.notices),
+            *(Problem(self.path, notice, minor=True) for notice in self.tracked.notices),
             *self._found.problems,
             *self.settings_files.problems,
         ]
@@ -114,7 +132,7 @@ class LogSet:
         before = (self._own_checkpoints, self._checkpoints_elsewhere)
         is_new_trainer = trainer is not self._trainer
         self._trainer = trainer
-        folder = self.path if self.is_folder else self.path.parent
+        folder = self.folder
         self._checkpoints_elsewhere = []
         with suppress(OSError):
             if self._own_checkpoints and is_new_trainer:
@@ -167,19 +185,23 @@ class LogSet:
         return True
 
     def _add_found(self, path: Path) -> None:
-        is_doubtful = self._tracked.get(path, False)
+        is_doubtful = self.tracked.logs.get(path, False)
         self.files[path] = LogFile(path, False, self._options, is_doubtful)
 
     def _list_folder(self, in_use: Collection[Source]) -> None:
-        self.files.pop(self.path, None)
+        if self.path in self.files and self.files[self.path].named:
+            # It was a file before.
+            del self.files[self.path]
         if is_wandb_run(self.path):
             paths = wandb_files(self.path) or [self.path / _WANDB_CONSOLE]
-            self._tracked = dict.fromkeys(paths, False)
+            self.tracked = Tracked(dict.fromkeys(paths, False), [])
+        elif is_writer_folder(self.path):
+            self.tracked = Tracked({self.path: False}, [])
         else:
             is_run = bool(self._own_checkpoints or self.state.store)
             self._found = find_logs(self.path, is_run)
-            self._tracked = tracked_logs(self.path, is_run)
-        present = {*self._found.files, *self._tracked}
+            self.tracked = tracked_logs(self.path, is_run)
+        present = {*self._found.files, *self.tracked.logs}
         given = {path: file for path, file in self.files.items() if self._was_given(file)}
         real_given = {file.real_path for file in given.values()}
         for path in present - self.files.keys():

@@ -62,7 +62,7 @@ def add_records(store: Store, records: Iterable[object]) -> int:
                 if step is None:
                     skipped += 1
                 else:
-                    store.add(step, numbers_in(record))
+                    store.log(step, numbers_in(record))
                     store.nulls.update(nulls_in(record))
     return skipped
 
@@ -79,7 +79,7 @@ def _add_as_columns(store: Store, keys: Sequence[str], records: list[dict[str, A
         values = {key: array("d", column) for key, column in columns.items()}
     except (TypeError, OverflowError):
         return False
-    if min(steps) < 0 or max(steps) >= _MOST_STEPS:
+    if steps[0] < 0 or steps[-1] >= _MOST_STEPS or not store.is_continued_by(steps):
         return False
     store.add_columns(steps, values)
     return True

@@ -60,6 +60,8 @@ class Source(ABC):
         self.serial = next(_serials)
         # Which of them to read, in a file that holds several runs.
         self.part: str | None = None
+        # It was given no part, and has found the rows of several runs.
+        self.holds_several_runs = False
         # Set before the first poll.
         self.options = ReadOptions()
         self.store = Store()
@@ -101,9 +103,9 @@ class Source(ABC):
         """Whether the file is a complete history, so that two of them are two runs."""
         return False
 
-    @staticmethod
-    def runs_in(path: Path) -> list[str]:
-        """The names of the runs in a file of a format that can hold several."""
+    @classmethod
+    def runs_in(cls, path: Path, head: bytes) -> list[str]:
+        """The names of the runs in a file, which begins so, of a format that can hold several."""
         return []
 
     @property
@@ -129,6 +131,7 @@ class Source(ABC):
 
     def choose_part(self, runs: Sequence[str]) -> str:
         if self.part is None and len(runs) > 1:
+            self.holds_several_runs = True
             raise BadInputError(f"it holds {len(runs)} runs; name one, as in {self.path / runs[0]}")
         if not runs:
             raise BadInputError("it has no runs yet")

@@ -16,6 +16,15 @@ from rlwatch_tui.trainers.trainer import Formula, Trainer
 
 # The keys under which series that we work out ourselves are shown.
 _DERIVED_KEYS = {Role.TIED: "frac_reward_zero_std", Role.STEP_TIME: "step_time"}
+# A step that holds one of these is a training row.
+_TRAINING_ROLES = (
+    Role.REWARD,
+    Role.LOSS,
+    Role.GRAD_NORM,
+    Role.LEARNING_RATE,
+    Role.ENTROPY,
+    Role.KL,
+)
 
 # A key's role is judged by this many of its first values, so that it does not change later.
 _OPENING_ROWS = 20
@@ -35,17 +44,24 @@ class History:
         self.silent_parts: list[str] = []
         self.is_supervised = False
         self.all_finite = True
+        # Has a row for each step at which anything of training was logged. Its values mean nothing.
+        self.training_rows: SeriesView = EMPTY
         # Why the run's latest rows may be missing from the store, if they may.
         self.why_incomplete: str | None = None
         self._own_keys = own_keys or {}
         self._clock: SeriesView = EMPTY
         self._computed: dict[Role, Series] = {}
         self._derived = {role: Series() for role in _DERIVED_KEYS}
+        self._joined_rows: Series | None = None
         self._chosen_for: tuple[Choice, Mapping[str, object]] | None = None
 
     @property
     def trainer(self) -> Trainer:
         return self.choice.trainer
+
+    @property
+    def has_gaps(self) -> bool:
+        return self._joined_rows is not None
 
     def key_of(self, role: Role) -> str:
         return self.keys.get(role) or _DERIVED_KEYS[role]
@@ -74,6 +90,7 @@ class History:
             changed_from = -math.inf
             self._computed = {}
         self._fill_roles(changed_from)
+        self._list_training_rows(changed_from)
         self._describe_run()
         if kind_before != (set(self.roles), self.is_supervised, self.silent_parts):
             return -math.inf
@@ -119,6 +136,19 @@ class History:
         roles.update({role: series for role, series in self._derived.items() if series})
         self.roles = roles
         self.parts = {name: logged[key] for name, key in self.choice.part_keys.items()}
+
+    def _list_training_rows(self, changed_from: float) -> None:
+        logged = [self.roles[role] for role in _TRAINING_ROLES if role in self.roles]
+        if len({(len(each), each.steps[0], each.last_step) for each in logged}) <= 1:
+            self._joined_rows = None
+            self.training_rows = logged[0] if logged else EMPTY
+            return
+        if self._joined_rows is None:
+            self._joined_rows = Series()
+            changed_from = -math.inf
+        steps = sorted(set().union(*(each.columns_from(changed_from)[0] for each in logged)))
+        self._joined_rows.revise(changed_from, array("q", steps), array("d", steps))
+        self.training_rows = self._joined_rows
 
     def _describe_run(self) -> None:
         logged = self.store.series

@@ -154,6 +154,30 @@ class Series(SeriesView):
         if not math.isfinite(value):
             self.all_finite = False
 
+    def set_at(self, step: int, value: float) -> None:
+        """Set the value at a step, and keep those after it."""
+        if not self.size or step > self.steps[-1]:
+            self.put(step, value)
+            return
+        index = bisect_left(self.steps, step)
+        is_held = self.steps[index] == step
+        if is_held and self.values[index] == value:
+            return
+        if self._viewed:
+            self.steps = self.steps[:]
+            self.values = self.values[:]
+            self.blocks = self.blocks[:]
+            self._viewed = False
+        if is_held:
+            self.values[index] = value
+        else:
+            self.steps.insert(index, step)
+            self.values.insert(index, value)
+            self.size += 1
+        del self.blocks[index // _BLOCK_ROWS :]
+        if not math.isfinite(value):
+            self.all_finite = False
+
     def extend(self, steps: "array[int]", values: "array[float]") -> None:
         """Append values whose steps rise and come after all those held."""
         self.steps.extend(steps)

@@ -17,8 +17,11 @@ COMMON_TEXT_SETTINGS = frozenset(
     "vllm_importance_sampling_mode report_to dtype torch_dtype reward_funcs".split()
 )
 _OUTPUT_SETTINGS = tuple(dict.fromkeys(name for each in TRAINERS for name in each.output_settings))
+_RESUME_SETTINGS = tuple(dict.fromkeys(name for each in TRAINERS for name in each.resume_settings))
 _TEXT_SETTINGS = COMMON_TEXT_SETTINGS.union(*(each.text_settings for each in TRAINERS))
-_TEXT_ENDINGS = tuple(f".{name}" for name in (*_TEXT_SETTINGS, *_OUTPUT_SETTINGS))
+_TEXT_ENDINGS = tuple(
+    f".{name}" for name in (*_TEXT_SETTINGS, *_OUTPUT_SETTINGS, *_RESUME_SETTINGS)
+)
 _MAX_DEPTH = 8
 _MAX_SETTINGS = 20_000
 _MAX_ITEMS = 100
@@ -64,3 +67,12 @@ def output_folders(settings: Mapping[str, object]) -> list[str]:
         if isinstance(folder, str) and folder and "\0" not in folder and folder not in folders:
             folders.append(folder)
     return folders
+
+
+def resumed_checkpoint(settings: Mapping[str, object]) -> str | None:
+    """The checkpoint that the settings name to resume from, as the trainer was given it."""
+    for name in _RESUME_SETTINGS:
+        path = setting(settings, name)
+        if isinstance(path, str) and path and "\0" not in path:
+            return path
+    return None

@@ -8,6 +8,9 @@ from operator import lt
 
 from rlwatch_tui.store.series import EMPTY, Columns, Series, SeriesView
 from rlwatch_tui.trainers.keys import is_evaluation, is_training
+from rlwatch_tui.trainers.spelling import words
+
+_UPDATE_WORDS = frozenset({"loss", "grad", "gradient"})
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,9 @@ class StoreView:
     series: Mapping[str, SeriesView] = field(default_factory=dict)
     last_step: int | None = None
     nulls: frozenset[str] = frozenset()
+    # For a key whose later values may yet come, or were not meant to, the last step that it is
+    # known to be due at. Any other key is due up to the last step.
+    due_through: Mapping[str, int] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return self.last_step is not None
@@ -55,6 +61,14 @@ class Store:
         self.restarts: list[int] = []
         # All its training rows have been replaced at some time.
         self.has_started_over = False
+        # The rows that `log` has dropped because the steps began again.
+        self.rows_before_fresh_start = 0
+        # For each key that the log no longer has a column for, the last step that had one.
+        self.closed_keys: dict[str, int] = {}
+        # For each key that is written behind the others, by how many steps it last was.
+        self.lags: dict[str, int] = {}
+        # How many values each mean is of, where it is of more than one.
+        self._counts: dict[str, Series] = {}
         # Grows with each row that goes back, and fades with each that does not.
         self._disorder = 0.0
         self._changed_from: float = math.inf
@@ -79,9 +93,59 @@ class Store:
             elif any(self.has_reached(key, step) for key in row):
                 self.cut(step)
                 self._disorder += 1.5
+            else:
+                self.lags.update(dict.fromkeys(row, self.last_step - step))
+        if self._counts and step <= (self.last_step or 0):
+            self._forget_counts(step, row)
         for key, value in row.items():
             self._series(key).put(step, value)
         self._touch(step, step)
+
+    def log(self, step: int, row: Mapping[str, float]) -> None:
+        """Like `add`, but a step's rows are averaged, and evaluations may come in any order."""
+        if self.last_step is None or step > self.last_step:
+            self.add(step, row)
+            return
+        reached = [self.series[key].last_step for key in row if key in self.series]
+        if step == max(reached, default=None):
+            self.average(step, row)
+        elif not any(map(is_training, row)):
+            self.overwrite(step, {key: value for key, value in row.items() if is_evaluation(key)})
+        else:
+            series = [each for key, each in self.series.items() if is_training(key)]
+            rows = max(map(len, series), default=0)
+            first_step = min((each.steps[0] for each in series), default=0)
+            if step <= max(first_step, 1) and step < max(reached, default=0):
+                self.rows_before_fresh_start += rows
+            self.add(step, row)
+
+    def overwrite(self, step: int, row: Mapping[str, float]) -> None:
+        """Set values at any step, and keep the steps after it."""
+        self._forget_counts(step, row)
+        for key, value in row.items():
+            self._series(key).set_at(step, value)
+            self._touch(step, step)
+
+    def average(self, step: int, row: Mapping[str, float]) -> None:
+        """Like `overwrite`, but a key that the step already holds gets the mean of its values."""
+        for key, value in row.items():
+            series = self._series(key)
+            mean = series.at(step)
+            if mean is None:
+                series.set_at(step, value)
+            else:
+                counts = self._counts.get(key)
+                if counts is None:
+                    counts = self._counts[key] = Series()
+                mean, count = _mean_with(key, mean, counts.at(step) or 1, value)
+                series.set_at(step, mean)
+                counts.set_at(step, count)
+            self._touch(step, step)
+
+    def _forget_counts(self, step: int, keys: Iterable[str]) -> None:
+        for key in self._counts.keys() & keys:
+            if self._counts[key].at(step):
+                self._counts[key].set_at(step, 1)
 
     def has_reached(self, key: str, step: int) -> bool:
         """A row that goes back is a resume only if one of its keys has; else it is just late."""
@@ -91,8 +155,7 @@ class Store:
         """Add many rows that share their keys; much faster than one by one."""
         if not columns:
             return
-        follows = self.last_step is None or steps[0] > self.last_step
-        if not (follows and all(map(lt, steps, steps[1:]))):
+        if not self.is_continued_by(steps):
             for index, step in enumerate(steps):
                 self.add(step, {key: values[index] for key, values in columns.items()})
             return
@@ -100,6 +163,11 @@ class Store:
         for key, values in columns.items():
             self._series(key).extend(steps, values)
         self._touch(steps[0], steps[-1])
+
+    def is_continued_by(self, steps: Sequence[int]) -> bool:
+        """Whether these steps rise, and come after all those held."""
+        follows = self.last_step is None or steps[0] > self.last_step
+        return follows and all(map(lt, steps, steps[1:]))
 
     def clear(self) -> None:
         self.cut(0)
@@ -116,6 +184,8 @@ class Store:
         """Replace everything from a step on. Returns the first step that differs, or infinity."""
         nothing = (array("q"), array("d"))
         first_changed = math.inf
+        for counts in self._counts.values():
+            counts.cut(from_step)
         for key in [*self.series, *(key for key in columns if key not in self.series)]:
             changed = self._series(key).revise(from_step, *columns.get(key, nothing))
             if changed is not None:
@@ -129,6 +199,8 @@ class Store:
         """Take over another store's content."""
         last_before = self.last_step
         self.nulls = other.nulls
+        self.lags = other.lags
+        self.rows_before_fresh_start = other.rows_before_fresh_start
         columns = {key: (series.steps, series.values) for key, series in other.series.items()}
         first_changed = self.revise(-math.inf, columns)
         if self and last_before is not None and first_changed <= last_before:
@@ -147,9 +219,13 @@ class Store:
         self._changed_from = math.inf
         return changed
 
-    def view(self) -> StoreView:
+    def due_through(self, key: str) -> int:
+        """The last step at which this log would by now have shown a value of the key."""
+        return self.closed_keys.get(key, (self.last_step or 0) - self.lags.get(key, 0))
+
+    def view(self, due_through: Mapping[str, int] | None = None) -> StoreView:
         series = {key: each.view() for key, each in self.series.items()}
-        return StoreView(series, self.last_step, frozenset(self.nulls))
+        return StoreView(series, self.last_step, frozenset(self.nulls), due_through or {})
 
     def _series(self, key: str) -> Series:
         series = self.series.get(key)
@@ -161,3 +237,18 @@ class Store:
         self._changed_from = min(self._changed_from, first_step)
         if self.last_step is None or last_step > self.last_step:
             self.last_step = last_step
+
+
+def _mean_with(key: str, mean: float, count: float, value: float) -> tuple[float, float]:
+    """The mean and the count with one more value.
+
+    One NaN loss or gradient spoils the whole update. Any other NaN is a sample that was not scored.
+    """
+    if math.isfinite(mean) and math.isfinite(value):
+        return mean + (value - mean) / (count + 1), count + 1
+    if _UPDATE_WORDS.isdisjoint(words(key)):
+        if math.isnan(value):
+            return mean, count
+        if math.isnan(mean):
+            return value, 1
+    return mean + value, count + 1

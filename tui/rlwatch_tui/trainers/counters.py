@@ -10,6 +10,8 @@ _TRAINER_COUNTERS = dict.fromkeys(key for trainer in TRAINERS for key in trainer
 _NAMED = (*_TRAINER_COUNTERS, "global_step", "step", "steps", "iteration", "iter")
 # W&B's and trackio's own counter, which is the step only where the trainer logs none.
 CALLS_KEY = "_step"
+# As likely a quantity, such as the turns of an episode, as a counter.
+DOUBTFUL_COUNTER = "steps"
 # Keys that count something other than the run's steps.
 OTHER_COUNTERS = frozenset(key for trainer in TRAINERS for key in trainer.other_counters)
 
@@ -26,7 +28,7 @@ _EVALUATION_QUALIFIERS = frozenset({"eval", "val", "validation", "test"})
 
 def is_named_counter(key: str) -> bool:
     """Such a key is never a metric. Any other counter is one, unless it gives the step."""
-    return key in _NAMED or key == CALLS_KEY
+    return key != DOUBTFUL_COUNTER and (key in _NAMED or key == CALLS_KEY)
 
 
 def is_evaluation_counter(key: str) -> bool:

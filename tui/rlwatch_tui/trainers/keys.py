@@ -20,6 +20,18 @@ SUMMARY_KEY = "train_runtime"
 _EVALUATION_PREFIXES = tuple(
     {prefix for trainer in TRAINERS for prefix in trainer.evaluation_prefixes}
 )
+# The keys that some trainer is known to log in training, whatever their prefix means to others.
+_TRAINING_KEYS = frozenset(
+    key
+    for trainer in TRAINERS
+    for keys in (
+        *trainer.keys.values(),
+        *(formula.keys for formulas in trainer.formulas.values() for formula in formulas),
+        trainer.other_keys,
+    )
+    for key in keys
+    if key.startswith(trainer.training_prefixes)
+)
 _HELP = {pattern: text for trainer in TRAINERS for pattern, text in trainer.key_help.items()}
 _BOOKKEEPING = tuple(pattern for trainer in TRAINERS for pattern in trainer.bookkeeping)
 KEY_NAMES = {key: name for trainer in TRAINERS for key, name in trainer.key_names.items()}
@@ -36,7 +48,7 @@ def is_known(key: str) -> bool:
 
 
 def is_evaluation(key: str) -> bool:
-    return key.startswith(_EVALUATION_PREFIXES)
+    return key.startswith(_EVALUATION_PREFIXES) and key not in _TRAINING_KEYS
 
 
 def is_training(key: str) -> bool:

@@ -61,10 +61,15 @@ class Trainer(NamedTuple):
     step_keys: tuple[str, ...] = ()
     # Keys that count something else. Rows that hold only these belong to the latest step.
     other_counters: tuple[str, ...] = ()
-    # Keys that go by another name, in rows that hold one of the step keys.
-    renamed_keys: Mapping[str, str] = {}
+    # For a key that marks a kind of row, the keys that go by another name in such rows.
+    renamed_beside: Mapping[str, Mapping[str, str]] = {}
     # How the keys that are measured on held-out data begin.
     evaluation_prefixes: tuple[str, ...] = ()
+    # How those of its keys begin that are from training, though they may look like another
+    # trainer's evaluation.
+    training_prefixes: tuple[str, ...] = ()
+    # Whether it leaves a value that is NaN or infinite out of its row.
+    omits_non_finite: bool = False
     # Keys for which its JSON writer puts null in place of NaN.
     null_is_nan: tuple[str, ...] = ()
     # One line on each key that has no role, by a pattern for the key. The first match counts.
@@ -95,7 +100,9 @@ class Trainer(NamedTuple):
     text_settings: tuple[str, ...] = ()
     # The settings that name the folder with its checkpoints.
     output_settings: tuple[str, ...] = ()
-    # The JSON files in that folder that hold its settings.
+    # The settings that name the checkpoint which it resumed from.
+    resume_settings: tuple[str, ...] = ()
+    # The JSON files beside its checkpoints that hold its settings.
     settings_files: tuple[str, ...] = ()
     checkpoints: tuple[CheckpointLayout, ...] = ()
     # Of trainers that explain a log equally well, the one with the lowest rank is chosen.

@@ -1,7 +1,8 @@
 """NaN or infinity in the gradient, the loss, the reward or KL.
 
 Critical for several rows in a row, and a warning if it comes and goes. Info if it is rare, in KL
-alone, or while a loss scale settles.
+alone, or while a loss scale settles. A value that stops being logged may be NaN too, and is a
+warning.
 """
 
 import math
@@ -11,7 +12,10 @@ from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
-from rlwatch_tui.text.formatting import non_finite, number
+from rlwatch_tui.alerts.rules.missing_values import Absence, MissingValues
+from rlwatch_tui.store.history import History
+from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.text.formatting import listing, non_finite, number
 from rlwatch_tui.trainers.roles import Role
 
 _SUBJECTS = {
@@ -32,7 +36,10 @@ class BadValue(NamedTuple):
     frequency: str
 
 
-class NonFinite(Rule[BadValue]):
+Evidence = BadValue | list[Absence]
+
+
+class NonFinite(Rule[Evidence]):
     name = "non-finite"
     traits = Traits(
         "A NaN or infinite gradient is either skipped or ruins the weights. One is a skipped "
@@ -72,13 +79,28 @@ class NonFinite(Rule[BadValue]):
     kl_warning_share: float = 0.5
     huge_loss: float = 10
 
-    def judge(self, past: Past) -> Finding[BadValue] | NoFinding:
-        if past.all_finite:
-            return FINE
-        findings = [found for role in _SUBJECTS if (found := self._check(role, past))]
-        return max(findings, key=lambda finding: finding.severity, default=FINE)
+    def prepare(self, past: Past) -> None:
+        self._missing = MissingValues()
 
-    def _check(self, role: Role, past: Past) -> Finding[BadValue] | None:
+    def followed(self, history: History) -> tuple[str, SeriesView] | None:
+        """Every training row is judged, since the metric itself may be what is missing."""
+        followed = super().followed(history)
+        return followed and (followed[0], history.training_rows)
+
+    def judge(self, past: Past) -> Finding[Evidence] | NoFinding:
+        if past.all_finite and not past.has_gaps:
+            return FINE
+        findings = []
+        if not past.all_finite:
+            findings = [found for role in _SUBJECTS if (found := self._check(role, past))]
+        if absences := self._missing.absences(past):
+            onset = min(absence.step for absence in absences)
+            findings.append(Finding(_severity_of_absences(absences, past), onset, absences))
+        if not findings:
+            return FINE
+        return max(findings, key=lambda finding: finding.severity)
+
+    def _check(self, role: Role, past: Past) -> Finding[Evidence] | None:
         latest = past.latest(role)
         if latest is None or math.isfinite(latest):
             return None
@@ -89,9 +111,10 @@ class NonFinite(Rule[BadValue]):
 
         active = self.active_finding
         streak_start = recent.steps[-streak]
-        if active and active.evidence.role is role and streak == _WINDOW_ROWS:
+        earlier = active.evidence if active else None
+        if isinstance(earlier, BadValue) and earlier.role is role and streak == _WINDOW_ROWS:
             # The streak began before the window does.
-            streak_start = active.evidence.step
+            streak_start = earlier.step
         evidence = BadValue(
             role, latest, streak_start, f"{bad_rows} of the last {len(recent)} rows"
         )
@@ -122,7 +145,9 @@ class NonFinite(Rule[BadValue]):
         losses = past.last_rows(Role.LOSS, _WINDOW_ROWS)
         return bool(losses) and abs(losses.median) > self.huge_loss
 
-    def explain(self, finding: Finding[BadValue], past: Past) -> Wording:
+    def explain(self, finding: Finding[Evidence], past: Past) -> Wording:
+        if isinstance(finding.evidence, list):
+            return _explain_absences(finding.evidence, finding, past)
         role, value, step, frequency = finding.evidence
         subject = _SUBJECTS[role]
         word = non_finite(value)
@@ -155,6 +180,31 @@ class NonFinite(Rule[BadValue]):
             message += " The logged loss of 0 hides a NaN."
         message += " Its later weights are likely NaN too."
         return Wording(message, brief, advise(past, *remedies))
+
+
+def _severity_of_absences(absences: list[Absence], past: Past) -> Severity:
+    """Critical only if the trainer is known to leave NaN out, and its optimizer still logs."""
+    lacks_both = {Role.LOSS, Role.GRAD_NORM} <= {absence.role for absence in absences}
+    rates = past.last_rows(Role.LEARNING_RATE, 1)
+    still_steps = bool(rates) and rates.steps[0] > max(absence.step for absence in absences)
+    if past.trainer.omits_non_finite and lacks_both and still_steps:
+        return Severity.CRITICAL
+    return Severity.WARNING
+
+
+def _explain_absences(absences: list[Absence], finding: Finding[Evidence], past: Past) -> Wording:
+    names = listing([_SUBJECTS[absence.role].lower() for absence in absences])
+    verb = "has" if len(absences) == 1 else "have"
+    message = f"{names.capitalize()} {verb} had no value since step {finding.onset:,}"
+    brief = f"no value for {listing([absence.role.label for absence in absences])}"
+    if finding.severity is Severity.CRITICAL:
+        message += (
+            f". {past.trainer.name} leaves out NaN, so the model is likely not being trained."
+        )
+        return Wording(message, brief, advise(past, "Lower {learning_rate}."))
+    message += ", while other metrics go on. Many loggers write NaN as null, or leave it out."
+    advice = "Look for NaN in the trainer's own output at that step."
+    return Wording(message, brief, (advice,), wasted=0)
 
 
 def _forward_pass_works(past: Past) -> bool:

@@ -1,9 +1,11 @@
 """Where to go back to after an incident, and what it has cost."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.store.settings import output_folders, resumed_checkpoint
 from rlwatch_tui.text.formatting import count, duration, percent, plain, seconds
 
 # With at most this many saves to go before a checkpoint is deleted, copying it is urgent.
@@ -18,6 +20,8 @@ class SavedCheckpoints(NamedTuple):
     # How many the trainer keeps, if its log says.
     kept: int | None = None
     still_saving: bool = True
+    # The name of the one that the run resumed from, if it lies in another run's folder.
+    borrowed: str | None = None
 
     def last_before(self, step: int) -> int | None:
         """Strictly before: a checkpoint saved at a step already holds that step's update."""
@@ -25,14 +29,25 @@ class SavedCheckpoints(NamedTuple):
 
     def saves_until_deleted(self, step: int) -> int | None:
         """None if the trainer is not known to delete checkpoints, or will save no more."""
+        own = [each for each, path in self.checkpoints.items() if path.name != self.borrowed]
+        if step not in own:
+            return None
+        began_at = min(self.checkpoints.keys() - own, default=0)
         kept = self.kept
-        if not kept and self.save_steps and min(self.checkpoints) > self.save_steps:
+        if not kept and self.save_steps and min(own) > began_at + self.save_steps:
             # The first checkpoint is gone, so the trainer keeps as many as there are now.
-            kept = len(self.checkpoints)
+            kept = len(own)
         if not (kept and self.still_saving):
             return None
         newer = [each for each in self.checkpoints if each > step]
         return max(kept - len(newer), 1)
+
+
+def borrowed_checkpoint(settings: Mapping[str, object]) -> str | None:
+    """The name of the checkpoint that was resumed from, unless it is in the run's own folder."""
+    resumed = Path(resumed_checkpoint(settings) or "")
+    own_folders = [Path(folder).name for folder in output_folders(settings)]
+    return None if resumed.parent.name in own_folders else resumed.name or None
 
 
 def latest_is_usable(saved: SavedCheckpoints) -> str:

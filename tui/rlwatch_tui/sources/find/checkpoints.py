@@ -33,6 +33,13 @@ def is_checkpoint_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
+def checkpoint_step(name: str) -> int | None:
+    """The number in a checkpoint folder's name."""
+    match = _NAME.fullmatch(name)
+    digits = next(filter(None, match.groups()), "") if match else ""
+    return int(digits) if 0 < len(digits) <= _MAX_DIGITS else None
+
+
 def find_checkpoints(folder: Path, prefer: Iterable[CheckpointLayout] = ()) -> list[Checkpoint]:
     """A folder's checkpoints in order of step. Trainers share names, so `prefer` is tried first."""
     names = os.listdir(folder)

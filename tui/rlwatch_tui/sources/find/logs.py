@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,10 @@ from rlwatch_tui.text.patterns import pattern
 _LOG_FOLDER = pattern(r"runs|logs?|tb|tb_logs|tensorboard(?:_logs?)?")
 # transformers names an attempt's event folder after the time and the host.
 _ATTEMPT_FOLDER = pattern(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_.*")
+# Schedulers name a job's output after its number: `slurm-7.out`, `train_81234.err`, `job.o123`.
+_JOB_OUTPUT = pattern(r"slurm-([0-9_]+).*|.*?([0-9]{3,}(?:_[0-9]+)?)\.(?:out|err)|.+\.[oe]([0-9]+)")
+_NUMBERED_SUFFIX = pattern(r"\.[oe]([0-9]+)")
+_ERROR_SUFFIX = pattern(r"\.err|\.e[0-9]+")
 _MAX_FILES = 100
 _MAX_DEPTH = 3
 
@@ -21,7 +26,7 @@ class Found(NamedTuple):
     files: list[Path]
     # The folders that were searched, the run's own first.
     folders: list[Path]
-    # The log folders that could not be listed.
+    # The log folders that could not be listed, and a notice if some files were passed over.
     problems: list[Problem]
 
 
@@ -40,28 +45,55 @@ def find_logs(folder: Path, is_run: bool) -> Found:
     if len(found.files) > _MAX_FILES:
         found.files.sort(key=_likelihood, reverse=True)
         del found.files[_MAX_FILES:]
+        cause = f"read only the likeliest {_MAX_FILES} of its files; name a log to see it"
+        found.problems.append(Problem(folder, cause, minor=True))
     return found
 
 
 def same_job(first: Path, second: Path) -> bool:
     """Whether two files hold one job's output and errors, like Slurm's `job.out` and `job.err`."""
-    return first != second and first.with_suffix("") == second.with_suffix("")
+    return first != second and _job_of(first) == _job_of(second)
+
+
+def _job_of(log: Path) -> Path:
+    """The path without the part that tells a job's output from its errors."""
+    numbered = _NUMBERED_SUFFIX.fullmatch(log.suffix)
+    return log.with_suffix(f".{numbered[1]}" if numbered else "")
 
 
 def job_files(log: Path) -> list[Path]:
     """A log, and the other files of its job."""
-    others = find_logs(log.parent, is_run=False).files
-    return [log, *(other for other in others if same_job(log, other))]
+    try:
+        files = _files_by_job(log.parent, os.stat(log.parent).st_mtime_ns)
+    except OSError:
+        return [log]
+    return list(dict.fromkeys((log, *files.get(_job_of(log), ()))))
+
+
+def job_number(log: Path) -> str | None:
+    """The scheduler's number for the job whose output this is, if the file's name gives one."""
+    match = _JOB_OUTPUT.fullmatch(log.name)
+    return match[match.lastindex or 0] if match else None
 
 
 def one_log_a_job(folder: Path) -> list[Path]:
     """The file that each job goes by: its output, rather than its errors."""
-    logs: list[Path] = []
-    files = find_logs(folder, is_run=False).files
-    for log in sorted(files, key=lambda path: path.suffix == ".err"):
-        if not any(same_job(log, other) for other in logs):
-            logs.append(log)
-    return logs
+    found = Found([], [], [])
+    _search(folder, found, is_run=False, depth=0)
+    logs: dict[Path, Path] = {}
+    for log in sorted(found.files, key=lambda path: bool(_ERROR_SUFFIX.fullmatch(path.suffix))):
+        logs.setdefault(_job_of(log), log)
+    return list(logs.values())
+
+
+@lru_cache(maxsize=8)
+def _files_by_job(folder: Path, _modified: int) -> dict[Path, list[Path]]:
+    """Kept, since each of a folder's jobs asks. `_modified` is only part of the cache's key."""
+    files: dict[Path, list[Path]] = {}
+    for name in sorted(filter(may_be_log, os.listdir(folder))):
+        if name != STATE_NAME:
+            files.setdefault(_job_of(folder / name), []).append(folder / name)
+    return files
 
 
 def _search(folder: Path, found: Found, is_run: bool, depth: int) -> None:

@@ -4,15 +4,28 @@ import os
 from pathlib import Path
 
 from rlwatch_tui.sources.find.checkpoints import has_saves
-from rlwatch_tui.sources.find.logs import find_logs, is_attempt_folder, is_log_folder
-from rlwatch_tui.sources.find.trackers import is_wandb_run, output_folder_of, wandb_attempts
+from rlwatch_tui.sources.find.logs import find_logs, is_attempt_folder, is_log_folder, one_log_a_job
+from rlwatch_tui.sources.find.trackers import (
+    WANDB_FOLDERS,
+    inbox_writers,
+    is_wandb_run,
+    output_folder_of,
+)
+from rlwatch_tui.sources.find.wandb_folder import (
+    MOST_WANDB_RUNS,
+    Attempts,
+    by_fresh_start,
+    wandb_folder,
+)
 from rlwatch_tui.sources.formats.registry import (
     holds_a_whole_run,
     is_rollout_dump,
     is_trainer_file,
     may_be_log,
+    may_hold_runs,
     runs_in,
 )
+from rlwatch_tui.sources.formats.trackio_inbox import is_writer_folder
 from rlwatch_tui.text.patterns import pattern
 
 _NOT_RUNS = pattern(r"\..*|.*venv|node_modules|site-packages|__pycache__|completions|lost\+found")
@@ -20,20 +33,123 @@ _MAX_DEPTH = 3
 _MAX_FOLDERS = 2000
 
 
+class RunSearch:
+    """One search under a path."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        # The root itself, then the folders and files under it that may be runs of their own.
+        self.runs: list[Path] = []
+        # Those of them that are one of a folder's several logs, and may be no log at all.
+        self.parts: set[Path] = set()
+        # The limits that ended the search early.
+        self.limits: list[str] = []
+        self._wandb_runs: list[Attempts] = []
+        self._search()
+        self.runs = list(dict.fromkeys(self.runs))
+
+    def _search(self) -> None:
+        root = self._root
+        if is_wandb_run(root) or is_writer_folder(root):
+            self.runs.append(root)
+            return
+        files, folders = _listing(root)
+        if not (files or folders):
+            runs_in_file = runs_in(root)
+            self.runs += runs_in_file if len(runs_in_file) > 1 else [root]
+        elif _is_run(root, files, folders):
+            self.runs.append(root)
+        elif wandb_runs := self._runs_in_wandb(root):
+            self.runs += [attempts[0].parent for attempts in wandb_runs]
+        elif writers := inbox_writers(root):
+            self.runs += writers
+        else:
+            self._add_folder(root, files)
+            self.runs += _runs_inside_files(root, files)
+            self._search_below(folders)
+            self._add_wandb_runs()
+
+    def _search_below(self, top_folders: list[str]) -> None:
+        """A breadth-first search, which does not go on into a folder that is a run."""
+        queue = [(self._root / name, 1) for name in top_folders]
+        seen = {os.path.realpath(self._root)}
+        for folder, depth in queue:
+            real = os.path.realpath(folder)
+            if real in seen or not _may_hold_runs(folder.name):
+                continue
+            if len(seen) > _MAX_FOLDERS:
+                self.limits.append(f"searched only its first {_MAX_FOLDERS:,} folders for runs")
+                return
+            seen.add(real)
+            inside = self._visit(folder)
+            if depth < _MAX_DEPTH:
+                queue += [(folder / name, depth + 1) for name in inside]
+
+    def _visit(self, folder: Path) -> list[str]:
+        """Add a folder's runs. Returns the folders in it that are still to be searched."""
+        if wandb_runs := self._runs_in_wandb(folder):
+            self._wandb_runs += wandb_runs
+            return []
+        if is_writer_folder(folder):
+            return []
+        self.runs += inbox_writers(folder)
+        files, folders = _listing(folder)
+        # A log folder's own files belong to the folder above it.
+        if not is_log_folder(folder.name):
+            # One that cannot be listed may hold a dead run, so it is shown with its error.
+            if _is_run(folder, files, folders) or not (files or folders or _can_list(folder)):
+                self.runs.append(folder)
+                return []
+            if _may_hold_logs(folder, files):
+                self._add_folder(folder, files)
+        self.runs += _runs_inside_files(folder, files)
+        return folders
+
+    def _add_folder(self, folder: Path, files: list[str]) -> None:
+        """A folder with several files that each hold a whole history has a run for each log."""
+        histories = [folder / name for name in files if holds_a_whole_run(folder / name)]
+        if len(histories) < 2:
+            self.runs.append(folder)
+            return
+        stems = {history.with_suffix("") for history in histories}
+        others = [log for log in one_log_a_job(folder) if log.with_suffix("") not in stems]
+        self.runs += [log for log in (*histories, *others) if len(runs_in(log)) < 2]
+        self.parts.update(others)
+
+    def _runs_in_wandb(self, folder: Path) -> list[Attempts]:
+        wandb = wandb_folder(folder)
+        if wandb.has_more_runs:
+            self.limits.append(f"shows only the newest {MOST_WANDB_RUNS} runs of {folder.name}")
+        return wandb.runs
+
+    def _add_wandb_runs(self) -> None:
+        """A W&B run goes by the folder that it saves to, so that it is not listed twice.
+
+        A folder stands for only the latest run that began afresh in it.
+        """
+        by_folder: dict[Path, list[Attempts]] = {}
+        for attempts in self._wandb_runs:
+            by_folder.setdefault(self._folder_of(attempts), []).append(attempts)
+        listed = set(self.runs)
+        for folder, runs in by_folder.items():
+            *earlier, latest = by_fresh_start(runs)
+            self.runs += [attempts[0].parent for group in earlier for attempts in group]
+            if earlier and len(latest) == 1 and folder not in listed:
+                self.runs.append(latest[0][0].parent)
+            else:
+                self.runs.append(folder)
+
+    def _folder_of(self, attempts: Attempts) -> Path:
+        if output := output_folder_of(attempts):
+            real_output = Path(os.path.realpath(output))
+            real_root = os.path.realpath(self._root)
+            if real_output.is_relative_to(real_root):
+                return self._root / real_output.relative_to(real_root)
+        return attempts[0].parent
+
+
 def find_runs(path: Path) -> list[Path]:
-    """The path itself, then the folders and files under it that may be runs of their own."""
-    files, folders = _listing(path)
-    if not (files or folders):
-        runs_in_file = runs_in(path)
-        return runs_in_file if len(runs_in_file) > 1 else [path]
-    if is_wandb_run(path) or _is_run(path, files, folders):
-        return [path]
-    if wandb_runs := wandb_attempts(path):
-        return [attempts[0].parent for attempts in wandb_runs]
-    runs = _history_files(path, files) or [path]
-    runs += _runs_inside_files(path, files)
-    runs += _runs_below(path, folders)
-    return list(dict.fromkeys(runs))
+    return RunSearch(path).runs
 
 
 def is_one_run(path: Path) -> bool:
@@ -41,43 +157,8 @@ def is_one_run(path: Path) -> bool:
     return _is_run(path, files, folders)
 
 
-def _runs_below(root: Path, top_folders: list[str]) -> list[Path]:
-    """A breadth-first search, which does not go on into a folder that is a run."""
-    runs = []
-    wandb_runs = []
-    queue = [(root / name, 1) for name in top_folders]
-    seen = {os.path.realpath(root)}
-    for folder, depth in queue:
-        real = os.path.realpath(folder)
-        if real in seen or len(seen) > _MAX_FOLDERS:
-            continue
-        seen.add(real)
-        if _NOT_RUNS.fullmatch(folder.name) or is_attempt_folder(folder.name):
-            continue
-        if found := wandb_attempts(folder):
-            wandb_runs += found
-            continue
-        files, folders = _listing(folder)
-        # A log folder's own files belong to the folder above it.
-        if not is_log_folder(folder.name):
-            if _is_run(folder, files, folders):
-                runs.append(folder)
-                continue
-            runs += _possible_runs(folder, files, folders)
-        runs += _runs_inside_files(folder, files)
-        if depth < _MAX_DEPTH:
-            queue += [(folder / name, depth + 1) for name in folders]
-    return runs + [_path_of_wandb_run(attempts, root) for attempts in wandb_runs]
-
-
-def _possible_runs(folder: Path, files: list[str], folders: list[str]) -> list[Path]:
-    """For a folder that has neither checkpoints nor files that only a trainer writes."""
-    if not (files or folders or _can_list(folder)):
-        # It may hold a dead run, so it is shown with its error.
-        return [folder]
-    if _may_hold_logs(folder, files):
-        return _history_files(folder, files) or [folder]
-    return []
+def _may_hold_runs(name: str) -> bool:
+    return name in WANDB_FOLDERS or not (_NOT_RUNS.fullmatch(name) or is_attempt_folder(name))
 
 
 def _may_hold_logs(folder: Path, files: list[str]) -> bool:
@@ -88,30 +169,14 @@ def _may_hold_logs(folder: Path, files: list[str]) -> bool:
     return any(not is_rollout_dump(folder / name) for name in {logs[0], logs[-1]})
 
 
-def _path_of_wandb_run(attempts: list[Path], root: Path) -> Path:
-    """A W&B run goes by the folder that it saves to, so that it is not listed twice."""
-    if output := output_folder_of(attempts):
-        real_output = Path(os.path.realpath(output))
-        real_root = os.path.realpath(root)
-        if real_output.is_relative_to(real_root):
-            return root / real_output.relative_to(real_root)
-    return attempts[0].parent
-
-
 def _runs_inside_files(folder: Path, files: list[str]) -> list[Path]:
     """The runs in files that hold several, or that are not read as logs of their folder."""
     runs = []
-    for name in files:
+    for name in filter(may_hold_runs, files):
         inside = runs_in(folder / name)
         if len(inside) > 1 or not may_be_log(name):
             runs += inside
     return runs
-
-
-def _history_files(folder: Path, files: list[str]) -> list[Path]:
-    """The files that each hold a whole run's history, if the folder has several such."""
-    histories = [folder / name for name in files if holds_a_whole_run(folder / name)]
-    return histories if len(histories) > 1 else []
 
 
 def _listing(folder: Path) -> tuple[list[str], list[str]]:

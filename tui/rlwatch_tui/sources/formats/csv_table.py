@@ -1,19 +1,21 @@
 """CSV with one row a step, from pandas, spreadsheets, W&B, TensorBoard or `rlwatch export`."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from rlwatch_tui.sources.formats.csv_records import cells_of, has_open_quote, records_in
 from rlwatch_tui.sources.formats.format import Exactness, Format
-from rlwatch_tui.sources.formats.records import to_record
-from rlwatch_tui.sources.formats.tabular import TabularSource
-from rlwatch_tui.sources.limits import MOST_RECORD_BYTES
+from rlwatch_tui.sources.formats.labels import KIND_COLUMNS, RUN_COLUMNS, labelled_record
+from rlwatch_tui.sources.formats.step_counter import ReadAgainError
+from rlwatch_tui.sources.formats.text_table import TextTableSource
+from rlwatch_tui.sources.left_out import NO_STEP
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number
 from rlwatch_tui.sources.source import part_name
-from rlwatch_tui.text.formatting import plain
+from rlwatch_tui.text.formatting import count, plain
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.counters import CALLS_KEY, counter_rank
 from rlwatch_tui.trainers.keys import is_known
@@ -26,7 +28,9 @@ _LOWER_CASE_HEADINGS = frozenset(
     "reward reward_mean mean_reward avg_reward reward_std std_reward kl kl_div kl_divergence "
     "entropy completion_length response_length grad_norm loss policy_loss eval_reward "
     "learning_rate lr clip_ratio step_time frac_reward_zero_std".split()
-)
+).union(KIND_COLUMNS, RUN_COLUMNS)
+_TOO_MANY_CELLS = "with more cells than there are headings"
+_AFTER_OPEN_QUOTE = "after a quote that is never closed"
 _MISSING_VALUES = {"", "-", "na", "n/a", "#n/a", "null", "none"}
 # A step with separators between its thousands.
 _GROUPED_STEP = pattern(r"[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3})+")
@@ -37,14 +41,6 @@ _WANDB_SEPARATOR = " - "
 _WANDB_BAND_SUFFIXES = ("__MIN", "__MAX")
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:
-        return []
-    return [cell.strip() for cell in row]
-
-
 def _plain_name(cell: str) -> str:
     return state_name(cell.lower().replace(" ", "_"))
 
@@ -52,7 +48,7 @@ def _plain_name(cell: str) -> str:
 def _header_delimiter(line: str) -> str | None:
     """The delimiter with which a line reads as a header of metrics."""
     for delimiter in _DELIMITERS:
-        cells = _cells(line, delimiter)
+        cells = cells_of(line, delimiter)
         if len(cells) < 2 or any(as_number(cell) is not None for cell in cells):
             continue
         names = set(map(_plain_name, cells))
@@ -62,7 +58,7 @@ def _header_delimiter(line: str) -> str | None:
     return None
 
 
-class CsvSource(TabularSource):
+class CsvSource(TextTableSource):
     format = Format(
         "csv",
         Exactness.UNKNOWN,
@@ -77,13 +73,12 @@ class CsvSource(TabularSource):
         lines = [line for line in head.decode("utf-8-sig", "replace").splitlines() if line.strip()]
         return any(map(_header_delimiter, lines[:_LINES_TRIED]))
 
-    @staticmethod
-    def runs_in(path: Path) -> list[str]:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            for _ in range(_LINES_TRIED):
-                line = file.readline(MOST_RECORD_BYTES).strip()
-                if delimiter := _header_delimiter(line):
-                    return _wandb_runs(_cells(line, delimiter))
+    @classmethod
+    def runs_in(cls, path: Path, head: bytes) -> list[str]:
+        for line in head.decode("utf-8-sig", "replace").splitlines()[:_LINES_TRIED]:
+            if delimiter := _header_delimiter(line):
+                in_headings = _wandb_runs(cells_of(line, delimiter))
+                return in_headings or super().runs_in(path, line.encode())
         return []
 
     def restart(self) -> None:
@@ -91,56 +86,105 @@ class CsvSource(TabularSource):
         self._header: list[str] = []
         # The key in each column, or "" for one that is ignored. Empty until the header is found.
         self._column_keys: list[str] = []
+        self._step_column = 0
         self._delimiter = ","
         self._has_decimal_commas = False
+        # A last line that was taken before its newline came, so that it is not taken twice.
+        self._taken_early = b""
+        self._bad_cells = 0
+        self._first_bad_cell = ""
+        self.store.closed_keys = {}
+
+    @property
+    def names_runs_in_headings(self) -> bool:
+        return bool(_wandb_runs(self._header))
 
     def consume(self, data: bytes, at_end: bool) -> int:
+        used = 0 if self._column_keys else self._find_header(data)
+        self.left_out.clear(_AFTER_OPEN_QUOTE)
+        for record in records_in(data[used:], lambda: self._delimiter, self._is_row):
+            if self._taken_early and record.rstrip() != self._taken_early.rstrip():
+                raise ReadAgainError
+            self.line_number += len(record.splitlines())
+            if self._taken_early:
+                self.skip_line(record, used)
+            else:
+                self.read_line(record, used)
+            self._taken_early = b""
+            used += len(record)
+        return used
+
+    def _find_header(self, data: bytes) -> int:
+        """Returns the bytes used. Before the header, a quote is part of a title."""
         used = 0
-        end = 0
-        quotes = 0
         for line in data.splitlines(keepends=True):
-            end += len(line)
-            quotes += line.count(b'"')
-            # An odd number of quotes means that a cell runs on into the next line.
-            runs_on = quotes % 2 and self._column_keys
-            if line.endswith((b"\n", b"\r")) and not runs_on:
-                self.line_number += len(data[used:end].splitlines())
-                self._take_line(data[used:end], is_terminated=True)
-                used = end
-                quotes = 0
+            if self._column_keys or not line.endswith((b"\n", b"\r")):
+                break
+            self.line_number += 1
+            self.read_line(line, used)
+            used += len(line)
         return used
 
     def on_idle(self, unconsumed: bytes) -> None:
         # A saved file may lack its last newline. In a live one, the last number may be cut short.
-        if self.first_read and self._column_keys:
-            self._take_line(unconsumed, is_terminated=False)
+        lines = unconsumed.splitlines()
+        self.left_out.clear(_AFTER_OPEN_QUOTE)
+        if len(lines) > 1:
+            self.leave_out(_AFTER_OPEN_QUOTE, len(lines), may_be_latest=True)
+        elif self.first_read and self._column_keys and self._is_row(unconsumed, is_last=True):
+            self.read_line(unconsumed, 0)
+            self._taken_early = unconsumed
         super().on_idle(unconsumed)
 
-    def _take_line(self, raw: bytes, is_terminated: bool) -> None:
-        line = raw.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+    def take_line(self, line: bytes) -> None:
+        text = line.decode("utf-8-sig", errors="replace").rstrip("\r\n")
         keys = self._column_keys
         if not keys:
-            self._take_header(line)
+            self._take_header(text)
             return
-        cells = _cells(line, self._delimiter)
-        is_cut_short = not is_terminated and len(cells) < len(keys)
-        if not any(cells) or cells == self._header or is_cut_short:
+        cells = self._cells(line)
+        if not any(cells):
             return
-        if any(cells[len(keys) :]):
-            self.skip(f"has {len(cells)} cells under {len(keys)} headings")
+        step_cell = "".join(cells[self._step_column : self._step_column + 1])
+        if not step_cell.isdigit() and _header_delimiter(text):
+            self._take_header(text)
+        elif any(cells[len(keys) :]):
+            self.leave_out(_TOO_MANY_CELLS, line=self.line, may_be_latest=True)
+        else:
+            self._take_cells(dict(zip(keys, cells, strict=False)), step_cell)
+
+    def _take_cells(self, cells: dict[str, Any], step_cell: str) -> None:
+        cells.pop("", None)
+        if "run" in cells:
+            cells["run"] = _without_formula_guard(cells["run"])
+        if not self.is_wanted(cells):
             return
-        pairs = zip(keys, cells, strict=False)
-        record = to_record({key: self._value(key, cell) for key, cell in pairs if key})
-        if record.step is None:
-            self.skip("has no whole number for its step")
-        # An empty cell is a key that was not logged, and not one that was logged as None.
-        self.take(record._replace(nulls=()))
+        record = labelled_record({key: self._value(key, cell) for key, cell in cells.items()})
+        if record.step is None and step_cell[:1].isalpha():
+            # Such as a spreadsheet's row of totals.
+            self.leave_out(NO_STEP, line=self.line)
+        elif record.row or self.names_runs_in_headings:
+            # An empty cell is a key that was not logged, and not one that was logged as None.
+            self.take(record._replace(nulls=()))
+        else:
+            self.take(record)
+
+    def _cells(self, record: bytes) -> list[str]:
+        text = record.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+        return cells_of(text, self._delimiter, not has_open_quote(record, self._delimiter))
+
+    def _is_row(self, line: bytes, is_last: bool = False) -> bool:
+        """Whether a line, taken alone, has a cell for each heading and a step."""
+        cells = self._cells(line)
+        if len(cells) < len(self._column_keys):
+            return False
+        return is_last or as_number(cells[self._step_column]) is not None
 
     def _take_header(self, line: str) -> None:
         delimiter = _header_delimiter(line)
         if delimiter is None:
             return
-        header = _cells(line, delimiter)
+        header = cells_of(line, delimiter)
         keys = _keys_of_headings(header)
         if runs := _wandb_runs(header):
             keys = _wandb_keys(header, self.choose_part(runs))
@@ -150,9 +194,25 @@ class CsvSource(TabularSource):
         for key, columns in Counter(keys).items():
             if key and columns > 1:
                 raise BadInputError(f"the CSV has two columns named {key}")
+        self.note_header()
+        for key in self._column_keys:
+            self.store.closed_keys.setdefault(key, self.store.last_step or 0)
+        for key in keys:
+            self.store.closed_keys.pop(key, None)
+        counters = [key for key in keys if counter_rank(key)] or keys
+        self._step_column = keys.index(min(counters, key=lambda key: counter_rank(key) or ()))
         self._header = header
         self._delimiter = delimiter
         self._column_keys = keys
+
+    def _note_bad_cell(self, key: str, cell: str) -> None:
+        self._bad_cells += 1
+        if self._bad_cells == 1:
+            place = f"line {self.line:,}" if self.line else "a line"
+            self._first_bad_cell = f"{place} has {plain(cell)[:20]} for {key}"
+        self.notice = f"{self._first_bad_cell}, which is no plain number like 1234.5; skipped it"
+        if self._bad_cells > 1:
+            self.notice += f", and {count(self._bad_cells - 1, 'other')}"
 
     def _value(self, key: str, cell: str) -> str | None:
         """The cell as text that `float` understands, if it holds a number."""
@@ -168,7 +228,7 @@ class CsvSource(TabularSource):
         is_metric = is_known(key) or key in self.store.series
         is_ambiguous = self._has_decimal_commas and "." in cell
         if is_metric and (is_ambiguous or as_number(cell) is None):
-            self.skip(f"has {plain(cell)[:20]} for {key}, which is no plain number like 1234.5")
+            self._note_bad_cell(key, cell)
             return None
         return cell
 
@@ -191,8 +251,12 @@ def _without_export_artifacts(key: str) -> str:
     # pandas leaves its index unnamed.
     if key.lower().startswith("unnamed:"):
         return ""
-    # `rlwatch export` puts a quote before a heading that a spreadsheet would take for a formula.
-    return re.sub(r"^'(?=\s*[=+@-])", "", key)
+    return _without_formula_guard(key)
+
+
+def _without_formula_guard(text: str) -> str:
+    """`rlwatch export` puts a quote before text that a spreadsheet would take for a formula."""
+    return re.sub(r"^'(?=\s*[=+@-])", "", text)
 
 
 def _wandb_runs(header: Sequence[str]) -> list[str]:

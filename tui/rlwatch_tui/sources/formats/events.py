@@ -1,7 +1,6 @@
 """TensorBoard event files."""
 
 import math
-from operator import lt
 from typing import Any
 
 from rlwatch_tui.sources.formats.event_records import (
@@ -15,8 +14,11 @@ from rlwatch_tui.sources.formats.event_records import (
 )
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
+from rlwatch_tui.sources.formats.inner_steps import InnerSteps
+from rlwatch_tui.sources.left_out import BEFORE_FRESH_START, NO_STEP
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_step, json_object
+from rlwatch_tui.trainers.keys import EPOCH_KEY, is_training
 from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import state_name
@@ -68,6 +70,9 @@ class EventSource(GrowingSource):
         self._other_counter_keys: set[str] = set()
         # The latest of the run's steps, at which those keys are stored.
         self._run_step = 0
+        self._inner_steps = InnerSteps()
+        # The first row of a file that was replaced takes the place of the rows held.
+        self._has_training_row = False
         self._previous_keys: list[str] = []
         # The layout for decoding many steps at once, and the key of each of its records.
         self._layout: StepLayout | None = None
@@ -84,7 +89,7 @@ class EventSource(GrowingSource):
     def consume(self, data: bytes, at_end: bool) -> int:
         used = 0
         while True:
-            end = self._take_many_steps(data, used) or self._take_step(data, used)
+            end = self._take_many_steps(data, used) or self._take_step(data, used, at_end)
             if end == used:
                 return used
             used = end
@@ -98,9 +103,11 @@ class EventSource(GrowingSource):
             return None
         steps = decoded.steps
         keys = self._layout_keys
-        steps_rise = (self.store.last_step or 0) < steps[0] and all(map(lt, steps, steps[1:]))
-        if steps_rise and math.isfinite(sum(decoded.times)):
-            self.store.add_columns(steps, dict(zip(keys, decoded.columns, strict=True)))
+        goes_on = steps[0] > 0 and self.store.is_continued_by(steps)
+        if goes_on and not self._inner_steps.offset and math.isfinite(sum(decoded.times)):
+            columns = dict(zip(keys, decoded.columns, strict=True))
+            self.store.add_columns(steps, columns)
+            self._place(steps[-1], {key: values[-1] for key, values in columns.items()})
             self.times.cut(steps[0])
             self.times.extend(steps, decoded.times)
             self.written_at = self.modified
@@ -110,13 +117,15 @@ class EventSource(GrowingSource):
                 self._add_row(step, dict(zip(keys, values, strict=True)), time)
         return decoded.end
 
-    def _take_step(self, data: bytes, used: int) -> int:
+    def _take_step(self, data: bytes, start: int, at_end: bool) -> int:
         """Gather the events of one step into a row. Returns where they end."""
+        used = start
         parse = event_class().FromString
         step = 0
         wall_time = 0.0
         row: dict[str, float] = {}
         records: list[bytes] = []
+        is_whole = False
         while used + HEADER.size <= len(data):
             length, checksum = HEADER.unpack_from(data, used)
             end = used + HEADER.size + length + CHECKSUM_BYTES
@@ -132,17 +141,26 @@ class EventSource(GrowingSource):
             if row and event.step != step:
                 if len(data) - used > _MIN_BULK_BYTES:
                     self._learn_layout(list(row), records)
+                is_whole = True
                 break
             if scalars := self._scalars(event):
-                if row and self._has_other_counter(row) != self._has_other_counter(scalars):
+                is_whole = bool(row) and not self._share_a_row(row, scalars)
+                if is_whole:
                     break
                 row.update(scalars)
                 step = event.step
                 wall_time = event.wall_time
             records.append(data[used:end])
             used = end
+        if start and not (is_whole or at_end):
+            # The rest of the row is in the next piece.
+            return start
         self._add_row(step, row, wall_time)
         return used
+
+    def _share_a_row(self, row: dict[str, float], scalars: dict[str, float]) -> bool:
+        has_same_counter = self._has_other_counter(row) == self._has_other_counter(scalars)
+        return has_same_counter and row.keys().isdisjoint(scalars)
 
     def _learn_layout(self, keys: list[str], records: list[bytes]) -> None:
         """Once two steps in a row have the same keys, the next ones probably have too."""
@@ -155,11 +173,26 @@ class EventSource(GrowingSource):
             self._layout_keys = keys
 
     def _add_row(self, step: int, row: dict[str, float], wall_time: float) -> None:
-        if self._has_other_counter(row):
-            step = self._run_step
-        if row and as_step(step) is not None:
-            self._run_step = step
-            self.add(step, row, wall_time if math.isfinite(wall_time) else None)
+        if not row:
+            return
+        if as_step(step) is None:
+            self.leave_out(NO_STEP)
+            return
+        step = self._run_step if self._has_other_counter(row) else self._place(step, row)
+        self._run_step = step
+        if self._has_training_row:
+            dropped_before = self.store.rows_before_fresh_start
+            self.store.log(step, row)
+            self.leave_out(BEFORE_FRESH_START, self.store.rows_before_fresh_start - dropped_before)
+        else:
+            self.store.add(step, row)
+            self._has_training_row = any(map(is_training, row))
+        self.note_row(step, wall_time if math.isfinite(wall_time) else None)
+
+    def _place(self, step: int, row: dict[str, float]) -> int:
+        if EPOCH_KEY in row and any(map(is_training, row)):
+            return self._inner_steps.place(step, row, "", {})
+        return step + self._inner_steps.offset
 
     def _has_other_counter(self, row: dict[str, float]) -> bool:
         return bool(self._other_counter_keys) and not self._other_counter_keys.isdisjoint(row)

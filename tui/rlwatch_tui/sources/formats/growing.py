@@ -58,6 +58,10 @@ class GrowingSource(Source):
         if not row:
             return
         self.store.add(step, row)
+        self.note_row(step, seconds)
+
+    def note_row(self, step: int, seconds: float | None) -> None:
+        """A row has been put in the store."""
         self.written_at = self.modified
         self.starting = False
         if seconds is not None and step == self.store.last_step:
@@ -142,11 +146,11 @@ class GrowingSource(Source):
         check_store(self.store)
         self.modified = stamp.modified
         try:
-            self._read_pieces(file, progress)
+            self.read_pieces(file, progress)
         finally:
             self._anchors = self._read_anchors(file)
 
-    def _read_pieces(self, file: IO[bytes], progress: Progress) -> None:
+    def read_pieces(self, file: IO[bytes], progress: Progress) -> None:
         file_size = os.fstat(file.fileno()).st_size
         from_start = not self.offset
         must_count_rows = from_start
@@ -160,7 +164,7 @@ class GrowingSource(Source):
             used = self.consume(data, at_end=at_end) if data else 0
             self.offset += used
             if at_end:
-                self._finish_read(data[used:], from_start)
+                self.finish_read(data[used:], from_start)
                 check_store(self.store)
                 return
             check_store(self.store)
@@ -178,7 +182,7 @@ class GrowingSource(Source):
     def _is_given_up(self) -> bool:
         return self.was_found and not self.store and self.offset > self.search_bytes
 
-    def _finish_read(self, unconsumed: bytes, from_start: bool) -> None:
+    def finish_read(self, unconsumed: bytes, from_start: bool) -> None:
         # In a live file this is a record being written; in a copy, a loss.
         has_partial_record = bool(unconsumed.strip())
         self._ends_in_cut_record = (

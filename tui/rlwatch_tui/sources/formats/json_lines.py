@@ -5,8 +5,10 @@ from typing import Any
 
 from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.format import Exactness, Format
+from rlwatch_tui.sources.formats.labels import labelled_record
 from rlwatch_tui.sources.formats.records import to_record
-from rlwatch_tui.sources.formats.tabular import TabularSource
+from rlwatch_tui.sources.formats.text_table import TextTableSource
+from rlwatch_tui.sources.left_out import INVALID_JSON
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number, as_step, json_object
 from rlwatch_tui.trainers.keys import NULL_IS_NAN
@@ -23,12 +25,13 @@ def _parse(line: bytes) -> dict[str, Any] | None:
     return json_object(line.decode("utf-8-sig", errors="replace"))
 
 
-class JsonLinesSource(TabularSource):
+class JsonLinesSource(TextTableSource):
     format = Format(
         "jsonl",
         Exactness.UNKNOWN,
         file_names=r".+\.(?:jsonl?|ndjson)",
         trainer_file_names=r"rlwatch\.jsonl|logging\.jsonl",
+        collection_names=r".+\.(?:jsonl?|ndjson)",
         delay=2,
         is_general=True,
     )
@@ -55,28 +58,29 @@ class JsonLinesSource(TabularSource):
         unterminated = b""
         if not lines[-1].endswith((b"\n", b"\r")):
             unterminated = lines.pop()
+        start = 0
         for line in lines:
             self.line_number += 1
             if line.strip(b" \t\r\n\0"):
-                self._take_line(line)
+                self.read_line(line, start)
+            start += len(line)
         if at_end and unterminated.rstrip().endswith(b"}") and _parse(unterminated) is not None:
-            self._take_line(unterminated)
+            self.read_line(unterminated, start)
             return len(data)
         return len(data) - len(unterminated)
 
-    def _take_line(self, line: bytes) -> None:
+    def take_line(self, line: bytes) -> None:
         fields = _parse(line.lstrip(b"\0"))
         if fields is None:
-            self.leave_out(
-                "of invalid JSON", line=self.line_number, may_be_latest=line.startswith(b"{")
-            )
+            self.leave_out(INVALID_JSON, line=self.line, may_be_latest=line.startswith(b"{"))
         elif "rlwatch" in fields:
             self._take_event(fields)
-        elif "log_history" not in fields:  # ms-swift ends with a copy of the whole history.
+        # ms-swift ends with a copy of the whole history.
+        elif "log_history" not in fields and self.is_wanted(fields):
             data = fields.get("data")
             if isinstance(data, dict):
                 _restore_nans(data)
-            self.take(to_record(fields))
+            self.take(labelled_record(fields))
 
     def _take_event(self, fields: dict[str, Any]) -> None:
         """The callback writes an event when training starts, is stopped, and ends."""

@@ -16,13 +16,7 @@ _TOTAL_KEYS = ("total_steps", "max_steps")
 _BOOKKEEPING = ("percentage", "elapsed_time", "remaining_time", "_runtime")
 # Top-level keys that hold the metrics, and are no part of their names.
 _WRAPPER_KEYS = ("data", "metrics", "logs")
-# Each is a step key, and the old and new name of a key in the rows that hold that step key.
-_RENAMES = [
-    (step_key, old_name, new_name)
-    for trainer in TRAINERS
-    for step_key in trainer.step_keys
-    for old_name, new_name in trainer.renamed_keys.items()
-]
+_RENAMES = {key: names for trainer in TRAINERS for key, names in trainer.renamed_beside.items()}
 _MAX_DEPTH = 4
 # A smaller number under a name like `time` is a duration, not a date.
 _EARLIEST_CLOCK = 1e9
@@ -42,17 +36,24 @@ class Record(NamedTuple):
     has_text: bool = False
     # The key that the step is from.
     counter: str = ""
-    # The tracker's count of calls to its logger.
-    calls: int | None = None
+    # The value of each counter in the row, the likeliest to be the run's step first.
+    counters: Mapping[str, int] = {}
     clock_has_zone: bool = True
     # The keys that were logged as None.
     nulls: tuple[str, ...] = ()
+    # A column such as `type` says what kind of row it is.
+    is_labelled: bool = False
+
+    @property
+    def calls(self) -> int | None:
+        """The tracker's count of calls to its logger."""
+        return self.counters.get(CALLS_KEY)
 
 
 def to_record(raw: Mapping[str, object]) -> Record:
     fields = _flatten(raw)
-    calls = as_step(fields.get(CALLS_KEY))
-    counter, step, max_steps = _pop_step(fields)
+    counter, counters, max_steps = _pop_step(fields)
+    step = counters.get(counter)
     # Flattening turns slime's `train/step` into `step`, but it does not count the run's steps.
     for key in OTHER_COUNTERS:
         if key in raw and state_name(key) == counter:
@@ -62,26 +63,30 @@ def to_record(raw: Mapping[str, object]) -> Record:
     elapsed = parse_duration(fields.get("elapsed_time"))
     for key in _BOOKKEEPING:
         fields.pop(key, None)
-    for step_key, old_name, new_name in _RENAMES:
-        if step_key in raw and old_name in fields:
-            fields[new_name] = fields.pop(old_name)
+    for marker, new_names in _RENAMES.items():
+        if marker in raw or marker in fields:
+            fields = _renamed(fields, new_names)
     row = numbers_in(fields)
     nulls: tuple[str, ...] = ()
     has_text = False
     if len(row) < len(fields):
         nulls = nulls_in(fields)
         has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
-    return Record(step, row, max_steps, clock, elapsed, has_text, counter, calls, has_zone, nulls)
+    return Record(
+        step, row, max_steps, clock, elapsed, has_text, counter, counters, has_zone, nulls
+    )
 
 
 def numbers_to_record(row: dict[str, float]) -> Record:
     """A faster `to_record` for a tracker's row that is flat and all numbers. It changes `row`."""
-    calls = as_step(row.get(CALLS_KEY))
     timestamp = row.pop("_timestamp", math.nan)
     clock = timestamp if _EARLIEST_CLOCK < timestamp < _LATEST_CLOCK else None
     row.pop("_runtime", None)
-    counter, step, max_steps = _pop_step(row)
-    return Record(step, row, max_steps, clock, counter=counter, calls=calls)
+    for marker, new_names in _RENAMES.items():
+        if marker in row:
+            row = _renamed(row, new_names)
+    counter, counters, max_steps = _pop_step(row)
+    return Record(counters.get(counter), row, max_steps, clock, counter=counter, counters=counters)
 
 
 def parse_duration(text: object) -> float | None:
@@ -99,6 +104,10 @@ def parse_duration(text: object) -> float | None:
     return float(sum(int(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in parts))
 
 
+def _renamed(fields: dict[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:
+    return {new_names.get(key, key): value for key, value in fields.items()}
+
+
 def _flatten(raw: Mapping[str, object], prefix: str = "", depth: int = 0) -> dict[str, object]:
     fields: dict[str, object] = {}
     for key, value in raw.items():
@@ -111,18 +120,18 @@ def _flatten(raw: Mapping[str, object], prefix: str = "", depth: int = 0) -> dic
     return fields
 
 
-def _pop_step(fields: dict[str, Any]) -> tuple[str, int | None, int | None]:
-    """Remove the counters. Returns the key that gave the step, the step, and the run's total."""
+def _pop_step(fields: dict[str, Any]) -> tuple[str, dict[str, int], int | None]:
+    """Remove the counters. Returns the one that gives the step, all, and the run's total."""
     counter = ""
-    step = None
+    counters = {}
     max_steps = None
     for key in sorted(filter(counter_rank, fields), key=lambda key: counter_rank(key) or ()):
         # A counter can read `20/438`.
         done, _, total = str(fields[key]).partition("/")
-        if step is None:
-            step = as_step(done)
-            if step is not None:
-                counter = key
+        value = as_step(done)
+        if value is not None:
+            counters[key] = value
+            counter = counter or key
         if key == counter or is_named_counter(key):
             del fields[key]
             if total and not max_steps:
@@ -131,7 +140,7 @@ def _pop_step(fields: dict[str, Any]) -> tuple[str, int | None, int | None]:
         if key in fields:
             stated_total = as_step(fields.pop(key))
             max_steps = max_steps or stated_total
-    return counter, step, max_steps or None
+    return counter, counters, max_steps or None
 
 
 def _pop_clock(fields: dict[str, object]) -> tuple[float | None, bool]:

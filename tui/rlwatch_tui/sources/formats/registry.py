@@ -11,9 +11,11 @@ from rlwatch_tui.sources.formats.console.source import ConsoleSource
 from rlwatch_tui.sources.formats.csv_table import CsvSource
 from rlwatch_tui.sources.formats.events import EventSource
 from rlwatch_tui.sources.formats.json_lines import JsonLinesSource
+from rlwatch_tui.sources.formats.json_table import JsonTableSource
 from rlwatch_tui.sources.formats.opening import GZIP_SUFFIX, HOLE, open_log
 from rlwatch_tui.sources.formats.state import StateSource
 from rlwatch_tui.sources.formats.trackio_database import BusyError, TrackioSource
+from rlwatch_tui.sources.formats.trackio_inbox import is_writer_folder
 from rlwatch_tui.sources.formats.wandb_run import WandbSource
 from rlwatch_tui.sources.limits import MOST_RECORD_BYTES
 from rlwatch_tui.sources.problem import NOT_TEXT, BadInputError
@@ -25,6 +27,7 @@ READERS: tuple[type[Source], ...] = (
     EventSource,
     WandbSource,
     TrackioSource,
+    JsonTableSource,
     JsonLinesSource,
     StateSource,
     CsvSource,
@@ -72,15 +75,23 @@ def is_rollout_dump(path: Path) -> bool:
 
 def reader_for(path: Path) -> type[Source] | None:
     """None for an empty file."""
+    if is_writer_folder(path):
+        return TrackioSource
     head = _head(path)
     return _reader_of(head) if head.strip() else None
 
 
+def may_hold_runs(name: str) -> bool:
+    """Whether a file that was found, rather than named, is worth asking for its runs."""
+    name = name.removesuffix(GZIP_SUFFIX)
+    return bool(_COLLECTION_FILE.fullmatch(name)) and not _NEVER_LOGS.fullmatch(name)
+
+
 def runs_in(path: Path) -> list[Path]:
     """The runs of a file that may hold several, each as `FILE/NAME`."""
-    if _COLLECTION_FILE.fullmatch(path.name):
-        with suppress(OSError, BadInputError, BusyError):
-            return [path / name for name in _reader_of(_head(path)).runs_in(path)]
+    with suppress(OSError, BadInputError, BusyError):
+        head = _head(path)
+        return [path / name for name in _reader_of(head).runs_in(path, head)]
     return []
 
 

@@ -12,6 +12,7 @@ from rlwatch_tui.sources.facts import Facts
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.opening import open_log
 from rlwatch_tui.sources.formats.state_json import Bookmark, StateFile
+from rlwatch_tui.sources.left_out import BEFORE_FRESH_START, NO_STEP
 from rlwatch_tui.sources.limits import check_store
 from rlwatch_tui.sources.problem import EMPTY_FILE, BadInputError, Problem
 from rlwatch_tui.sources.rows import add_records, as_step
@@ -72,6 +73,7 @@ class StateSource(Source):
         self._stamps_seen: dict[Path, Stamp] = {}
         # The size of each file, and a hash of its last bytes.
         self._fingerprints: dict[Path, tuple[int, int]] = {}
+        self._stepless_rows = 0
         # The rows held are from a file that was read to its end.
         self._is_complete = False
         # Some state file has been read to its end, whether or not its rows were kept.
@@ -178,7 +180,7 @@ class StateSource(Source):
 
     def _continue(self, path: Path, state: StateFile, progress: Progress) -> None:
         try:
-            _fill(self.store, state, progress)
+            self._stepless_rows += _fill(self.store, state, progress)
         finally:
             # Rows before a cut or damage are kept.
             if self.store and state.bookmark().length > self._bookmark.length:
@@ -189,11 +191,12 @@ class StateSource(Source):
     def _start_over(self, path: Path, state: StateFile, progress: Progress) -> None:
         """Another history, as after a resume. Until it is whole, the one held stays."""
         fresh = Store()
-        _fill(fresh, state, progress)
+        stepless_rows = _fill(fresh, state, progress)
         if not state.is_complete:
             return
         if self._is_complete or not self._reaches_past(fresh):
             self.store.replace(fresh)
+            self._stepless_rows = stepless_rows
             self.rereads += 1
             self._adopt(path, state)
         else:
@@ -214,6 +217,9 @@ class StateSource(Source):
         # The fields after the history are lost in a cut, so those of the last save stand in.
         known = Facts() if state.is_complete else self.facts
         self.facts = _facts_in(state, known)
+        self.left_out.clear()
+        self.leave_out(NO_STEP, self._stepless_rows)
+        self.leave_out(BEFORE_FRESH_START, self.store.rows_before_fresh_start)
 
 
 def _is_future(modified: float) -> bool:
@@ -235,11 +241,14 @@ def _facts_in(state: StateFile, known: Facts) -> Facts:
     )
 
 
-def _fill(store: Store, state: StateFile, progress: Progress) -> None:
+def _fill(store: Store, state: StateFile, progress: Progress) -> int:
+    """Returns how many rows had no step."""
     if not store:
         state.check_rows_ahead()
+    skipped = 0
     for records in state.records(progress):
-        skipped = add_records(store, records)
+        skipped += add_records(store, records)
         if skipped and not store:
             raise BadInputError("JSON of another shape: its rows have no step")
         check_store(store)
+    return skipped

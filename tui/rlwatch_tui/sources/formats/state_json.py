@@ -163,6 +163,16 @@ class StateFile:
         return _TABLE_BAR.sub(b" ", data) if self._has_table_bars else data
 
 
+def parse_document(data: bytes) -> object:
+    """A whole JSON document; None if it is cut short."""
+    try:
+        return json.loads(data.decode("utf-8-sig", errors="replace"))
+    except (ValueError, RecursionError) as error:
+        if _is_unfinished(error):
+            return None
+        raise BadInputError(f"invalid JSON: {_reason(error)}") from None
+
+
 def _is_unfinished(error: Exception) -> bool:
     """Whether parsing failed only because the text ends too soon."""
     if not isinstance(error, json.JSONDecodeError):

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 from zlib import crc32
 
+from rlwatch_tui.sources.formats.labels import KIND_COLUMNS
 from rlwatch_tui.sources.formats.protobuf_messages import message_classes
 
 MAGIC = b":W&B\xe1\xbe\x00"
@@ -114,7 +115,7 @@ def settings_in(config: Any) -> dict[str, object]:
 
 
 def itemised_history(record: bytes) -> dict[str, object]:
-    """A history record's fields, without text and media. Slow, but it takes any record."""
+    """A history record's fields, without media and free text. Slow, but it takes any record."""
     items = record_class("ItemRecord").FromString(record).history.items
     fields = {text_of(item.key or b"/".join(item.path)): _history_value(item) for item in items}
     # A table or an image is described by numbers too, such as its size.
@@ -122,7 +123,7 @@ def itemised_history(record: bytes) -> dict[str, object]:
     kept = {}
     for key, value in fields.items():
         is_media = key.startswith(media_prefixes) or (isinstance(value, dict) and "_type" in value)
-        if not is_media and not isinstance(value, str):
+        if not is_media and (key in KIND_COLUMNS or not isinstance(value, str)):
             kept[key] = value
     return kept
 

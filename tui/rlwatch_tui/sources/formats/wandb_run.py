@@ -11,7 +11,8 @@ from rlwatch_tui.sources.facts import Ending, Facts
 from rlwatch_tui.sources.formats.console.errors import ErrorTracker
 from rlwatch_tui.sources.formats.console.lines import MAX_LINE_BYTES, decode, split_writer
 from rlwatch_tui.sources.formats.format import Exactness, Format
-from rlwatch_tui.sources.formats.records import Record, numbers_to_record, to_record
+from rlwatch_tui.sources.formats.labels import labelled_record
+from rlwatch_tui.sources.formats.records import Record, numbers_to_record
 from rlwatch_tui.sources.formats.tabular import TabularSource
 from rlwatch_tui.sources.formats.wandb_records import (
     MAGIC,
@@ -221,10 +222,11 @@ class WandbSource(TabularSource):
             numbers = dict(zip(names, map(float, row.fields.values()), strict=True))
         except ValueError:
             numbers = {}
-        record = numbers_to_record(numbers) if numbers else to_record(itemised_history(row.raw))
-        if record.step is None:
-            calls = as_step(row.calls)
-            record = record._replace(step=calls, counter=CALLS_KEY, calls=calls)
+        if numbers:
+            numbers.setdefault(CALLS_KEY, row.calls)
+            record = numbers_to_record(numbers)
+        else:
+            record = labelled_record({CALLS_KEY: row.calls, **itemised_history(row.raw)})
         self._last_row_at = record.clock or self._last_record_at
         self._errors.note_progress()
         self.take(record)

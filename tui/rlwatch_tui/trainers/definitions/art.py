@@ -22,7 +22,7 @@ TRAINER = Trainer(
     },
     formulas={Role.TIED: (Formula("1 - {} / {}", _GROUPS, lambda part, whole: 1 - part / whole),)},
     other_keys=("train/exception_rate", "data/step_num_trajectories", "loss/kl_div"),
-    evaluation_prefixes=("val/reward", "val/exception_rate"),
+    evaluation_prefixes=("val/",),
     # The user's own code does the sampling, so those options have no names.
     options={
         "learning_rate": "learning_rate",

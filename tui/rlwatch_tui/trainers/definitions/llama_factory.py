@@ -5,6 +5,6 @@ from rlwatch_tui.trainers.definitions.trl import TRAINER as TRL
 TRAINER = TRL._replace(
     name="LLaMA-Factory",
     step_keys=("current_steps",),
-    renamed_keys={"lr": "learning_rate"},
+    renamed_beside={"current_steps": {"lr": "learning_rate"}},
     rank=1,
 )

@@ -5,7 +5,6 @@ from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer
 
 TRAINER = Trainer(
     "open-instruct",
-    # Its `val/` keys are values from training, and not from validation.
     keys={
         Role.REWARD: ("scores",),
         # Of its four estimators, this one is never negative.
@@ -26,6 +25,8 @@ TRAINER = Trainer(
     },
     formulas={Role.TRUNCATED: (Formula("1 - {}", ("val/stop_rate",), lambda x: 1 - x),)},
     other_keys=("real_batch_size_ratio", "unsolved_batch_size_ratio", "loss/kl_avg"),
+    # Its `val/` keys are values from training, and not from validation.
+    training_prefixes=("val/",),
     options={
         "learning_rate": "--learning_rate",
         "temperature": "--temperature",
@@ -40,7 +41,7 @@ TRAINER = Trainer(
         "reuse": "--num_epochs",
         "top_p": "--vllm_top_p",
         "sampler_memory": "--vllm_gpu_memory_utilization",
-        "show_completions": "--save_traces",
+        "show_completions": "--with_tracking, which logs those of evaluations to W&B",
         "drop_tied": "--active_sampling",
         "mask_truncated": "--mask_truncated_completions",
         "correct_sampler": "--use_rho_correction",

@@ -29,7 +29,7 @@ TRAINER = Trainer(
         Role.LOSS: ("loss mean",),
         Role.EVAL_REWARD: ("eval/*/all/*/avg@*",),
         Role.LEARNING_RATE: ("optim lr",),
-        Role.STEP_TIME: ("time step",),
+        Role.STEP_TIME: ("time step", "time/orchestrator/step"),
     },
     formulas={
         Role.TIED: tuple(
@@ -40,6 +40,14 @@ TRAINER = Trainer(
     # The first compares the sampler with the trainer, but a few tokens can dominate it.
     other_keys=("mismatch_kl/all/mean", "time/wait_for_batch", "time/wait_for_policy"),
     reward_parts=("train/agg/all/agent/rewards/*/mean",),
+    # The orchestrator writes timers of these names too, to the same file.
+    renamed_beside={
+        "time/wait_for_policy": {
+            "time/step": "time/orchestrator/step",
+            "time/save_ckpt": "time/orchestrator/save_ckpt",
+        }
+    },
+    omits_non_finite=True,
     key_help={"mismatch_kl/*": "KL between the sampler and the trainer. Healthy: small."},
     options={
         "learning_rate": "trainer.optim.lr",

@@ -127,6 +127,7 @@ TRAINER = Trainer(
         Role.EVAL_REWARD: "eval_strategy",
     },
     output_settings=("output_dir",),
+    resume_settings=("resume_from_checkpoint",),
     checkpoints=(CheckpointLayout(r"checkpoint-(\d+)", "trainer_state.json"),),
     rank=0,
 )

@@ -21,6 +21,7 @@ TRAINER = Trainer(
     },
     # Its entropy is the negative log-probability of a whole completion.
     other_keys=("objective/entropy", "objective/non_score_reward"),
+    training_prefixes=("val/",),
     summed=(Role.KL,),
     hides_nan_loss=True,
     options={

@@ -22,6 +22,7 @@ TRAINER = Trainer(
         "val/ratio",
         "val/num_eos_tokens",
     ),
+    training_prefixes=("val/",),
     summed=(Role.KL,),
     options={
         **TRANSFORMERS_OPTIONS,
