@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.jobs.test_machine import build_driver
+from tests.jobs.test_machine import build_driver, on_gpus
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.picture import DARK, LIGHT, to_png
 from tests.support.recorded import NAMES, unpack
@@ -71,7 +71,7 @@ def shots_of_a_job(scratch):
     """Of a made-up trainer, on the stand-in for a GPU driver."""
     job = Trainer(scratch / "project").start("--output_dir", "qwen-math", "--raises-at", 70)
     try:
-        with Pane([RLWATCH, "--pid", job.pid], env=build_driver(scratch)) as pane:
+        with Pane([RLWATCH, "--pid", job.pid], env=build_driver(scratch) | on_gpus(job)) as pane:
             time.sleep(30)
             for name, keys in (("job", ()), ("machine", "m")):
                 for key in keys:

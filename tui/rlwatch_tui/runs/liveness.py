@@ -181,9 +181,10 @@ def _machine_of(job: JobStatus | None) -> Machine:
     if not (job and job.alive):
         return Machine()
     host = job.host
+    keys = {index: gpu_key(index, GPU_LOAD) for index in host.job_gpus}
     loads = {}
-    for index in host.gpus:
-        key = gpu_key(index, GPU_LOAD)
-        if host.latest(key) is not None:
+    # With the load of only some, neither "all are idle" nor "the others wait" could be said.
+    if all(host.latest(key) is not None for key in keys.values()):
+        for index, key in keys.items():
             loads[index] = host.samples[key].latest(_RECENT_SAMPLES).mean
     return Machine(job.pid, loads, host.latest(DISK_FREE), host.checkpoint_bytes)

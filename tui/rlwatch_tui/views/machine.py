@@ -1,6 +1,7 @@
 """The job and its machine, in words and as series to chart."""
 
 from array import array
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,13 +20,15 @@ from rlwatch_tui.sources.jobs.status import (
     gpu_key,
 )
 from rlwatch_tui.store.series import Series, SeriesView
-from rlwatch_tui.text.formatting import count, size
+from rlwatch_tui.text.formatting import count, listing, size
 
-_LONGEST_COMMAND = 160
+_MAX_COMMAND_LENGTH = 160
 
 
 class Gauge(NamedTuple):
+    # None if it was never sampled.
     metric: Metric | None
+    # The latest value; empty if the last sample lacks it.
     text: str
 
 
@@ -36,9 +39,13 @@ class Device(NamedTuple):
     gauges: tuple[Gauge, ...]
 
 
-def job_line(process: JobStatus) -> str:
-    command = process.command[:_LONGEST_COMMAND] + "…" * (len(process.command) > _LONGEST_COMMAND)
-    return f"PID {process.pid}{'' if process.alive else ', ended'}: {command}"
+def job_line(job: JobStatus) -> str:
+    command = job.command
+    if len(command) > _MAX_COMMAND_LENGTH:
+        command = f"{command[:_MAX_COMMAND_LENGTH]}…"
+    if job.alive:
+        return f"PID {job.pid}: {command}"
+    return f"PID {job.pid}, ended: {command}"
 
 
 def waiting_for(run: Snapshot) -> tuple[str, ...]:
@@ -50,65 +57,104 @@ def waiting_for(run: Snapshot) -> tuple[str, ...]:
 
 def machine_summary(run: Snapshot) -> tuple[str, ...]:
     """Short facts for one line, the most important first."""
-    host, process, facts = run.host, run.job, []
-    if not (process and process.alive):
+    if not (run.job and run.job.alive):
         return ()
-    loads = [
-        load for index in host.gpus if (load := host.latest(gpu_key(index, GPU_LOAD))) is not None
-    ]
-    if loads:
-        low, high = round(min(loads)), round(max(loads))
-        facts.append(f"{count(len(loads), 'GPU')} {low}{f'–{high}' * (high > low)}%")
-    shares = [host.latest(gpu_key(index, GPU_MEMORY)) for index in host.gpus]
-    if fullest := max(filter(None, shares), default=None):
+    facts = [f"pid {run.job.pid}"]
+    if run.host.notice:
+        facts.append(run.host.notice)
+    facts += _gpu_facts(run.host)
+    for template, gauge in zip(("CPU {}", "RAM {}", "{} free"), _job(run.host).gauges, strict=True):
+        if gauge.text:
+            facts.append(template.format(gauge.text))
+    return tuple(facts)
+
+
+def _gpu_facts(host: Host) -> list[str]:
+    facts = []
+    if loads := _latest_of_each_gpu(host, GPU_LOAD):
+        low = round(min(loads))
+        high = round(max(loads))
+        load = f"{low}–{high}" if high > low else low
+        facts.append(f"{count(len(loads), 'GPU')} {load}%")
+    if fullest := max(_latest_of_each_gpu(host, GPU_MEMORY), default=0):
         facts.append(f"{fullest:.0f}% full")
-    gauges = zip(("CPU {}", "RAM {}", "{} free"), _job(host).gauges, strict=True)
-    facts += [words.format(gauge.text) for words, gauge in gauges if gauge.text]
-    return (f"pid {process.pid}", *filter(None, [host.notice]), *facts)
+    if facts and not host.job_gpus:
+        facts[0] = f"whole machine: {facts[0]}"
+    return facts
+
+
+def _latest_of_each_gpu(host: Host, reading: str) -> list[float]:
+    values = (host.latest(gpu_key(index, reading)) for index in host.job_gpus or host.gpus)
+    return [value for value in values if value is not None]
+
+
+def gpu_caveats(host: Host) -> list[str]:
+    """What the list of GPUs might be taken to say, and does not."""
+    caveats = []
+    if host.gpus and not host.job_gpus and not host.is_recorded:
+        caveats.append("All the machine's GPUs are shown: the driver lists no process of this job.")
+    if host.partitioned_gpus:
+        names = listing([str(index) for index in host.partitioned_gpus])
+        caveats.append(
+            f"MIG on GPU {names}: it reports no load, and memory is that of its instances."
+        )
+    return caveats
 
 
 def devices(host: Host) -> list[Device]:
-    found = [*(_gpu(host, index) for index in host.gpus), _job(host)]
-    return [device for device in found if any(gauge.metric for gauge in device.gauges) or host.gpus]
+    found = [_gpu(host, index) for index in host.gpus]
+    job = _job(host)
+    if found or any(gauge.metric for gauge in job.gauges):
+        found.append(job)
+    return found
 
 
 def _gpu(host: Host, index: int) -> Device:
-    def gauge(reading: str, label: str, unit: str) -> Gauge:
-        value = host.latest(gpu_key(index, reading))
-        text = "" if value is None else f"{value:.0f}{unit}"
-        metric = _metric(host, gpu_key(index, reading), f"GPU {index} {label}", 100 * (unit == "%"))
-        return Gauge(metric and metric._replace(is_fraction=unit == "%"), text)
-
-    memory, used = gauge(GPU_MEMORY, "memory", "%"), host.latest(gpu_key(index, GPU_BYTES))
-    gauges = (
-        gauge(GPU_LOAD, "load", "%"),
-        memory._replace(text=f"{size(used)} {memory.text}" if used is not None else memory.text),
-        gauge(GPU_POWER, "power, W", " W"),
-        gauge(GPU_TEMPERATURE, "temperature, °C", "°C"),
+    name = f"GPU {index}"
+    load = _share_gauge(host, gpu_key(index, GPU_LOAD), f"{name} load")
+    memory = _share_gauge(host, gpu_key(index, GPU_MEMORY), f"{name} memory")
+    used = host.latest(gpu_key(index, GPU_BYTES))
+    if used is not None:
+        memory = memory._replace(text=f"{size(used)} {memory.text}")
+    power = _gauge(host, gpu_key(index, GPU_POWER), f"{name} power, W", "{:.0f} W".format)
+    temperature = _gauge(
+        host, gpu_key(index, GPU_TEMPERATURE), f"{name} temperature, °C", "{:.0f}°C".format
     )
-    return Device(f"GPU {index}", gauges)
+    return Device(name, (load, memory, power, temperature))
 
 
 def _job(host: Host) -> Device:
-    cpu, memory, free = map(host.latest, (CPU, MEMORY_MB, DISK_FREE))
-    gauges = (
-        Gauge(_metric(host, CPU, "CPU, % of a core"), "" if cpu is None else f"{cpu:.0f}%"),
-        Gauge(_metric(host, MEMORY_MB, "memory, MiB"), size(memory * 2**20) if memory else ""),
-        Gauge(
-            _metric(host, DISK_FREE, "free disk, GiB", 2**30), "" if free is None else size(free)
-        ),
-    )
-    return Device("job", gauges)
+    cpu = _gauge(host, CPU, "CPU, % of a core", "{:.0f}%".format)
+    memory = _gauge(host, MEMORY_MB, "memory, MiB", _memory_text)
+    free = _gauge(host, DISK_FREE, "free disk, GiB", size, chart_unit=2**30)
+    return Device("job", (cpu, memory, free))
 
 
-def _metric(host: Host, key: str, label: str, unit: float = 0) -> Metric | None:
+def _memory_text(mebibytes: float) -> str:
+    # It is 0 when none of the job's processes could be read.
+    return size(mebibytes * 2**20) if mebibytes else ""
+
+
+def _share_gauge(host: Host, key: str, label: str) -> Gauge:
+    metric, text = _gauge(host, key, label, "{:.0f}%".format, chart_unit=100)
+    return Gauge(metric and metric._replace(is_fraction=True), text)
+
+
+def _gauge(
+    host: Host, key: str, label: str, write: Callable[[float], str], chart_unit: float = 1
+) -> Gauge:
     if key not in host.samples:
-        return None
-    return Metric(key, label, _in_units(host.samples[key], unit) if unit else host.samples[key])
+        return Gauge(None, "")
+    metric = Metric(key, label, _in_units(host.samples[key], chart_unit))
+    value = host.latest(key)
+    return Gauge(metric, "" if value is None else write(value))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def _in_units(samples: SeriesView, unit: float) -> SeriesView:
-    series, (seconds, values) = Series(), samples.columns_from(0)
+    if unit == 1:
+        return samples
+    seconds, values = samples.columns_from(0)
+    series = Series()
     series.extend(seconds, array("d", (value / unit for value in values)))
     return series.view()

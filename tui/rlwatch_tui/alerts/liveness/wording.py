@@ -41,7 +41,7 @@ class Machine(NamedTuple):
     """What is known of the job's process and its machine."""
 
     pid: int | None = None
-    # The recent load of each of its GPUs, in per cent.
+    # The recent load of each GPU that is known to be its own, in per cent.
     gpu_loads: Mapping[int, float] = {}
     free_bytes: float | None = None
     checkpoint_bytes: int | None = None
@@ -83,7 +83,9 @@ def _gpu_evidence(loads: Mapping[int, float]) -> str:
     if not idle:
         return ", and its GPUs are busy: in a very long generation, or spinning in NCCL"
     others = count(len(loads) - len(idle), "other")
-    return f". GPU {listing(idle)} is idle beside {others} at work: likely they wait for that rank"
+    if len(idle) == 1:
+        return f". GPU {idle[0]} is idle beside {others} at work: likely they wait for that rank"
+    return f". GPUs {listing(idle)} are idle beside {others} at work: likely one rank holds up all"
 
 
 def disk_wording(machine: Machine, past: Past) -> Wording:

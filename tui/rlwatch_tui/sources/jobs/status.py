@@ -11,6 +11,7 @@ from rlwatch_tui.store.series import SeriesView
 GPU_LOAD, GPU_MEMORY, GPU_BYTES = "gpu", "memoryAllocated", "memoryAllocatedBytes"
 GPU_POWER, GPU_TEMPERATURE = "powerWatts", "temp"
 CPU, MEMORY_MB, DISK_FREE = "cpu", "proc.memory.rssMB", "disk.freeBytes"
+NO_DRIVER_ANSWER = "the GPU driver does not answer"
 
 
 def gpu_key(index: int, reading: str) -> str:
@@ -25,8 +26,12 @@ def gpus_in(keys: Iterable[str]) -> tuple[int, ...]:
 class Host(NamedTuple):
     # By the second.
     samples: Mapping[str, SeriesView] = {}
-    # The GPUs that the job uses, if that is known; else all.
+    # The GPUs to show: the job's and any with a fault, or all if the job's cannot be told.
     gpus: tuple[int, ...] = ()
+    # Those on which the driver lists a process of the job. Only they say anything about it.
+    job_gpus: tuple[int, ...] = ()
+    # Those that are split into MIG instances.
+    partitioned_gpus: tuple[int, ...] = ()
     notice: str | None = None
     # The size of the last checkpoint.
     checkpoint_bytes: int | None = None

@@ -15,7 +15,7 @@ from rlwatch_tui.ui.widgets.notes import Notes, Sentences
 from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark, Table
 from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
 from rlwatch_tui.views.charts.columns import Steps
-from rlwatch_tui.views.machine import Device, devices, job_line
+from rlwatch_tui.views.machine import Device, devices, gpu_caveats, job_line
 
 _COLUMNS = (
     Column("", "word"),
@@ -46,7 +46,8 @@ class MachineScreen(ListScreen):
         """The selected device's charts are already shown."""
 
     def fill(self) -> None:
-        run, host, height = self.run, self.run.host, self.app.size.height
+        host = self.run.host
+        height = self.app.size.height
         listed, selected = devices(host), self.selected
         times = [step for each in host.samples.values() for step in (each.steps[0], each.last_step)]
         span = Steps(min(times, default=0), max(times, default=1))
@@ -62,11 +63,18 @@ class MachineScreen(ListScreen):
         self._table.styles.height = rows if self._charts.display else "1fr"
         gauges = listed[selected].gauges if listed else ()
         self._charts.show(tuple(_chart(gauge.metric, span) for gauge in gauges if gauge.metric))
-        notes = [
-            (host.notice or "", "warning"),
-            (job_line(run.job) if run.job else "", "dim"),
-        ]
-        self._notes.show(Sentences(tuple(each for each in notes if each[0]), 1))
+        self._notes.show(self._sentences(height))
+
+    def _sentences(self, height: int) -> Sentences:
+        run = self.run
+        notes = []
+        if run.host.notice:
+            notes.append((run.host.notice, "warning"))
+        notes += [(caveat, "") for caveat in gpu_caveats(run.host)]
+        # The job's command gives way to those in a low pane.
+        if run.job and (height >= _CHARTS_FROM or not notes):
+            notes.append((job_line(run.job), "dim"))
+        return Sentences(tuple(notes), max(len(notes), 1))
 
 
 def _entry(device: Device, span: Steps) -> Entry:
