@@ -134,6 +134,8 @@ def test_a_stall_uses_only_the_jobs_gpus_and_a_hung_driver_does_not_block_it(
     for name, value in (driver | on_gpus(job) | change).items():
         monkeypatch.setenv(name, value)
     watcher = follow("--pid", job.pid, "--json", "--config", tmp_path / "config")
+    # It must see the steps arrive. It loads the driver once it has found the job.
+    wait_until(lambda: "libnvidia-ml" in Path(f"/proc/{watcher.pid}/maps").read_text())
     for step in range(61, 70):
         time.sleep(0.2)
         job.go_to(step)
