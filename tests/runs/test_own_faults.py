@@ -186,3 +186,33 @@ async def test_a_fault_in_a_screens_worker_leaves_the_app_watching(
         with (tmp_path / "train.log").open("a") as log:
             log.write("".join(map(printed, ROWS[100:])))
         await screen.sees("CRITICAL")
+
+
+@pytest.mark.parametrize(
+    ("keys", "part", "notice"),
+    [
+        ("a", "screens.alerts.AlertsScreen.fill", "updating this screen"),
+        ("a", "screens.alerts.AlertsScreen.heading", "updating this screen"),
+        ("a", "screens.alerts.AlertsScreen.__init__", "handling a key"),
+        ("a", "widgets.table.Table.draw", "drawing"),
+        ("a", "widgets.run_header.RunHeader.draw", "drawing"),
+        ("w", "screens.overview.OverviewScreen.action_swap_window", "handling a key"),
+        ("enter 5 enter", "screens.metric.MetricScreen._jump", "handling a key"),
+        ("enter 5", "screens.metric.MetricScreen.on_key", "handling an event"),
+        ("L", "screens.log.LogScreen._show_lines", "handling an event"),
+        ("L", "screens.log.LogScreen._read_if_following", "handling an event"),
+    ],
+)
+async def test_a_fault_in_a_screen_is_shown_there_and_leaves_the_app_watching(
+    tmp_path, monkeypatch, keys, part, notice
+):
+    (tmp_path / "train.log").write_text("".join(map(printed, ROWS[:100])))
+    async with watching(tmp_path, allow_faults=True) as screen:
+        monkeypatch.setattr(f"rlwatch_tui.ui.{part}", broken)
+        await screen.press(*keys.split())
+        await screen.sees(f"! {notice} failed: RuntimeError")
+        assert "s3cr3t" not in screen.text()
+        await screen.press("escape")
+        with (tmp_path / "train.log").open("a") as log:
+            log.write("".join(map(printed, ROWS[100:])))
+        await screen.sees("CRITICAL")

@@ -56,7 +56,7 @@ async def test_x_skips_what_the_run_does_not_log(tmp_path):
 
 def test_each_overlaid_run_is_placed_by_its_own_tokens_and_keeps_its_spike():
     runs = [run_with(tokens(lambda step: step**2)), run_with(tokens(lambda step: step * 50))]
-    traces = tuple(trace for _, trace in overlaid(runs, runs[0].metrics[0], Unit.TOKENS))
+    traces = overlaid(runs, runs[0].metrics[0], Unit.TOKENS)
     fitted = fit(Plot(traces, Steps(1, 100), unit=Unit.TOKENS), 41)
     assert [each.columns[-1].x for each in fitted.reduced] == [40, 20]
     assert [[c.x for c in each.columns if c.high] for each in fitted.reduced] == [[10], [10]]
@@ -65,7 +65,7 @@ def test_each_overlaid_run_is_placed_by_its_own_tokens_and_keeps_its_spike():
 
 def test_a_chart_by_time_keeps_every_row_when_the_clock_stands_still():
     run = run_with(clocks=((series_of(lambda step: step // 10), math.inf),))
-    ((_, trace),) = overlaid([run], run.metrics[0], Unit.TIME)
+    (trace,) = overlaid([run], run.metrics[0], Unit.TIME)
     columns = fit(Plot((trace,), Steps(1, 100), unit=Unit.TIME), 61).reduced[0].columns
     assert [column.x for column in columns] == list(range(0, 61, 6))
     assert sum(column.rows for column in columns) == 100
@@ -111,4 +111,4 @@ def test_tokens_never_fall_and_a_useless_count_is_no_axis(metric, total):
     ],
 )
 def test_labels_are_round_in_their_unit(axis, labels):
-    assert [label for _, label in axis.ticks(most=5)] == labels
+    assert [label for _, label in axis.ticks(5)] == labels

@@ -17,15 +17,27 @@ _COMMANDS = {
     "status": "print one short line, for a status bar",
     "follow": "watch without a screen, and print one line for each alert",
 }
-_TAKE_A_VALUE = {
+_OPTIONS_WITH_A_VALUE = {
     *("--format", "--fail-on", "--exit-on", "--log", "--config", "--html"),
     *("--notify", "--notify-on", "--on-alert", "--on-alert-rules", "--stop-on", "--pid"),
 }
 STANDARD_INPUT = Path("-")
-_PATH_HELP = (
-    "a run's folder, a folder of runs, or a log file "
-    "(default: the current folder, or for the screens your running job)"
-)
+_PATH_HELP = "a run's folder, a folder of runs, or a log file"
+_DEFAULT_PATH_HELP = "(default: the current folder, or for the screens your running job)"
+# Shared code reads these options, also for the commands that do not have them.
+_DEFAULTS = {
+    "json": False,
+    "markdown": False,
+    "html": None,
+    "fail_on": "critical",
+    "log": None,
+    "pid": None,
+    "lists_jobs": False,
+    "delivery": None,
+    "notify": None,
+    "on_alert": None,
+    "stop_on": None,
+}
 
 
 class _Parser(ArgumentParser):
@@ -37,8 +49,11 @@ class _Parser(ArgumentParser):
 def _path(word: str) -> Path:
     if re.match(r"\w+://", word):
         raise ArgumentTypeError("expected a path, not an address; each address needs its --notify")
-    # Path would turn a file called `./-` into the word for standard input.
-    return Path(word).absolute() if word != "-" and Path(word) == STANDARD_INPUT else Path(word)
+    path = Path(word)
+    if path == STANDARD_INPUT and word != "-":
+        # It is a file called `./-`, which Path has turned into the word for standard input.
+        return path.absolute()
+    return path
 
 
 def parse(argv: Sequence[str]) -> Namespace:
@@ -65,10 +80,53 @@ def _choose_runs(parser: ArgumentParser, options: Namespace, command: str) -> No
     if command == "export" and not (options.paths or by_job):
         parser.error("the following arguments are required: PATH")
     options.lists_jobs = by_job or (command == "watch" and not (options.paths or options.log))
-    options.paths = options.paths or ([] if by_job else [Path()])
+    if not (options.paths or by_job):
+        options.paths = [Path()]
 
 
-def _add_jobs(parser: ArgumentParser) -> None:
+def _take_command(words: list[str]) -> str:
+    """Removes and returns the first word that is no option or value, if it names a command."""
+    previous = None
+    for index, word in enumerate(words):
+        if word == "--":
+            break
+        if not word.startswith("-") and previous not in _OPTIONS_WITH_A_VALUE:
+            if word in _COMMANDS:
+                return words.pop(index)
+            break
+        previous = word
+    return "watch"
+
+
+def _parser(command: str) -> ArgumentParser:
+    """Options are added in the order in which the help lists them."""
+    parser = _watch_parser() if command == "watch" else _command_parser(command)
+    if command == "export":
+        _add_export(parser)
+        _add_runs(parser, _PATH_HELP)
+    elif command != "demo":
+        _add_runs(parser, f"{_PATH_HELP} {_DEFAULT_PATH_HELP}")
+    if command in ("check", "follow"):
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    if command == "check":
+        _add_check(parser)
+    parser.add_argument(
+        "--config", dest="config_path", type=_path, metavar="FILE", help="a TOML file of settings"
+    )
+    if command == "status":
+        parser.add_argument("--tmux", action="store_true", help="colour it for tmux's status bar")
+    if command in ("watch", "follow"):
+        _add_delivery(parser)
+    if command == "follow":
+        _add_follow(parser)
+    parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
+    parser.set_defaults(**_DEFAULTS)
+    return parser
+
+
+def _add_runs(parser: ArgumentParser, path_help: str) -> None:
+    parser.add_argument("paths", type=_path, nargs="*", metavar="PATH", help=path_help)
+    parser.add_argument("--log", type=_path, metavar="FILE", help="a console log kept elsewhere")
     jobs = parser.add_mutually_exclusive_group()
     jobs.add_argument(
         "--running",
@@ -78,72 +136,34 @@ def _add_jobs(parser: ArgumentParser) -> None:
     jobs.add_argument("--pid", type=int, metavar="N", help="in place of PATH: that job")
 
 
-def _take_command(words: list[str]) -> str:
-    """The first word that is not an option or an option's value, if it names a command."""
-    for index, word in enumerate(words):
-        if word == "--":
-            break
-        if not word.startswith("-") and not (index and words[index - 1] in _TAKE_A_VALUE):
-            return words.pop(index) if word in _COMMANDS else "watch"
-    return "watch"
-
-
-def _parser(command: str) -> ArgumentParser:
-    parser = _watch_parser() if command == "watch" else _command_parser(command)
-    if command == "export":
-        parser.add_argument(
-            "paths", type=_path, nargs="*", metavar="PATH", help=_PATH_HELP.partition(" (")[0]
-        )
-        parser.add_argument(
-            "--prompts", action="store_true", help="one row a prompt, with how often it tied"
-        )
-        parser.add_argument(
-            "--format", choices=("csv", "jsonl"), default="csv", help="default: csv"
-        )
-    elif command != "demo":
-        parser.add_argument("paths", type=_path, nargs="*", metavar="PATH", help=_PATH_HELP)
-    if command != "demo":
-        parser.add_argument(
-            "--log", type=_path, metavar="FILE", help="a console log kept elsewhere"
-        )
-        _add_jobs(parser)
-    if command in ("check", "follow"):
-        parser.add_argument("--json", action="store_true", help="print JSON")
-    if command == "check":
-        parser.add_argument(
-            "--fail-on",
-            choices=("warning", "critical"),
-            default="critical",
-            help="the health from which to exit 1 (default: critical)",
-        )
-        parser.add_argument(
-            "--html", type=_path, metavar="FILE", help="also write a page with charts, to send"
-        )
-        parser.add_argument(
-            "--markdown", action="store_true", help="print a short form for an issue or a chat"
-        )
+def _add_export(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--config", dest="config_path", type=_path, metavar="FILE", help="a TOML file of settings"
+        "--prompts", action="store_true", help="one row a prompt, with how often it tied"
     )
-    if command == "status":
-        parser.add_argument("--tmux", action="store_true", help="colour it for tmux's status bar")
-    if command in ("watch", "follow"):
-        _add_delivery(parser)
-    if command == "follow":
-        parser.add_argument(
-            "--exit-on",
-            choices=("critical", "finish"),
-            help="stop then, or when the run ends, with check's exit code",
-        )
-        parser.add_argument(
-            "--test-notify", action="store_true", help="push a test message, and exit"
-        )
-    parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
-    parser.set_defaults(html=None, markdown=False, stop_on=None, pid=None, lists_jobs=False)
-    parser.set_defaults(
-        json=False, log=None, delivery=None, notify=None, on_alert=None, fail_on="critical"
+    parser.add_argument("--format", choices=("csv", "jsonl"), default="csv", help="default: csv")
+
+
+def _add_check(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--fail-on",
+        choices=("warning", "critical"),
+        help="the health from which to exit 1 (default: critical)",
     )
-    return parser
+    parser.add_argument(
+        "--html", type=_path, metavar="FILE", help="also write a page with charts, to send"
+    )
+    parser.add_argument(
+        "--markdown", action="store_true", help="print a short form for an issue or a chat"
+    )
+
+
+def _add_follow(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--exit-on",
+        choices=("critical", "finish"),
+        help="stop then, or when the run ends, with check's exit code",
+    )
+    parser.add_argument("--test-notify", action="store_true", help="push a test message, and exit")
 
 
 def _add_delivery(parser: ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.views.json_report import SCHEMA, run_as_json, without_tokens
 from rlwatch_tui.views.text_report import write_reports
 
-_WIDEST = 100
+_MAX_WIDTH = 100
 
 
 def run(options: Namespace) -> int:
@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
 
         say(write_markdown(runs), options)
     elif runs:
-        width = min(shutil.get_terminal_size().columns, _WIDEST)
+        width = min(shutil.get_terminal_size().columns, _MAX_WIDTH)
         say(write_reports(runs, time.time(), width, told=reading.errors), options)
         if len(runs) > 1:
             from rlwatch_tui.views.comparison_table import write_comparison
@@ -40,7 +40,8 @@ def run(options: Namespace) -> int:
 
 
 def _as_json(reading: Reading) -> dict[str, object]:
-    runs, comparison = reading.snapshots, None
+    runs = reading.snapshots
+    comparison = None
     if len(runs) > 1:
         from rlwatch_tui.views.comparison_table import comparison_as_json
 

@@ -20,17 +20,16 @@ def delivery_for(options: Namespace) -> Delivery:
         raise ConfigError(f"pushes need Apprise: {how_to_install('apprise')}")
     rules = _rules("--on-alert-rules", options.on_alert_rules, options.config)
     stop_rules = _rules("--stop-on", options.stop_on, options.config)
-    able = [rule.name for rule in options.config.rules() if rule.may_be_critical]
-    able += [name for name in HALTS if name not in options.config.muted]
-    if unable := next((name for name in stop_rules if name not in able), None):
-        why = "is muted" if unable in options.config.muted else "never turns critical"
-        raise ConfigError(f"--stop-on: {unable} {why}; these can: {', '.join(able)}")
+    _require_critical(stop_rules, options.config)
     command = options.on_alert or os.environ.get("RLWATCH_ON_ALERT") or configured.command
     if rules and not command:
         complain("--on-alert-rules does nothing without --on-alert")
+    severity = configured.severity
+    if options.notify_on:
+        severity = Severity[options.notify_on.upper()]
     return configured._replace(
         urls=tuple(urls),
-        severity=Severity[options.notify_on.upper()] if options.notify_on else configured.severity,
+        severity=severity,
         command=command,
         command_rules=rules or configured.command_rules,
         stop_rules=stop_rules,
@@ -40,6 +39,17 @@ def delivery_for(options: Namespace) -> Delivery:
 def _rules(option: str, given: str | None, config: Config) -> tuple[str, ...]:
     rules = tuple(name.strip() for name in (given or "").split(",") if name.strip())
     valid = rule_names(config.custom)
-    if wrong := next((name for name in rules if name not in valid), None):
-        raise ConfigError(unknown(f"{option}: no rule is called {wrong}", wrong, valid))
+    for name in rules:
+        if name not in valid:
+            raise ConfigError(unknown(f"{option}: no rule is called {name}", name, valid))
     return rules
+
+
+def _require_critical(stop_rules: tuple[str, ...], config: Config) -> None:
+    """A rule that cannot turn critical would never stop the job."""
+    able = [rule.name for rule in config.rules() if rule.may_be_critical]
+    able += [name for name in HALTS if name not in config.muted]
+    for name in stop_rules:
+        if name not in able:
+            why = "is muted" if name in config.muted else "never turns critical"
+            raise ConfigError(f"--stop-on: {name} {why}; these can: {', '.join(able)}")

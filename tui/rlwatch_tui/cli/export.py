@@ -22,7 +22,10 @@ _Row = Mapping[str, object]
 
 def run(options: Namespace) -> int:
     reading = read_once(options)
-    (_export_prompts if options.prompts else _export_history)(reading, options)
+    if options.prompts:
+        _export_prompts(reading, options)
+    else:
+        _export_history(reading, options)
     notices = [problem for snapshot in reading.snapshots for problem in snapshot.problems]
     for problem in dict.fromkeys([*reading.errors, *notices]):
         complain(problem)
@@ -30,15 +33,16 @@ def run(options: Namespace) -> int:
 
 
 def _export_history(reading: Reading, options: Namespace) -> None:
-    keys = sorted({key for store in reading.stores for key in store.series})
-    names = masked_names(keys)
-    rows = (
-        (snapshot.name, {"step": step, **{names[key]: row[key] for key in sorted(row)}})
-        for snapshot, store in zip(reading.snapshots, reading.stores, strict=True)
-        for step, row in store.rows()
-    )
+    columns = masked_names(sorted({key for store in reading.stores for key in store.series}))
+
+    def rows() -> Iterator[tuple[str, _Row]]:
+        for snapshot, store in zip(reading.snapshots, reading.stores, strict=True):
+            for step, row in store.rows():
+                values = {columns[key]: row[key] for key in sorted(row)}
+                yield snapshot.name, {"step": step, **values}
+
     if reading.snapshots:
-        _write(["step", *names.values()], rows, len(reading.snapshots), options)
+        _write(["step", *columns.values()], rows(), len(reading.snapshots), options)
 
 
 def _export_prompts(reading: Reading, options: Namespace) -> None:
@@ -46,11 +50,16 @@ def _export_prompts(reading: Reading, options: Namespace) -> None:
     from rlwatch_tui.sources.completions.prompts import PromptIndex
     from rlwatch_tui.views import prompts
 
-    # Completions need no log of metrics beside them.
+    # Completions need no log of metrics beside them. A folder with no log has an error so far.
     read = {snapshot.path for snapshot in reading.snapshots}
-    bare = {e.path: e for e in reading.errors if e.path not in read and e.path.is_dir()}
-    runs = [*reading.snapshots, *(Snapshot(plain(name_of(path)), path) for path in bare)]
-    found, lacking = [], []
+    without_log = {
+        error.path: error
+        for error in reading.errors
+        if error.path not in read and error.path.is_dir()
+    }
+    runs = [*reading.snapshots, *(Snapshot(plain(name_of(path)), path) for path in without_log)]
+    found = []
+    lacking = []
     for each in runs:
         index = PromptIndex(clues_of(each))
         table = index.update(clues_of(each))
@@ -61,9 +70,9 @@ def _export_prompts(reading: Reading, options: Namespace) -> None:
             complain(problem)
         if table.order:
             found.append((each.name, index, table))
-            if each.path in bare:
-                reading.errors.remove(bare[each.path])
-        elif each.path not in bare:
+            if each.path in without_log:
+                reading.errors.remove(without_log[each.path])
+        elif each.path not in without_log:
             why = table.why_none.replace("\n", " ") or "none of its completions can be read"
             lacking.append(Problem(each.path, why))
     # In a sweep, one run with completions is enough.
@@ -84,27 +93,54 @@ def _export_prompts(reading: Reading, options: Namespace) -> None:
 
 
 def _write(
-    columns: Sequence[str], rows: Iterable[tuple[str, _Row]], runs: int, options: Namespace
+    columns: Sequence[str], rows: Iterable[tuple[str, _Row]], run_count: int, options: Namespace
 ) -> None:
     """`rows` come with the name of their run, which is written if several were asked for."""
-    named = max(runs, len(options.paths)) > 1
+    with_names = max(run_count, len(options.paths)) > 1
     if options.format == "jsonl":
-        for name, row in rows:
-            whose = {"run": name} if named else {}
-            print(json.dumps({**whose, **{k: _finite(v) for k, v in row.items()}, **whose}))
-        return
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow([*["run"] * named, *(_as_text(printable(column)) for column in columns)])
+        _write_json_lines(rows, with_names)
+    else:
+        _write_csv(columns, rows, with_names)
+
+
+def _write_json_lines(rows: Iterable[tuple[str, _Row]], with_names: bool) -> None:
     for name, row in rows:
-        cells = [*[name] * named, *(row.get(column, "") for column in columns)]
-        writer.writerow([_as_text(c) if isinstance(c, str) and c else _finite(c) for c in cells])
+        values = {key: _finite(value) for key, value in row.items()}
+        if with_names:
+            # The name comes first, and a metric called `run` does not replace it.
+            values.pop("run", None)
+            values = {"run": name, **values}
+        print(json.dumps(values))
+
+
+def _write_csv(columns: Sequence[str], rows: Iterable[tuple[str, _Row]], with_names: bool) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    headings = [_as_text(printable(column)) for column in columns]
+    if with_names:
+        headings.insert(0, "run")
+    writer.writerow(headings)
+    for name, row in rows:
+        cells = [_cell(row.get(column)) for column in columns]
+        if with_names:
+            cells.insert(0, _as_text(name))
+        writer.writerow(cells)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return _as_text(value)
+    return _finite(value)
 
 
 def _finite(value: object) -> object:
-    return non_finite(value) if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return non_finite(value)
+    return value
 
 
 def _as_text(text: str) -> str:
     """No formula for a spreadsheet, and no escape for a terminal. Lines and tabs stay."""
     safe = _CONTROLS.sub(lambda match: printable(match[0]), text)
-    return "'" * text.lstrip().startswith(_FORMULA_STARTS) + safe
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{safe}"
+    return safe

@@ -12,6 +12,7 @@ from rlwatch_tui.sources.find.checkpoints import run_folder_of
 from rlwatch_tui.sources.find.runs import is_one_run
 from rlwatch_tui.sources.jobs.provider import Wanted
 
+# An option of `mallopt`, from glibc's malloc.h.
 _M_MMAP_THRESHOLD = -3
 
 

@@ -9,7 +9,7 @@ from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, read_once, sa
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.views import labels
 
-_LONGEST_NAME = 20
+_MAX_NAME_LENGTH = 20
 _TMUX_STYLES = {
     Health.UNKNOWN: "default",
     Health.OK: "fg=black,bg=green",
@@ -21,27 +21,49 @@ _TMUX_STYLES = {
 def run(options: Namespace) -> int:
     reading = read_once(options)
     runs = sorted(reading.snapshots, key=lambda run: run.rank)
-    line = _line(runs) if runs else "no run"
     if options.tmux:
-        # tmux expands both in a command's output, and `#(…)` runs a shell.
-        line = re.sub(r"[#%]", "_", line)
-        line = f"#[{_TMUX_STYLES[runs[0].health if runs else Health.UNKNOWN]}] {line} #[default]"
-    if runs or options.tmux:
-        say(line, options)
+        say(_for_tmux(runs), options)
+    elif runs:
+        say(_line(runs), options)
     for error in reading.errors:
         complain(error)
     return UNREADABLE if reading.errors else HEALTHY
 
 
+def _for_tmux(runs: list[Snapshot]) -> str:
+    health = Health.UNKNOWN
+    line = "no run"
+    if runs:
+        health = runs[0].health
+        # tmux expands both in a command's output, and `#(…)` runs a shell.
+        line = re.sub(r"[#%]", "_", _line(runs))
+    return f"#[{_TMUX_STYLES[health]}] {line} #[default]"
+
+
 def _line(runs: list[Snapshot]) -> str:
-    worst = runs[0]
-    name = worst.name if len(worst.name) <= _LONGEST_NAME else f"…{worst.name[1 - _LONGEST_NAME :]}"
-    cause = worst.verdict.cause
-    trouble = f"{worst.health.name} {cause.rule} since {cause.onset_step}" if cause else None
-    if len(runs) > 1:
-        return ", ".join(labels.tally(runs)) + (f" ({name}: {cause.rule})" if cause else "")
-    step = f"{worst.step or 0}" + (
-        f"/{worst.progress.max_steps}" if worst.progress.max_steps else ""
-    )
-    ended = f" {worst.state.value}" * (worst.state in (State.FINISHED, State.STOPPED))
-    return f"{name} {step} {trouble or worst.health.word}{ended}"
+    """The worst run comes first."""
+    if len(runs) == 1:
+        return _of_one_run(runs[0])
+    tally = ", ".join(labels.tally(runs))
+    if cause := runs[0].verdict.cause:
+        return f"{tally} ({_short_name(runs[0])}: {cause.rule})"
+    return tally
+
+
+def _of_one_run(run: Snapshot) -> str:
+    line = f"{_short_name(run)} {run.step or 0}"
+    if run.progress.max_steps:
+        line += f"/{run.progress.max_steps}"
+    if cause := run.verdict.cause:
+        line += f" {run.health.name} {cause.rule} since {cause.onset_step}"
+    else:
+        line += f" {run.health.word}"
+    if run.state in (State.FINISHED, State.STOPPED):
+        line += f" {run.state.value}"
+    return line
+
+
+def _short_name(run: Snapshot) -> str:
+    if len(run.name) <= _MAX_NAME_LENGTH:
+        return run.name
+    return f"…{run.name[1 - _MAX_NAME_LENGTH :]}"

@@ -2,24 +2,28 @@
 
 import asyncio
 import os
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
 
 from rich.console import RenderableType
 from textual import on
+from textual.actions import ActionParseResult
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
 from textual.filter import LineFilter
 from textual.message import Message
 
 from rlwatch_tui.config.config import DEFAULTS, Config, Delivery
 from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.runs.monitor import Monitor
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.ui.driver import Driver
+from rlwatch_tui.ui.faults import surviving
 from rlwatch_tui.ui.look import INK_CLASSES, THEMES, AsciiFilter
+from rlwatch_tui.ui.pacing import RedrawPacer
 from rlwatch_tui.ui.plot.plot import paint_plot
 from rlwatch_tui.ui.saved_marks import SavedMarks, marks_path
 from rlwatch_tui.ui.screens.base import BaseScreen
@@ -28,13 +32,6 @@ from rlwatch_tui.ui.signals import Signals
 
 # Ages are shown to the minute.
 _CLOCK_SECONDS = 10
-# Drawing may take this share of a core. A short burst is drawn at once; a run that keeps
-# logging faster is drawn less often.
-_DRAWING_SHARE = 0.03
-_BURST_SECONDS = 10.0
-_LONGEST_REST_SECONDS = 2.0
-# While a sweep is first read, drawing its table would take the time from reading it.
-_SWEEP_REST_SECONDS = 1.0
 # Textual keeps a blank screen of its own at the bottom of the stack.
 _ROOT = 1
 
@@ -68,7 +65,8 @@ class WatchApp(App[None]):
         # Writes escape codes in turn with the frames. Without a terminal, they go nowhere.
         self.write_codes: Callable[[str], None] = lambda _: None
         self.register_theme(theme)
-        self.theme, self.animation_level = theme.name, "none"
+        self.theme = theme.name
+        self.animation_level = "none"
         self._monitor = monitor
         self._dispatcher = dispatcher or Dispatcher(monitor, Delivery())
         self._session = Session(
@@ -83,9 +81,10 @@ class WatchApp(App[None]):
         )
         self._signals = Signals()
         self._extra_filters = [AsciiFilter()] if ascii_only else []
-        self._news_pending = self._told_ready = self._was_ready = self.has_failed = False
-        self._paid_off_at = 0.0
+        self._pacer = RedrawPacer()
         self._event_loop: asyncio.AbstractEventLoop | None = None
+        self.has_failed = False
+        # A run of a sweep to open as soon as it is there.
         self.opened_first: Path | None = None
         self.before_leaving: Callable[[], None] = lambda: None
 
@@ -95,13 +94,15 @@ class WatchApp(App[None]):
     def on_mount(self) -> None:
         self._event_loop = asyncio.get_running_loop()
         self._monitor.subscribe(self._announce)
-        self._monitor.on_failure = self._session.saved.on_notice = self._announce
-        self._dispatcher.on_outcome = self._dispatcher.on_command = self._announce
+        self._monitor.on_failure = self._announce
+        self._session.saved.on_notice = self._announce
+        self._dispatcher.on_outcome = self._announce
+        self._dispatcher.on_command = self._announce
         self._session.runs = self._monitor.snapshots
         self.push_screen(self._root_screen())
         self._open_first()
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
-        self.call_after_refresh(self._announce, None)
+        self.call_after_refresh(self._announce)
 
     def panic(self, *renderables: RenderableType) -> None:
         # Textual would exit with 0.
@@ -117,6 +118,24 @@ class WatchApp(App[None]):
         if self._event_loop is None:
             raise KeyboardInterrupt
         self._event_loop.call_soon_threadsafe(self.exit)
+
+    async def run_action(
+        self,
+        action: "str | ActionParseResult",
+        default_namespace: DOMNode | None = None,
+        namespaces: Mapping[str, DOMNode] | None = None,
+    ) -> bool:
+        """Every key's action passes through here, whichever screen it belongs to."""
+        with surviving("handling a key", self._top_screen or self):
+            return await super().run_action(action, default_namespace, namespaces)
+        return True
+
+    @property
+    def _top_screen(self) -> BaseScreen | None:
+        stack = self.screen_stack
+        if stack and isinstance(stack[-1], BaseScreen):
+            return stack[-1]
+        return None
 
     def action_help(self) -> None:
         from rlwatch_tui.ui.screens.help import HelpScreen
@@ -154,44 +173,40 @@ class WatchApp(App[None]):
             self.call_next(self._show_latest)
 
     def _announce(self, *_: object) -> None:
-        """Runs on another thread. However far behind the screen is, one message waits."""
-        if not self._news_pending or (self._has_just_loaded and not self._told_ready):
-            self._news_pending, self._told_ready = True, self._monitor.ready
+        """Runs on another thread."""
+        if self._pacer.request(self._monitor.ready):
             self.post_message(_News())
-
-    @property
-    def _has_just_loaded(self) -> bool:
-        """The end of the first read is shown at once, however much was drawn during it."""
-        return self._monitor.ready and not self._was_ready
 
     @on(_News)
     def _take_news(self) -> None:
-        rest = self._paid_off_at - _BURST_SECONDS - time.monotonic()
-        if rest > 0 and not self._has_just_loaded:
-            self.set_timer(rest, self._show_latest)
+        if seconds := self._pacer.seconds_to_wait(self._monitor.ready):
+            self.set_timer(seconds, self._show_latest)
         else:
             self._show_latest()
 
     def _show_latest(self) -> None:
-        self._news_pending = False
-        started, ready = time.thread_time(), self._monitor.ready
-        if ready and not self._was_ready:
-            self._was_ready, self._paid_off_at = True, 0.0
-        session, before = self._session, self._session.runs
-        session.runs = self._monitor.snapshots
-        deliveries = self._dispatcher.notices
-        session.notices = (
-            *deliveries,
-            *self._monitor.failures,
-            *filter(None, [session.saved.notice]),
-        )
-        if codes := self._signals.codes(session.runs):
-            self.write_codes(codes)
-        screen = self.screen_stack[-1] if self.screen_stack else None
-        if not isinstance(screen, BaseScreen):
-            return
+        is_read = self._monitor.ready
+        self._pacer.begin(is_read)
+        with surviving("showing new data", self._top_screen or self):
+            earlier_runs = self._session.runs
+            self._session.runs = self._monitor.snapshots
+            self._session.notices = self._notices()
+            if screen := self._top_screen:
+                self._update(screen, earlier_runs)
+            if codes := self._signals.codes(self._session.runs):
+                self.write_codes(codes)
+        runs_read = sum(run.logs.loading is None for run in self._session.runs)
+        self._pacer.end(is_reading_a_sweep=not is_read and runs_read > 1)
+
+    def _notices(self) -> tuple[str, ...]:
+        notices = [*self._dispatcher.notices, *self._monitor.failures]
+        if self._session.saved.notice:
+            notices.append(self._session.saved.notice)
+        return tuple(notices)
+
+    def _update(self, screen: BaseScreen, earlier_runs: Sequence[Snapshot]) -> None:
         shown = screen.run
-        if not any(run is shown for run in before):
+        if not any(run is shown for run in earlier_runs):
             # New rows outdate every plot, and each keeps alive the series that it was drawn from.
             paint_plot.cache_clear()
         if len(self.screen_stack) == _ROOT + 1 and not self._is_root(screen):
@@ -199,10 +214,6 @@ class WatchApp(App[None]):
         else:
             screen.update()
         self._open_first()
-        debt = min((time.thread_time() - started) / _DRAWING_SHARE, _LONGEST_REST_SECONDS)
-        self._paid_off_at = max(self._paid_off_at, time.monotonic()) + debt
-        if not ready and sum(run.logs.loading is None for run in session.runs) > 1:
-            self._paid_off_at = time.monotonic() + _BURST_SECONDS + _SWEEP_REST_SECONDS
 
     def _is_root(self, screen: BaseScreen) -> bool:
         """A folder can turn out to hold one run, or several, as they appear."""

@@ -1,10 +1,8 @@
-"""Textual's terminal driver, changed in two ways that it has no option for."""
+"""Textual's terminal driver, extended in two ways that it has no option for."""
 
-from codecs import getincrementaldecoder
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
-from textual.drivers import linux_driver
 from textual.drivers.linux_driver import LinuxDriver
 
 
@@ -13,7 +11,12 @@ class Driver(LinuxDriver):
         super().__init__(app, **options)
         # Textual cannot set the terminal's title, so the app writes those codes itself.
         app.write_codes = self.write
-        vars(linux_driver).update(
-            # Textual stops at the first byte from the keyboard that is not UTF-8.
-            getincrementaldecoder=lambda name: partial(getincrementaldecoder(name), "replace"),
-        )
+
+    def run_input_thread(self) -> None:
+        """Textual ends the app at a byte that is not UTF-8, so its reading is started again.
+
+        It has no option for its decoder, so a key that it decodes together with that byte is lost.
+        """
+        while not self.exit_event.is_set():
+            with suppress(UnicodeDecodeError):
+                super().run_input_thread()

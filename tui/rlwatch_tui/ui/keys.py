@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
 
+# Further than any list is long.
 FAR = 1_000_000
 
 
 class Key(NamedTuple):
-    # As people write the keys, and as textual names each with its action.
+    # The keys as people write them.
     shown: str
+    # Each action, under Textual's names for its keys.
     actions: dict[str, str]
     help: str
     # The keys and the word that the footer shows, if it lists this key.

@@ -59,7 +59,7 @@ def pad(text: str, width: int) -> str:
     return text + " " * (width - cell_len(text))
 
 
-def wrap(text: str, width: int, most_lines: int | None = None) -> list[str]:
+def wrap(text: str, width: int, max_lines: int | None = None) -> list[str]:
     width = max(width, 2)
     lines: list[str] = []
     for word in text.split():
@@ -67,10 +67,21 @@ def wrap(text: str, width: int, most_lines: int | None = None) -> list[str]:
             lines[-1] += f" {word}"
         else:
             lines += chop_cells(word, width)
-    if most_lines is not None and len(lines) > most_lines:
-        kept = max(most_lines - 1, 0)
-        lines[kept:] = [shorten(" ".join(lines[kept:]), width)][:most_lines]
-    return lines
+    if max_lines is None or len(lines) <= max_lines:
+        return lines
+    if max_lines < 1:
+        return []
+    rest = " ".join(lines[max_lines - 1 :])
+    return [*lines[: max_lines - 1], shorten(rest, width)]
+
+
+def padded(lines: list[Line], height: int) -> list[Line]:
+    """With blank lines after them, up to a height."""
+    return lines + [[]] * (height - len(lines))
+
+
+def more_below(count: int) -> str:
+    return f"↓ {count}" if count > 0 else ""
 
 
 def spread(left: Line, right: Line, width: int, filler: Span = GAP) -> Line:
@@ -82,7 +93,8 @@ def spread(left: Line, right: Line, width: int, filler: Span = GAP) -> Line:
 def boxed(
     body: Sequence[Line], width: int, title: Line, note: str = "", footnote: str = ""
 ) -> list[Line]:
-    inner, border = width - 2, "border"
+    inner = width - 2
+    border = "border"
     side: Span = ("│", border)
     return [
         edge("╭╮", title, note, width, border),
@@ -93,9 +105,12 @@ def boxed(
 
 def edge(corners: str, title: Line, note: str, width: int, border: str) -> Line:
     """The top or bottom of a box. The note is left out unless it fits whole."""
-    left: Line = [(corners[0], border), *([GAP, *title, GAP] if title else [])]
-    fits = note and width_of(left) + cell_len(note) + 4 <= width
-    right: Line = [*([(f" {note} ", "dim")] if fits else []), (corners[1], border)]
+    left: Line = [(corners[0], border)]
+    if title:
+        left += [GAP, *title, GAP]
+    right: Line = [(corners[1], border)]
+    if note and width_of(left) + cell_len(note) + 4 <= width:
+        right.insert(0, (f" {note} ", "dim"))
     return spread(left, right, width, ("─", border))
 
 

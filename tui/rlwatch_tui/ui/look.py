@@ -1,4 +1,4 @@
-"""The inks and themes that the stylesheet draws on, and the filter behind `--ascii`."""
+"""The inks (named text styles) and themes of the stylesheet, and the filter behind `--ascii`."""
 
 from dataclasses import replace
 
@@ -11,10 +11,9 @@ from rlwatch_tui.text.ascii import to_ascii
 from rlwatch_tui.views.charts.chart import RUN_STYLES
 
 _INKS = (
-    *("accent", "border", "dim", "key", "line", "raw", "selected", "strong", "title"),
-    *("cursor", "current", "match", *(f"run-{index}" for index in range(RUN_STYLES))),
-    *("ok", "info", "warning", "critical"),
-    *("badge-unknown", "badge-ok", "badge-warning", "badge-critical"),
+    *"accent border dim key line raw selected strong title cursor current match".split(),
+    *"ok info warning critical badge-unknown badge-ok badge-warning badge-critical".split(),
+    *(f"run-{index}" for index in range(RUN_STYLES)),
 )
 # The stylesheet's classes for spans. They belong to the app: working them out again for every
 # widget would slow each screen that opens.

@@ -12,7 +12,7 @@ from rlwatch_tui.text.formatting import plain, reason
 
 VERSION = 1
 # The oldest marks are dropped to stay within this.
-_MOST_BYTES = 128 * 1024
+_MAX_BYTES = 128 * 1024
 _LAST_WRITE_SECONDS = 2
 
 
@@ -32,12 +32,13 @@ _KINDS: dict[str, type[Mark]] = {"pin": Pin, "acknowledgement": Acknowledgement}
 
 
 class _NewerError(Exception):
-    pass
+    """The file is of a later version, and must be left as it is."""
 
 
 def marks_path() -> Path:
     folder = os.environ.get("XDG_STATE_HOME", "")
-    folder = folder if os.path.isabs(folder) else os.path.expanduser("~/.local/state")
+    if not os.path.isabs(folder):
+        folder = os.path.expanduser("~/.local/state")
     return Path(folder, "rlwatch", "marks.json")
 
 
@@ -74,7 +75,8 @@ class SavedMarks:
     def _save(self, earlier: threading.Thread | None) -> None:
         if earlier:
             earlier.join()
-        changes, before = self._unsaved[:], self.notice
+        changes = self._unsaved[:]
+        before = self.notice
         try:
             _update(self._path, changes)
             del self._unsaved[: len(changes)]
@@ -99,7 +101,7 @@ def _read(path: Path) -> dict[Mark, None]:
     try:
         with path.open("rb") as file:
             # A later version may allow itself more.
-            saved = json.loads(file.read(16 * _MOST_BYTES))
+            saved = json.loads(file.read(16 * _MAX_BYTES))
         if saved["version"] > VERSION:
             raise _NewerError("a newer rlwatch wrote it")
         marks = [_KINDS[entry.pop("kind")](**entry) for entry in saved["marks"]]
@@ -136,9 +138,11 @@ def _written(marks: dict[Mark, None]) -> str:
     """One mark a line. If they do not all fit, the oldest acknowledgements go before any pin."""
     names = {kind: name for name, kind in _KINDS.items()}
     lines = {mark: json.dumps({"kind": names[type(mark)], **mark._asdict()}) for mark in marks}
-    opening, between, ending = f'{{"version": {VERSION}, "marks": [\n', ",\n", "\n]}\n"
+    opening = f'{{"version": {VERSION}, "marks": [\n'
+    between = ",\n"
+    ending = "\n]}\n"
     size = len(opening) + len(between.join(lines.values())) + len(ending)
     for mark in sorted(marks, key=lambda mark: isinstance(mark, Pin)):
-        if size > _MOST_BYTES:
+        if size > _MAX_BYTES:
             size -= len(lines.pop(mark)) + len(between)
     return opening + between.join(lines.values()) + ending

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.control import RunControl, StopNews
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.text.formatting import guess, plain
+from rlwatch_tui.text.formatting import guess, plain, printable
 from rlwatch_tui.trainers.keys import TRAINERS_KEYS
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.saved_marks import Acknowledgement, Pin, SavedMarks
-from rlwatch_tui.views.charts.order import in_order
 from rlwatch_tui.views.charts.x_axis import Unit
+from rlwatch_tui.views.metrics import in_order
 
 if TYPE_CHECKING:
     from rlwatch_tui.sources.completions.prompts import PromptIndex
@@ -62,14 +62,16 @@ class Session:
 
     def _rank_pins(self) -> None:
         saved = (mark.key for mark in self.saved.marks if isinstance(mark, Pin))
-        self._ranks = {name: i for i, name in enumerate(dict.fromkeys((*self.pinned, *saved)))}
-        # Every key asks for the order several times.
+        pins = dict.fromkeys((*self.pinned, *saved))
+        self._ranks = {name: rank for rank, name in enumerate(pins)}
+        # The last run whose metrics were put in order. Each key press asks for that several times.
         self._ordered: tuple[Snapshot, tuple[Metric, ...]] | None = None
 
     def pin_rank(self, metric: Metric) -> int | None:
         if not self._ranks:
             return None
-        return min((self._ranks[n] for n in _names(metric) if n in self._ranks), default=None)
+        ranks = (self._ranks[name] for name in _names(metric) if name in self._ranks)
+        return min(ranks, default=None)
 
     def misspelt_pins(self, run: Snapshot) -> list[str]:
         """A pin that is like nothing here is for other runs, and no mistake."""
@@ -77,11 +79,11 @@ class Session:
         if not doubtful:
             return []
         names = {name for metric in run.metrics for name in _names(metric)}
-        return [
-            plain(f"{pin} is pinned, but not logged{hint}")
-            for pin in doubtful
-            if pin not in names and (hint := guess(pin, names, likeness=0.9))
-        ]
+        notices = []
+        for pin in doubtful:
+            if pin not in names and (hint := guess(pin, names, likeness=0.9)):
+                notices.append(plain(f"{pin} is pinned, but not logged{hint}"))
+        return notices
 
     def toggle_pin(self, metric: Metric) -> None:
         if self.pin_rank(metric) is None:
@@ -95,17 +97,20 @@ class Session:
     def metrics(self, run: Snapshot) -> tuple[Metric, ...]:
         """A run's metrics, the pinned ones first."""
         if self._ordered is None or self._ordered[0] is not run:
-            ranks = {metric.key: self.pin_rank(metric) for metric in run.metrics}
-            metrics = sorted(in_order(run), key=lambda m: (ranks[m.key] is None, ranks[m.key]))
-            self._ordered = (run, tuple(metrics))
+            self._ordered = (run, tuple(sorted(in_order(run), key=self._pinned_first)))
         return self._ordered[1]
+
+    def _pinned_first(self, metric: Metric) -> int:
+        rank = self.pin_rank(metric)
+        return len(self._ranks) if rank is None else rank
 
     def toggle_acknowledged(self, run: Snapshot, alert: Alert) -> None:
         mark = _acknowledgement(run, alert)
         self.saved.set(mark, mark not in self.saved.marks)
 
     def acknowledged_ids(self, run: Snapshot) -> frozenset[str]:
-        return frozenset(a.id for a in run.alerts if _acknowledgement(run, a) in self.saved.marks)
+        marks = self.saved.marks
+        return frozenset(alert.id for alert in run.alerts if _acknowledgement(run, alert) in marks)
 
 
 def _acknowledgement(run: Snapshot, alert: Alert) -> Acknowledgement:
@@ -113,6 +118,9 @@ def _acknowledgement(run: Snapshot, alert: Alert) -> Acknowledgement:
     return Acknowledgement(os.path.abspath(run.path), alert.id, alert.severity.word)
 
 
-def _names(metric: Metric) -> tuple[str, ...]:
-    role = [metric.role.value] if metric.role else []
-    return metric.key, plain(metric.key), metric.label, *role
+def _names(metric: Metric) -> list[str]:
+    """All that a pin may call it."""
+    names = [metric.key, printable(metric.key), metric.label]
+    if metric.role:
+        names.append(metric.role.value)
+    return names

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from rlwatch_tui.notify.events import RESOLVED, Changes, alert_events
+from rlwatch_tui.notify.events import RESOLVED, Changes, Event, alert_events
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.ascii import to_ascii
 
-SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
+SAVE_TITLE = "\x1b[22;2t"
+RESTORE_TITLE = "\x1b[23;2t"
 _BELL = "\a"
 
 
@@ -17,15 +18,27 @@ class Signals:
 
     def codes(self, runs: Sequence[Snapshot]) -> str:
         """What to write to the terminal for what has changed."""
-        events = (e for change in self._changes.since_last(runs) for e in alert_events(change))
-        rings = [
-            e
-            for e in events
-            if e.kind != RESOLVED and e.alert and e.alert.needs_attention and not e.on_attach
-        ]
-        worst = min(runs, key=lambda run: run.rank)
-        cause = f" {worst.verdict.cause.rule}" if worst.verdict.cause else ""
-        # tmux would expand a `#` in a title that it shows.
-        title = to_ascii(f"{worst.health.name}{cause} - {worst.name} - rlwatch").replace("#", "_")
-        before, self._title = self._title, title
-        return f"\x1b]2;{title}\x1b\\" * (title != before) + _BELL * bool(rings)
+        codes = ""
+        title = _title(runs)
+        if title != self._title:
+            self._title = title
+            codes += f"\x1b]2;{title}\x1b\\"
+        changes = self._changes.since_last(runs)
+        if any(_rings(event) for change in changes for event in alert_events(change)):
+            codes += _BELL
+        return codes
+
+
+def _title(runs: Sequence[Snapshot]) -> str:
+    worst = min(runs, key=lambda run: run.rank)
+    state = worst.health.name
+    if worst.verdict.cause:
+        state += f" {worst.verdict.cause.rule}"
+    # tmux would expand a `#` in a title that it shows.
+    return to_ascii(f"{state} - {worst.name} - rlwatch").replace("#", "_")
+
+
+def _rings(event: Event) -> bool:
+    if event.alert is None or event.kind == RESOLVED or event.on_attach:
+        return False
+    return event.alert.needs_attention

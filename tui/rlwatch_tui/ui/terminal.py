@@ -36,7 +36,11 @@ def show_screens(app: WatchApp, clean_up: Callable[[], None]) -> int:
         app.request_exit()
 
     def exit_code() -> int:
-        return 128 + signalled if signalled else app.return_code or int(app.has_failed)
+        if signalled:
+            return 128 + signalled
+        if app.has_failed:
+            return app.return_code or 1
+        return app.return_code or 0
 
     def wait_for_hang_up(terminal: int) -> None:
         # With SIGHUP ignored, textual would spin on the dead terminal.

@@ -6,32 +6,43 @@ from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.verdict.rollback import way_back
 from rlwatch_tui.runs.snapshot import Snapshot
 
+ADVICE_LABEL = "Do"
+
 
 class AlertDetails(NamedTuple):
     message: str
-    advice: tuple[str, ...]
-    # Each label with its paragraphs, in the order of reading. The advice is among them.
-    sections: tuple[tuple[str, tuple[str, ...]], ...]
+    # Each label with its paragraphs, in the order of reading.
+    sections: dict[str, tuple[str, ...]]
 
 
 def alert_details(run: Snapshot, alert: Alert) -> AlertDetails:
     verdict = run.verdict
     is_cause = verdict.cause is not None and verdict.cause.id == alert.id
-    blamed = verdict.cause if alert.id in verdict.effects else None
-    restart = verdict.way_back if is_cause or blamed else None
+    sections: dict[str, tuple[str, ...]] = {}
+    restart = verdict.way_back if is_cause else None
+    if verdict.cause and alert.id in verdict.effects:
+        sections["Cause"] = (f"Likely an effect of {verdict.cause.rule}.",)
+        restart = verdict.way_back
     if restart is None and alert.calls_for_going_back:
         restart = way_back(run.saved, alert.onset_step)
-    history = [f"Began at step {alert.onset_step:,}"]
-    history += [f"{severity.word} at {step:,}" for severity, step in alert.raised.items()]
-    history += [f"resolved at {alert.resolved_step:,}"] if alert.resolved_step is not None else []
-    advice = verdict.advice if is_cause else alert.wording.advice
-    sections = {
-        "Cause": (f"Likely an effect of {blamed.rule}.",) if blamed else (),
-        "Restart": (restart,) if restart else (),
-        "Do": advice,
-        "Cost": (verdict.cost,) if is_cause and verdict.cost else (),
-        "History": (f"{'; '.join(history)}.",),
-        "Meaning": (alert.traits.meaning,),
-    }
-    message = verdict.summary if is_cause else alert.wording.message
-    return AlertDetails(message, advice, tuple(sections.items()))
+    if restart:
+        sections["Restart"] = (restart,)
+    if is_cause:
+        message = verdict.summary
+        sections[ADVICE_LABEL] = verdict.advice
+        if verdict.cost:
+            sections["Cost"] = (verdict.cost,)
+    else:
+        message = alert.wording.message
+        sections[ADVICE_LABEL] = alert.wording.advice
+    sections["History"] = (_history(alert),)
+    sections["Meaning"] = (alert.traits.meaning,)
+    return AlertDetails(message, sections)
+
+
+def _history(alert: Alert) -> str:
+    events = [f"Began at step {alert.onset_step:,}"]
+    events += [f"{severity.word} at {step:,}" for severity, step in alert.raised.items()]
+    if alert.resolved_step is not None:
+        events.append(f"resolved at {alert.resolved_step:,}")
+    return f"{'; '.join(events)}."

@@ -1,18 +1,20 @@
 """A comparison as a table that any column sorts, and as the text and the JSON of `check`."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.store.differences import UNKNOWN
 from rlwatch_tui.text.formatting import count, number
-from rlwatch_tui.views.comparison import Comparison, Standing, compare
+from rlwatch_tui.views.comparison import Comparison, compare
 from rlwatch_tui.views.settings import NONE_LOGGED, Setting, short_headings, written
+from rlwatch_tui.views.standings import Standing
 
 KEY_TO_COLUMNS = "Reward is the recent mean ± its standard error, and KL the recent median."
-# In text, of the settings that differ. Those that matter to RL come first.
-_MOST_SETTINGS = 8
+# The text shows this many of the settings that differ. Those that matter to RL come first.
+_MAX_SETTINGS = 8
 
 
 class Field(NamedTuple):
@@ -23,24 +25,35 @@ class Field(NamedTuple):
     text: Callable[[Standing], str]
     # What it sorts by; None for a run that has no value.
     value: Callable[[Standing], Any]
-    highest_first: bool = True
+    highest_first: bool = False
     setting: Setting | None = None
+
+    @property
+    def full_heading(self) -> str:
+        return self.setting.label if self.setting else self.heading
 
 
 def fields(comparison: Comparison) -> list[Field]:
     """Those that some run has a value for."""
-    own = [
-        Field("run", "run", lambda s: s.name.removeprefix(comparison.prefix), _name, False),
-        Field("step", "step", lambda s: "" if s.step is None else f"{s.step:,}", lambda s: s.step),
-        Field("reward", "reward", lambda s: str(s.reward or ""), _mean),
-        Field("best eval", "best eval", _evaluation_text, _evaluation),
-        Field("KL", "KL", lambda s: "" if s.kl is None else number(s.kl), lambda s: s.kl),
-    ]
-    headings = short_headings(comparison.settings)
-    return [each for each in own if any(map(each.text, comparison.standings))] + [
-        _setting_field(setting, headings[index], index)
-        for index, setting in enumerate(comparison.settings)
-    ]
+
+    def short_name(standing: Standing) -> str:
+        return standing.name.removeprefix(comparison.prefix)
+
+    figures = (
+        Field("run", "run", short_name, attrgetter("name")),
+        Field("step", "step", _step_text, attrgetter("step"), highest_first=True),
+        Field("reward", "reward", _reward_text, _mean_reward, highest_first=True),
+        Field("best eval", "best eval", _evaluation_text, _evaluation, highest_first=True),
+        Field("KL", "KL", _kl_text, attrgetter("kl"), highest_first=True),
+    )
+    columns = with_values(figures, comparison)
+    for index, heading in enumerate(short_headings(comparison.settings)):
+        columns.append(_setting_field(comparison.settings[index], heading, index))
+    return columns
+
+
+def with_values(columns: Iterable[Field], comparison: Comparison) -> list[Field]:
+    return [each for each in columns if any(map(each.text, comparison.standings))]
 
 
 def sorted_by(standings: Sequence[Standing], field: Field, reverse: bool) -> list[Standing]:
@@ -50,76 +63,100 @@ def sorted_by(standings: Sequence[Standing], field: Field, reverse: bool) -> lis
     return known + [each for each in standings if field.value(each) is None]
 
 
-def _name(standing: Standing) -> str:
-    return standing.name
+def _step_text(standing: Standing) -> str:
+    return "" if standing.step is None else f"{standing.step:,}"
 
 
-def _mean(standing: Standing) -> float | None:
-    return standing.reward.mean if standing.reward else None
+def _kl_text(standing: Standing) -> str:
+    return "" if standing.kl is None else number(standing.kl)
+
+
+def _reward_text(standing: Standing) -> str:
+    return str(standing.reward or "")
+
+
+def _mean_reward(standing: Standing) -> float | None:
+    return standing.reward and standing.reward.mean
 
 
 def _evaluation(standing: Standing) -> float | None:
-    return standing.best_evaluation.reward if standing.best_evaluation else None
+    return standing.best_evaluation and standing.best_evaluation.reward
 
 
 def _evaluation_text(standing: Standing) -> str:
     best = standing.best_evaluation
     if best is None:
         return ""
-    return f"{number(best.reward)} {'ckpt' if best.checkpoint else 'step'} {best.step:,}"
+    if best.checkpoint:
+        return f"{number(best.reward)} ckpt {best.step:,}"
+    return f"{number(best.reward)} step {best.step:,}"
 
 
 def _setting_field(setting: Setting, heading: str, index: int) -> Field:
-    def value(standing: Standing) -> tuple[int, float, str] | None:
-        each = standing.values[index]
-        if each is UNKNOWN or each is None:
-            return None
-        return (0, each, "") if isinstance(each, (int, float)) else (1, 0, written(each))
+    def text(standing: Standing) -> str:
+        return written(standing.values[index])
 
-    name = f"setting {setting.label}"
-    return Field(name, heading, lambda s: written(s.values[index]), value, False, setting)
+    def numbers_then_texts(standing: Standing) -> tuple[int, float | str] | None:
+        value = standing.values[index]
+        if value is UNKNOWN or value is None:
+            return None
+        if isinstance(value, (int, float)):
+            return 0, value
+        return 1, written(value)
+
+    return Field(f"setting {setting.label}", heading, text, numbers_then_texts, setting=setting)
 
 
 def table(comparison: Comparison, full_names: bool = False) -> list[list[str]]:
     """The headings, then a row for each run, the highest reward first."""
     columns = fields(comparison)
-    headings = [f.setting.label if f.setting and full_names else f.heading for f in columns]
-    return [headings, *([f.text(each) for f in columns] for each in comparison.standings)]
+    rows = [[column.full_heading if full_names else column.heading for column in columns]]
+    for standing in comparison.standings:
+        rows.append([column.text(standing) for column in columns])
+    return rows
 
 
 def aligned(rows: Sequence[Sequence[str]], width: int) -> list[str]:
     """Columns that do not fit go on in a table beneath, under the first column again."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     blocks = [[0]]
-    for index in range(1, len(widths)):
-        if len(blocks[-1]) > 1 and sum(widths[i] + 2 for i in blocks[-1]) + widths[index] > width:
+    for column in range(1, len(widths)):
+        used = sum(widths[each] + 2 for each in blocks[-1])
+        if len(blocks[-1]) > 1 and used + widths[column] > width:
             blocks.append([0])
-        blocks[-1].append(index)
-    lines: list[str] = []
+        blocks[-1].append(column)
+    lines = []
     for block in blocks:
-        lines += ["", *("  ".join(row[i].ljust(widths[i]) for i in block).rstrip() for row in rows)]
+        lines.append("")
+        for row in rows:
+            lines.append("  ".join(row[column].ljust(widths[column]) for column in block).rstrip())
     return lines[1:]
 
 
 def comparisons(runs: Sequence[Snapshot]) -> list[tuple[str, Comparison]]:
     """Under its title, the comparison of the runs, and that of their seeds if there are any."""
-    each, grouped = compare(runs), compare(runs, by_seed=True)
-    found = [(f"Runs{f' {each.prefix}*' if each.prefix else ''}, the highest reward first", each)]
-    if len(grouped.standings) < len(each.standings):
-        found.append(("Grouped by seed (+N counts the other seeds)", grouped))
-    return found
+    by_run = compare(runs)
+    by_seed = compare(runs, by_seed=True)
+    subject = f"Runs {by_run.prefix}*" if by_run.prefix else "Runs"
+    titled = [(f"{subject}, the highest reward first", by_run)]
+    if len(by_seed.standings) < len(by_run.standings):
+        titled.append(("Grouped by seed (+N counts the other seeds)", by_seed))
+    return titled
 
 
 def remarks(comparison: Comparison) -> list[str]:
-    is_bare = not any(run.settings.values for each in comparison.standings for run in each.runs)
-    return [*comparison.notes, *([NONE_LOGGED] if is_bare else [])]
+    notes = list(comparison.notes)
+    if not any(run.settings.values for each in comparison.standings for run in each.runs):
+        notes.append(NONE_LOGGED)
+    return notes
 
 
 def write_comparison(runs: Sequence[Snapshot], width: int) -> str:
     lines: list[str] = []
     for title, comparison in comparisons(runs):
-        rows, hidden = table(comparison, full_names=True), len(comparison.settings) - _MOST_SETTINGS
+        rows = table(comparison, full_names=True)
         notes = remarks(comparison)
+        hidden = len(comparison.settings) - _MAX_SETTINGS
         if hidden > 0:
             rows = [row[:-hidden] for row in rows]
             notes.append(
@@ -132,8 +169,8 @@ def write_comparison(runs: Sequence[Snapshot], width: int) -> str:
 
 
 def comparison_as_json(runs: Sequence[Snapshot]) -> dict[str, object]:
-    (_, comparison), *grouped = comparisons(runs)
-    seeds = (each for _, other in grouped for each in other.standings if len(each.runs) > 1)
+    comparison = compare(runs)
+    seeds = [each for each in compare(runs, by_seed=True).standings if len(each.runs) > 1]
     return {
         "ranking": [_as_json(each, comparison) for each in comparison.standings],
         "leaders": [each.name for each in comparison.leaders],

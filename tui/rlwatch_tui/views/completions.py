@@ -1,6 +1,6 @@
 """What the completions screen lists: one step, or one prompt through the run. And its search."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,13 +20,14 @@ class Item(NamedTuple):
     completion: Completion | None
 
     def holds(self, text: str) -> bool:
-        return (
-            text.lower() in (self.completion.text if self.completion else self.group.prompt).lower()
-        )
+        own_text = self.completion.text if self.completion else self.group.prompt
+        return text.lower() in own_text.lower()
 
 
-class Excerpt(NamedTuple):
-    # Every step that can be gone to, and the batches listed.
+class Selection(NamedTuple):
+    """The completions that are listed at one time."""
+
+    # Every step that can be gone to.
     steps: tuple[int, ...] = ()
     batches: tuple[Batch, ...] = ()
     items: tuple[Item, ...] = ()
@@ -43,8 +44,59 @@ class Browser:
     def __init__(
         self, reader: Completions, prompt: int | None, steps_of: Callable[[int], Sequence[int]]
     ) -> None:
-        self.reader, self._prompt, self._steps_of = reader, prompt, steps_of
-        self._listed: tuple[object, tuple[Batch, ...], tuple[Item, ...]] = (None, (), ())
+        self.reader = reader
+        self._prompt = prompt
+        self._steps_of = steps_of
+        # What was last listed, and all that it was made from.
+        self._batches: tuple[Batch, ...] = ()
+        self._items: tuple[Item, ...] = ()
+        self._inputs: object = None
+
+    def at(self, wanted: int | None) -> Selection:
+        """From the step nearest to the one wanted; None is the latest."""
+        steps = self._steps()
+        problems = self.reader.problems
+        if not steps:
+            return Selection(problems=(*map(plain, problems), *self.reader.why_none.splitlines()))
+        first = bisect_left(steps, nearest_step(steps, wanted))
+        step_count = 1 if self._prompt is None else _STEPS_OF_A_PROMPT
+        self._list(steps[first : first + step_count])
+        damaged = [batch.problem for batch in self._batches if batch.problem]
+        return Selection(
+            steps, self._batches, self._items, tuple(map(plain, (*damaged, *problems)))
+        )
+
+    def search(
+        self, text: str, start: Selection, row: int, direction: int, go_on: Callable[[int], bool]
+    ) -> tuple[Selection, int] | None:
+        """The next match from a row of the list, round the run once. `go_on` is told each step."""
+        steps = self._steps()
+        if direction > 0:
+            rows = range(row + 1, len(start.items))
+            turn = bisect_right(steps, start.batches[-1].step)
+        else:
+            rows = range(row - 1, -1, -1)
+            turn = bisect_left(steps, start.batches[0].step)
+        for index in rows:
+            if start.items[index].holds(text):
+                return start, index
+        for step in (*steps[turn:], *steps[:turn])[::direction]:
+            if not go_on(step):
+                break
+            items = _items(self._batch(step))
+            if hits := [index for index, item in enumerate(items) if item.holds(text)]:
+                return self.at(step), hits[::direction][0]
+        return None
+
+    def _list(self, steps: Sequence[int]) -> None:
+        stored = self.reader.stored
+        clues = self.reader.clues
+        files = [(stored[step], clues.is_evaluation(step, stored[step])) for step in steps]
+        # Each new row of the run asks again, and mostly nothing here has changed.
+        if (clues.scoring, files) != self._inputs:
+            self._batches = tuple(map(self._batch, steps))
+            self._items = tuple(item for batch in self._batches for item in _items(batch))
+            self._inputs = (clues.scoring, files)
 
     def _steps(self) -> tuple[int, ...]:
         if self._prompt is None:
@@ -55,45 +107,12 @@ class Browser:
         batch = self.reader.read(step)
         if self._prompt is None:
             return batch
-        return batch._replace(
-            groups=tuple(each for each in batch.groups if prompt_key(each.prompt) == self._prompt)
-        )
-
-    def at(self, wanted: int | None) -> Excerpt:
-        steps, problems = self._steps(), self.reader.problems
-        if not steps:
-            return Excerpt(problems=(*map(plain, problems), *self.reader.why_none.splitlines()))
-        first = bisect_left(steps, nearest_step(steps, wanted))
-        most = 1 if self._prompt is None else _STEPS_OF_A_PROMPT
-        listed, stored, clues = steps[first : first + most], self.reader.stored, self.reader.clues
-        # Each new row of the run asks again, and mostly nothing here has changed.
-        version = clues.scoring, [(stored[n], clues.is_evaluation(n, stored[n])) for n in listed]
-        if version != self._listed[0]:
-            batches = tuple(map(self._batch, listed))
-            self._listed = version, batches, tuple(item for b in batches for item in _items(b))
-        _, batches, items = self._listed
-        damaged = (batch.problem for batch in batches if batch.problem)
-        return Excerpt(steps, batches, items, tuple(map(plain, (*damaged, *problems))))
-
-    def search(
-        self, text: str, start: Excerpt, row: int, direction: int, go_on: Callable[[int], bool]
-    ) -> tuple[Excerpt, int] | None:
-        """The next match from a row of the list, round the run once. `go_on` is told each step."""
-        rows = range(row + direction, len(start.items) if direction > 0 else -1, direction)
-        if (found := next((i for i in rows if start.items[i].holds(text)), None)) is not None:
-            return start, found
-        steps, edge = self._steps(), start.batches[-1 if direction > 0 else 0].step
-        turn = bisect_left(steps, edge + (direction > 0))
-        for step in (*steps[turn:], *steps[:turn])[::direction]:
-            if not go_on(step):
-                break
-            hits = [i for i, item in enumerate(_items(self._batch(step))) if item.holds(text)]
-            if hits:
-                return self.at(step), hits[::direction][0]
-        return None
+        groups = (group for group in batch.groups if prompt_key(group.prompt) == self._prompt)
+        return batch._replace(groups=tuple(groups))
 
 
 def _items(batch: Batch) -> Iterator[Item]:
-    return (
-        Item(batch, group, each) for group in batch.groups for each in (None, *group.completions)
-    )
+    for group in batch.groups:
+        yield Item(batch, group, None)
+        for completion in group.completions:
+            yield Item(batch, group, completion)

@@ -1,6 +1,5 @@
 """The end of a console log, as lines to show."""
 
-import re
 from functools import lru_cache
 
 from rlwatch_tui.sources.formats.console.bars import split_bar
@@ -9,10 +8,12 @@ from rlwatch_tui.text.formatting import printable
 from rlwatch_tui.text.secrets import masked
 
 TAIL_BYTES = 1024 * 1024
-_MOST_LINES = 5000
-_LONGEST_LINE = 4000
+_MAX_LINES = 5000
+_MAX_LINE_LENGTH = 4000
 _CONTEXT_LENGTH = 200
-_TRACEBACK = re.compile(r"Traceback \(most recent call last\)")
+# An error is found in the log by this many of its first characters.
+_ERROR_START_LENGTH = 40
+_TRACEBACK = "Traceback (most recent call last)"
 
 
 def console_lines(data: bytes) -> list[str]:
@@ -28,7 +29,7 @@ def console_lines(data: bytes) -> list[str]:
             drawn.add((draw.name, draw.total))
         if text:
             lines.append(text)
-        if len(lines) == _MOST_LINES:
+        if len(lines) == _MAX_LINES:
             break
     lines.reverse()
     # A private key has many lines, none of which shows by itself what it is.
@@ -46,16 +47,20 @@ def shown(lines: list[str], number: int) -> str:
 @lru_cache(maxsize=1024)
 def _shown(before: str, line: str) -> str:
     # In a list that is printed one item a line, a secret's name is on the line before.
-    text = masked(f"{before}\n{line[: 2 * _LONGEST_LINE]}").partition("\n")[2]
-    start = printable(text[:_LONGEST_LINE].expandtabs(4))
-    return f"{start}…" if len(text) > _LONGEST_LINE else start
+    text = masked(f"{before}\n{line[: 2 * _MAX_LINE_LENGTH]}").partition("\n")[2]
+    start = printable(text[:_MAX_LINE_LENGTH].expandtabs(4))
+    return f"{start}…" if len(text) > _MAX_LINE_LENGTH else start
 
 
 def traceback_in(lines: list[str], error: str) -> int | None:
-    """Where the traceback of an error begins; if none is named, the last traceback."""
-    starts = [number for number, line in enumerate(lines) if _TRACEBACK.search(line)]
-    ends = (n for n in reversed(range(len(lines))) if error and error[:40] in lines[n])
-    end = next(ends, len(lines))
-    return max(
-        (start for start in starts if start <= end), default=end if end < len(lines) else None
-    )
+    """Where the traceback of an error begins; if none is named, the last traceback.
+
+    For an error that has no traceback, it is the error's own line.
+    """
+    error_line = None
+    if error:
+        start = error[:_ERROR_START_LENGTH]
+        error_line = max((n for n, line in enumerate(lines) if start in line), default=None)
+    if error_line is not None:
+        lines = lines[: error_line + 1]
+    return max((n for n, line in enumerate(lines) if _TRACEBACK in line), default=error_line)

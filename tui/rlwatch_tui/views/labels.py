@@ -1,5 +1,6 @@
 """Short phrases about a run that the screens and the commands share."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable
 
@@ -12,7 +13,8 @@ from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import words
 
 PER_STEP_WAYS = 'report_to="tensorboard", --log FILE, or the LiveLog callback'
-_MOST_UNCHECKED, _MOST_LATEST = 3, 7
+_MAX_UNCHECKED = 3
+_MAX_LATEST = 7
 
 
 def freshness_hint(run: Snapshot) -> str | None:
@@ -29,9 +31,9 @@ def freshness_hint(run: Snapshot) -> str | None:
 def progress(run: Snapshot) -> str:
     if run.step is None:
         return ""
-    return f"step {run.step:,}" + (
-        f" / {run.progress.max_steps:,}" if run.progress.max_steps else ""
-    )
+    if run.progress.max_steps:
+        return f"step {run.step:,} / {run.progress.max_steps:,}"
+    return f"step {run.step:,}"
 
 
 def state(run: Snapshot) -> str:
@@ -40,27 +42,32 @@ def state(run: Snapshot) -> str:
 
 def outline(run: Snapshot) -> str:
     """What stays true of a run in a report that is read later."""
-    trainer = "" if run.settings.trainer == "unknown" else run.settings.trainer
-    return " · ".join(filter(None, (progress(run), state(run), trainer)))
+    facts = [progress(run), state(run)]
+    if run.settings.trainer != "unknown":
+        facts.append(run.settings.trainer)
+    return dotted(facts)
+
+
+def dotted(phrases: Iterable[str | None]) -> str:
+    """Those that are not empty, on one line."""
+    return " · ".join(filter(None, phrases))
 
 
 def share_done(run: Snapshot) -> float | None:
-    return (
-        min(run.step / run.progress.max_steps, 1.0)
-        if run.step is not None and run.progress.max_steps
-        else None
-    )
+    if run.step is None or not run.progress.max_steps:
+        return None
+    return min(run.step / run.progress.max_steps, 1.0)
 
 
 def status(run: Snapshot, now: float) -> list[str]:
     """The run's state and how fresh the data is, the most important first."""
     facts = []
     if run.state not in (State.RUNNING, State.UNKNOWN):
-        facts.append(run.state.value + " by rlwatch" * run.liveness.stopped_by_us)
+        by_whom = " by rlwatch" if run.liveness.stopped_by_us else ""
+        facts.append(run.state.value + by_whom)
     if run.liveness.written_at is not None:
-        facts.append(
-            f"{next(iter(run.logs.formats), 'data')} {duration(now - run.liveness.written_at)} old"
-        )
+        source = next(iter(run.logs.formats), "data")
+        facts.append(f"{source} {duration(now - run.liveness.written_at)} old")
     if run.progress.next_save_step is not None:
         facts.append(f"next save {run.progress.next_save_step:,}")
     if run.seconds_left is not None:
@@ -99,8 +106,9 @@ def alert_style(alert: Alert) -> str:
 
 def notice(run: Snapshot, problem: Problem) -> str:
     """A problem, with its file named as briefly as is clear within the run."""
-    inside = problem.path != run.path and problem.path.is_relative_to(run.path)
-    name = problem.path.relative_to(run.path) if inside else problem.path.name or problem.path
+    name = problem.path.name or str(problem.path)
+    if problem.path != run.path and problem.path.is_relative_to(run.path):
+        name = str(problem.path.relative_to(run.path))
     return plain(f"{name}: {problem.cause}")
 
 
@@ -108,7 +116,9 @@ def without_alerts(run: Snapshot) -> str:
     if has_unchecked(run):
         checks = count(len(run.judgement.unavailable), "check")
         return f"None. {checks} could not run; press a to see why."
-    return f"None. Muted: {', '.join(run.judgement.muted)}." if run.judgement.muted else "None."
+    if run.judgement.muted:
+        return f"None. Muted: {', '.join(run.judgement.muted)}."
+    return "None."
 
 
 def value(metric: Metric, amount: float) -> str:
@@ -121,7 +131,7 @@ def latest(metric: Metric) -> str:
 
 def latest_values(run: Snapshot) -> str:
     main = [metric for metric in run.metrics if metric.role] or run.metrics
-    return ", ".join(f"{metric.label} {latest(metric)}" for metric in main[:_MOST_LATEST])
+    return ", ".join(f"{metric.label} {latest(metric)}" for metric in main[:_MAX_LATEST])
 
 
 def has_unchecked(run: Snapshot) -> bool:
@@ -134,17 +144,19 @@ def unchecked(run: Snapshot) -> str:
     rules: dict[str, list[str]] = {}
     for rule, needs in run.judgement.unavailable:
         rules.setdefault(needs or "a fix in rlwatch", []).append(rule)
-    parts = (
-        f"{listing(names)} need{'s' * (len(names) == 1)} {need}" for need, names in rules.items()
-    )
-    return "; ".join(parts) + "."
+    clauses = []
+    for need, names in rules.items():
+        verb = "needs" if len(names) == 1 else "need"
+        clauses.append(f"{listing(names)} {verb} {need}")
+    return "; ".join(clauses) + "."
 
 
 def unchecked_briefly(run: Snapshot) -> str:
     names = [rule for rule, _ in run.judgement.unavailable]
-    more = len(names) - _MOST_UNCHECKED
-    shown = [*names[:_MOST_UNCHECKED], f"{more} more"] if more > 1 else names
-    return listing(shown)
+    more = len(names) - _MAX_UNCHECKED
+    if more > 1:
+        names[_MAX_UNCHECKED:] = [f"{more} more"]
+    return listing(names)
 
 
 def tally(runs: Iterable[Snapshot]) -> tuple[str, ...]:
@@ -155,9 +167,15 @@ def tally(runs: Iterable[Snapshot]) -> tuple[str, ...]:
 
 def inferred_key(metric: Metric) -> str:
     """The key that was taken for a role by its words, if it reads otherwise."""
-    differs = metric.role and words(metric.key) != words(metric.role.value)
-    return plain(metric.key) if metric.is_inferred and differs else ""
+    if metric.is_inferred and metric.role and words(metric.key) != words(metric.role.value):
+        return plain(metric.key)
+    return ""
 
 
 def inferred(run: Snapshot) -> str:
-    return ", ".join(f"{m.label} is {key}" for m in run.metrics if (key := inferred_key(m)))
+    named = (metric for metric in run.metrics if inferred_key(metric))
+    return ", ".join(f"{metric.label} is {inferred_key(metric)}" for metric in named)
+
+
+def common_start(names: list[str]) -> str:
+    return os.path.commonprefix(names)  # noqa: RUF071 (these are no paths)

@@ -7,7 +7,9 @@ from rlwatch_tui.text.excerpts import one_line
 from rlwatch_tui.text.formatting import count, listing, number, percent, plain
 
 EXPORTED = "groups tied tied_at_floor tied_at_ceiling mean_reward first_step last_step".split()
-_LEADING, _LEAST_SHARED = 100, 3
+# The words that this many prompts at the top all share are left out, if they are three or more.
+_LEADING_PROMPTS = 100
+_MIN_SHARED_WORDS = 3
 
 
 def summary(table: PromptTable) -> str:
@@ -50,27 +52,38 @@ def skipped(table: PromptTable) -> list[str]:
 
 def shared_ends(table: PromptTable) -> tuple[str, str]:
     """The words that the leading prompts all begin and end with, which tell none apart."""
-    leading = [table.excerpts[number].split() for number in table.order[:_LEADING]]
-
-    def shared(texts: list[list[str]]) -> list[str]:
-        alike = takewhile(lambda words: len(set(words)) == 1, zip(*texts, strict=False))
-        words = [each[0] for each in alike]
-        return words if _LEAST_SHARED <= len(words) < min(map(len, texts), default=0) else []
-
-    return " ".join(shared(leading)), " ".join(shared([each[::-1] for each in leading])[::-1])
+    leading = [table.excerpts[number].split() for number in table.order[:_LEADING_PROMPTS]]
+    head = _shared_start(leading)
+    tail = _shared_start([words[::-1] for words in leading])[::-1]
+    return " ".join(head), " ".join(tail)
 
 
-def telling_part(row: PromptRow, ends: tuple[str, str]) -> str:
-    text, (head, tail) = row.excerpt, ends
-    text = f"…{text[len(head) :]}" if head and text.startswith(head) else text
-    return one_line(f"{text[: -len(tail)]}…" if tail and text.endswith(tail) else text)
+def _shared_start(texts: list[list[str]]) -> list[str]:
+    """Nothing if it is short, or the whole of some text."""
+    alike = takewhile(lambda words: len(set(words)) == 1, zip(*texts, strict=False))
+    shared = [words[0] for words in alike]
+    if _MIN_SHARED_WORDS <= len(shared) < min(map(len, texts), default=0):
+        return shared
+    return []
+
+
+def without_shared_ends(row: PromptRow, ends: tuple[str, str]) -> str:
+    head, tail = ends
+    text = row.excerpt
+    if head and text.startswith(head):
+        text = f"…{text.removeprefix(head)}"
+    if tail and text.endswith(tail):
+        text = f"{text.removesuffix(tail)}…"
+    return one_line(text)
 
 
 def share(part: int, row: PromptRow) -> str:
-    """One group is too few for a share."""
+    if not part:
+        return "–"
+    # One group is too few for a share.
     if row.groups < 2:
-        return "once" if part else "–"
-    return percent(part / row.groups) if part else "–"
+        return "once"
+    return percent(part / row.groups)
 
 
 def kind(row: PromptRow) -> str:
@@ -86,4 +99,6 @@ def trend(row: PromptRow) -> str:
         return ""
     if not row.is_change_clear:
         return "level"
-    return f"↗ +{number(row.change, 2)}" if row.change > 0 else f"↘ {number(row.change, 2)}"
+    if row.change > 0:
+        return f"↗ +{number(row.change, 2)}"
+    return f"↘ {number(row.change, 2)}"

@@ -5,10 +5,12 @@ from typing import NamedTuple
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.stats.shift import FAINT, level_shift
 from rlwatch_tui.stats.trend import trend
+from rlwatch_tui.stats.windows import Window
+from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.trainers.roles import Role
 
-_MOST_WINDOW_ROWS = 100
-_MOST_WINDOWS = 30
+_MAX_WINDOW_ROWS = 100
+_MAX_WINDOWS = 30
 # In standard errors. The best of many windows is lucky, so it takes more to fall below that.
 _CLEAR_OF_THE_BEST = 6.0
 _SAMPLE_ROWS = 1000
@@ -39,25 +41,43 @@ def reward_parts(run: Snapshot) -> tuple[Part, ...]:
 
 def _describe(metric: Metric, deviations: Metric | None) -> Part:
     series = metric.series
-    rows = min(max(len(series) // 8, 3), _MOST_WINDOW_ROWS)
-    start, end = series.rows(0, rows), series.latest(rows)
-    if metric.stopped or not end:
+    rows = min(max(len(series) // 8, 3), _MAX_WINDOW_ROWS)
+    first = series.rows(0, rows)
+    latest = series.latest(rows)
+    if metric.stopped or not latest:
         return Part(metric, None, None, None, None, "silent")
-    spreads = deviations.series.latest(rows) if deviations else None
-    values = series.rows(0, len(series), every=len(series) // _SAMPLE_ROWS + 1)
-    whole, late = trend(values), trend(values[len(values) // 2 :])
-    word = "rising" if whole.rose else "falling" if whole.fell else "level"
-    if word != "level" and (abs(late.z) < FAINT or abs(late.change) < abs(whole.change) / 10):
-        word = "rose" if whole.rose else "fell"
-    # A function that rose and then fell back is where it began, yet anything but level.
-    every = max(rows, len(series) // _MOST_WINDOWS)
-    earlier = (series.rows(row, row + rows) for row in range(0, len(series) - rows, every))
-    best = max((end, *filter(None, earlier)), key=lambda window: window.mean)
-    if level_shift(best, end).z <= -_CLEAR_OF_THE_BEST:
-        word = "falling"
-    if len(end) >= 3 and min(end.values) == max(end.values):
-        word = "constant" if end.values[0] else "dead"
-    change = end.mean - start.mean if start else None
+    best = _best_window(series, rows, latest)
+    spread = None
+    if deviations and (spreads := deviations.series.latest(rows)):
+        spread = spreads.mean
     return Part(
-        metric, end.mean, change, end.mean - best.mean, spreads.mean if spreads else None, word
+        metric,
+        level=latest.mean,
+        change=latest.mean - first.mean if first else None,
+        below_best=latest.mean - best.mean,
+        spread=spread,
+        trend=_trend_word(series, latest, best),
     )
+
+
+def _best_window(series: SeriesView, rows: int, latest: Window) -> Window:
+    stride = max(rows, len(series) // _MAX_WINDOWS)
+    earlier = (series.rows(row, row + rows) for row in range(0, len(series) - rows, stride))
+    return max((latest, *filter(None, earlier)), key=lambda window: window.mean)
+
+
+def _trend_word(series: SeriesView, latest: Window, best: Window) -> str:
+    if len(latest) >= 3 and min(latest.values) == max(latest.values):
+        return "constant" if latest.values[0] else "dead"
+    # A function that rose and then fell back is where it began, yet anything but level.
+    if level_shift(best, latest).z <= -_CLEAR_OF_THE_BEST:
+        return "falling"
+    sample = series.rows(0, len(series), every=len(series) // _SAMPLE_ROWS + 1)
+    whole = trend(sample)
+    late = trend(sample[len(sample) // 2 :])
+    has_settled = abs(late.z) < FAINT or abs(late.change) < abs(whole.change) / 10
+    if whole.rose:
+        return "rose" if has_settled else "rising"
+    if whole.fell:
+        return "fell" if has_settled else "falling"
+    return "level"

@@ -14,7 +14,7 @@ NONE_LOGGED = (
     'No settings are logged. They come with report_to="tensorboard" or "wandb", the LiveLog '
     "callback, or a checkpoint's training_args.bin."
 )
-# An option of the trainers' files stands for each trainer's own name for it.
+# A name like `kl_weight`, which the trainers' files define, stands for each trainer's own name.
 _MOST_IMPORTANT = """
     learning_rate kl_weight temperature group_size length_cap gradient_clip loss_type
     adv_estimator scale_rewards epsilon upper_clip reuse entropy_bonus reward_weights reward_funcs
@@ -59,14 +59,15 @@ def settings_of(run: Snapshot) -> list[Setting]:
     for step, changes in run.settings.changes.items():
         for name, (before, _) in changes.items():
             history.setdefault(name, []).append(f"{written(before)} before step {step:,}")
-    settings = _in_order({name: (rounded(value),) for name, value in run.settings.values.items()})
-    told = (
-        each._replace(history=f"was {listing(history[each.name])}", is_important=True)
-        if each.name in history
-        else each
-        for each in settings
-    )
-    return sorted(told, key=lambda each: not each.history)
+    changed = []
+    unchanged = []
+    for each in _in_order({name: (rounded(value),) for name, value in run.settings.values.items()}):
+        if each.name in history:
+            was = f"was {listing(history[each.name])}"
+            changed.append(each._replace(history=was, is_important=True))
+        else:
+            unchanged.append(each)
+    return changed + unchanged
 
 
 def differing(runs: Sequence[Snapshot]) -> list[Setting]:
@@ -74,19 +75,21 @@ def differing(runs: Sequence[Snapshot]) -> list[Setting]:
 
 
 def changes_at_resumes(run: Snapshot) -> list[str]:
-    return [
-        f"At the resume at step {step:,}: "
-        + ", ".join(f"{each.label} {' → '.join(each.texts)}" for each in _in_order(changes))
-        + "."
-        for step, changes in run.settings.changes.items()
-    ]
+    sentences = []
+    for step, changes in run.settings.changes.items():
+        clauses = (f"{each.label} {' → '.join(each.texts)}" for each in _in_order(changes))
+        sentences.append(f"At the resume at step {step:,}: {', '.join(clauses)}.")
+    return sentences
 
 
 def short_headings(settings: Sequence[Setting]) -> list[str]:
     """The last part of each name, unless two would then read the same."""
     ends = (each.label.rpartition(".")[2] for each in settings)
-    short = [_SHORT_HEADINGS.get(end, end) for end in ends]
-    return [s if short.count(s) == 1 else e.label for s, e in zip(short, settings, strict=True)]
+    shortened = [_SHORT_HEADINGS.get(end, end) for end in ends]
+    return [
+        short if shortened.count(short) == 1 else setting.label
+        for short, setting in zip(shortened, settings, strict=True)
+    ]
 
 
 def written(value: object) -> str:
@@ -95,13 +98,20 @@ def written(value: object) -> str:
     if isinstance(value, (list, tuple)):
         return f"[{', '.join(map(written, value))}]"
     if isinstance(value, float):
-        # What someone typed is written in full. What was worked out, like a third, is not.
-        value = value if float(f"{value:.8g}") == rounded(value) else float(f"{value:.4g}")
-        if 0 < abs(value) < 1e-3:
-            digits, exponent = f"{value:.7e}".split("e")
-            return f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}"
-        return f"{value:.8g}"
-    return printable(masked(value)) if isinstance(value, str) else str(value)
+        return _written_float(value)
+    if isinstance(value, str):
+        return printable(masked(value))
+    return str(value)
+
+
+def _written_float(value: float) -> str:
+    """What someone typed is written in full. What was worked out, like a third, is not."""
+    if float(f"{value:.8g}") != rounded(value):
+        value = float(f"{value:.4g}")
+    if 0 < abs(value) < 1e-3:
+        digits, exponent = f"{value:.7e}".split("e")
+        return f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}"
+    return f"{value:.8g}"
 
 
 def _in_order(values: Mapping[str, tuple[object, ...]]) -> list[Setting]:
@@ -111,12 +121,19 @@ def _in_order(values: Mapping[str, tuple[object, ...]]) -> list[Setting]:
 
 @lru_cache(maxsize=4096)
 def _rank(name: str) -> int:
-    parts, ranks = name.split("."), _ranks()
-    endings = (".".join(parts[start:]) for start in range(len(parts)))
-    return next((ranks[each] for each in endings if each in ranks), len(_MOST_IMPORTANT))
+    """By the longest ending of its dotted name that is listed. Others come after all those."""
+    parts = name.split(".")
+    for start in range(len(parts)):
+        ending = ".".join(parts[start:])
+        if ending in _ranks():
+            return _ranks()[ending]
+    return len(_MOST_IMPORTANT)
 
 
 @cache
 def _ranks() -> dict[str, int]:
-    listed = reversed(list(enumerate(_MOST_IMPORTANT)))
-    return {name: rank for rank, word in listed for name in (word, *setting_names(word))}
+    ranks: dict[str, int] = {}
+    for rank, word in enumerate(_MOST_IMPORTANT):
+        for name in (word, *setting_names(word)):
+            ranks.setdefault(name, rank)
+    return ranks

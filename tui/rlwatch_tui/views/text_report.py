@@ -10,7 +10,8 @@ from rlwatch_tui.views import labels
 from rlwatch_tui.views.machine import job_line
 
 _LABEL_WIDTH = 10
-_MOST_ALERTS = 6
+_MIN_WIDTH = 40
+_MAX_ALERTS = 6
 
 
 def write_reports(
@@ -19,6 +20,10 @@ def write_reports(
     """`told` are problems reported elsewhere, which are not repeated."""
     if len(runs) == 1:
         return _report(runs[0], now, width, told)
+    return _list_of_runs(runs, width, told)
+
+
+def _list_of_runs(runs: Sequence[Snapshot], width: int, told: Collection[Problem]) -> str:
     runs = sorted(runs, key=lambda run: run.rank)
     cells = [(run.health.name, run.name, labels.progress(run), run.state.value) for run in runs]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -28,41 +33,56 @@ def write_reports(
         indent = " " * (widths[0] + 2)
         for text in (run.verdict.summary, *_notices(run, told)):
             lines += textwrap.wrap(
-                text, max(width, 40), initial_indent=indent, subsequent_indent=indent
+                text, max(width, _MIN_WIDTH), initial_indent=indent, subsequent_indent=indent
             )
     return "\n".join(lines)
 
 
 def _report(run: Snapshot, now: float, width: int, told: Collection[Problem]) -> str:
-    header = " · ".join(filter(None, (run.name, labels.progress(run), *labels.status(run, now))))
+    header = labels.dotted((run.name, labels.progress(run), *labels.status(run, now)))
     lines = textwrap.wrap(header, width, subsequent_indent="  ")
     for label, paragraphs in _sections(run, told):
         if paragraphs and label in (run.health.name, "Alerts", "Latest"):
             lines.append("")
-        for index, paragraph in enumerate(paragraphs):
-            lines += textwrap.wrap(
-                paragraph,
-                max(width, 40),
-                initial_indent=("" if index else label).ljust(_LABEL_WIDTH),
-                subsequent_indent=" " * (_LABEL_WIDTH + 2 * (len(paragraphs) > 1)),
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+        lines += _labelled(label, paragraphs, width)
     return "\n".join(lines)
+
+
+def _labelled(label: str, paragraphs: list[str], width: int) -> Iterator[str]:
+    # Of several paragraphs, each has a hanging indent, so that they can be told apart.
+    indent = _LABEL_WIDTH + 2 if len(paragraphs) > 1 else _LABEL_WIDTH
+    for paragraph in paragraphs:
+        yield from textwrap.wrap(
+            paragraph,
+            max(width, _MIN_WIDTH),
+            initial_indent=label.ljust(_LABEL_WIDTH),
+            subsequent_indent=" " * indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        label = ""
 
 
 def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, list[str]]]:
     yield run.health.name, [run.verdict.summary]
-    yield "Cost", [run.verdict.cost] if run.verdict.cost else []
-    yield "Restart", [run.verdict.way_back] if run.verdict.way_back else []
+    if run.verdict.cost:
+        yield "Cost", [run.verdict.cost]
+    if run.verdict.way_back:
+        yield "Restart", [run.verdict.way_back]
     yield "Do", list(run.verdict.advice)
     yield "Alerts", _alert_table(run)
-    yield "Latest", [labels.latest_values(run)] if run.metrics else []
-    yield "Unchecked", [labels.unchecked_briefly(run)] if labels.has_unchecked(run) else []
-    yield "Inferred", [inferred] if (inferred := labels.inferred(run)) else []
-    yield "Job", [job_line(run.job)] if run.job else []
-    yield "Muted", [", ".join(run.judgement.muted)] if run.judgement.muted else []
-    yield "Source", [hint] if (hint := labels.freshness_hint(run)) else []
+    if run.metrics:
+        yield "Latest", [labels.latest_values(run)]
+    if labels.has_unchecked(run):
+        yield "Unchecked", [labels.unchecked_briefly(run)]
+    if inferred := labels.inferred(run):
+        yield "Inferred", [inferred]
+    if run.job:
+        yield "Job", [job_line(run.job)]
+    if run.judgement.muted:
+        yield "Muted", [", ".join(run.judgement.muted)]
+    if hint := labels.freshness_hint(run):
+        yield "Source", [hint]
     yield "Notice", _notices(run, told)
 
 
@@ -72,7 +92,7 @@ def _notices(run: Snapshot, told: Collection[Problem]) -> list[str]:
 
 def _alert_table(run: Snapshot) -> list[str]:
     alerts = run.alerts_by_urgency
-    cells = [labels.alert_cells(alert) for alert in alerts[:_MOST_ALERTS]]
+    cells = [labels.alert_cells(alert) for alert in alerts[:_MAX_ALERTS]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rows = [
         "  ".join((*map(str.ljust, row, widths), alert.wording.brief))

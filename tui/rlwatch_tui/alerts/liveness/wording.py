@@ -29,6 +29,7 @@ DISK_TRAITS = Traits(
     "the disk is nearly full",
 )
 _IDLE_PERCENT = 5
+_USUAL_HANGS = "often in NCCL or waiting for vLLM"
 _RESUME_BEFORE = "Delete the checkpoint that was being written, and resume from the one before."
 _AFTER_NAN = (
     "The weights are likely NaN: resume from an earlier checkpoint.",
@@ -56,20 +57,23 @@ def stall_wording(
     step: int, silent_for: float, usual_gap: float | None, machine: Machine, is_readable: bool
 ) -> Wording:
     silence = duration(silent_for) if silent_for >= 60 else "under a minute"
-    usual = f"; data usually comes every {seconds(usual_gap)}" if usual_gap else ""
     since = f"No data since step {step:,}, for" if step else "No first step after"
-    dump = f"py-spy dump --pid {machine.pid or 'PID'} shows where"
-    state = "The trainer has likely hung or been killed."
-    advice = [
-        "See if it is alive (nvidia-smi, squeue); read its last output.",
-        f"If it hangs, {dump}: often in NCCL or waiting for vLLM.",
-    ]
+    usual = f"; data usually comes every {seconds(usual_gap)}" if usual_gap else ""
     if not is_readable:
         state = "Its log cannot be read, so the trainer may be stuck on the same file system."
         advice = ["See whether the file system answers here and on the training node (df, dmesg)."]
     elif machine.pid:
         state = f"Its process is still there{_gpu_evidence(machine.gpu_loads)}."
-        advice = [f"{dump} it hangs: often in NCCL or waiting for vLLM.", "Read its last output."]
+        advice = [
+            f"py-spy dump --pid {machine.pid} shows where it hangs: {_USUAL_HANGS}.",
+            "Read its last output.",
+        ]
+    else:
+        state = "The trainer has likely hung or been killed."
+        advice = [
+            "See if it is alive (nvidia-smi, squeue); read its last output.",
+            f"If it hangs, py-spy dump --pid PID shows where: {_USUAL_HANGS}.",
+        ]
     message = f"{since} {silence}{usual}. {state}"
     return Wording(message, f"silent for {silence}", tuple(advice), wasted=0)
 
@@ -89,7 +93,8 @@ def _gpu_evidence(loads: Mapping[int, float]) -> str:
 
 
 def disk_wording(machine: Machine, past: Past) -> Wording:
-    free, needed = size(machine.free_bytes or 0), size(machine.checkpoint_bytes or 0)
+    free = size(machine.free_bytes or 0)
+    needed = size(machine.checkpoint_bytes or 0)
     return Wording(
         f"The next checkpoint will not fit: the last took {needed}, and {free} is free.",
         f"{free} free, {needed} needed",
@@ -99,6 +104,19 @@ def disk_wording(machine: Machine, past: Past) -> Wording:
 
 
 def crash_wording(step: int, error: Error, past: Past) -> Wording:
+    brief, advice = _diagnosis(error)
+    when = f"after step {step:,}" if step else "before its first step"
+    message = f"The trainer crashed {when}: {brief}{_place_of(error)}."
+    gradient = past.at(step).raw(Role.GRAD_NORM, 1)
+    if gradient and not math.isfinite(gradient.values[0]):
+        value = non_finite(gradient.values[0])
+        message += f" The gradient norm was {value} at step {gradient.steps[0]:,}."
+        advice = _AFTER_NAN
+    return Wording(message, brief, advise(past, *advice), wasted=0)
+
+
+def _diagnosis(error: Error) -> tuple[str, tuple[str, ...]]:
+    """The error in a few words, and what to do about it."""
     text = plain(error.text).rstrip(".:")
     advice: tuple[str, ...] = ("Read the end of the console log, fix the error, and resume.",)
     if error == VANISHED:
@@ -126,12 +144,14 @@ def crash_wording(step: int, error: Error, past: Past) -> Wording:
         )
     elif "probability tensor" in text:
         advice = _AFTER_NAN
-    when = f"after step {step:,}" if step else "before its first step"
-    rank = "" if error.rank is None else f"rank {error.rank}"
-    where = ", ".join(filter(None, (rank, plain(error.place))))
-    message = f"The trainer crashed {when}: {text}{f' ({where})' if where else ''}."
-    gradient = past.at(step).raw(Role.GRAD_NORM, 1)
-    if gradient and not math.isfinite(gradient.values[0]):
-        word, advice = non_finite(gradient.values[0]), _AFTER_NAN
-        message += f" The gradient norm was {word} at step {gradient.steps[0]:,}."
-    return Wording(message, text, advise(past, *advice), wasted=0)
+    return text, advice
+
+
+def _place_of(error: Error) -> str:
+    """An aside with the rank and the line of code, or nothing."""
+    parts = []
+    if error.rank is not None:
+        parts.append(f"rank {error.rank}")
+    if error.place:
+        parts.append(plain(error.place))
+    return f" ({', '.join(parts)})" if parts else ""

@@ -11,7 +11,8 @@ from rlwatch_tui.text.braille import BLANK, DOT_BITS
 from rlwatch_tui.ui.lines import Line, joined
 from rlwatch_tui.views.charts.x_axis import XAxis
 
-DOTS_ACROSS, DOTS_DOWN = 2, 4
+DOTS_ACROSS = 2
+DOTS_DOWN = 4
 _BACKDROP = 0
 
 # In dots from the bottom left.
@@ -48,7 +49,8 @@ def paint(
     # Colour numbers only tell the layers apart; the stylesheet holds the real colours.
     styles = {_BACKDROP: "raw"}
     for colour, layer in enumerate(layers, start=1):
-        xs, ys = zip(*(_bends(layer.points) if layer.joined else layer.points), strict=True)
+        points = _bends(layer.points) if layer.joined else layer.points
+        xs, ys = zip(*points, strict=True)
         plot.draw(list(xs), list(ys), lines=layer.joined, marker="braille", color=colour)
         styles[colour] = layer.style
     plot.build_plot()
@@ -64,9 +66,13 @@ def paint(
 
 def _bends(points: Sequence[Point]) -> list[Point]:
     """The same line from fewer points: plotext's time goes by their number."""
-    threes = zip(points, points[1:], points[2:], strict=False)
-    inner = (b for a, b, c in threes if not a[1] == b[1] == c[1])
-    return [points[0], *inner, *points[1:][-1:]]
+    if len(points) < 3:
+        return list(points)
+    bends = [points[0]]
+    for before, point, after in zip(points, points[1:], points[2:], strict=False):
+        if not before[1] == point[1] == after[1]:
+            bends.append(point)
+    return [*bends, points[-1]]
 
 
 def _braille_cells(dots: Iterable[Point]) -> dict[Point, int]:
@@ -78,7 +84,9 @@ def _braille_cells(dots: Iterable[Point]) -> dict[Point, int]:
 
 
 def _spans(text: str, colours: list[int], styles: dict[int, str]) -> Line:
-    line, start, style = [], 0, ""
+    line = []
+    start = 0
+    style = ""
     for colour, run in groupby(colours):
         end = start + len(list(run))
         # Blanks keep the style before them, which saves most of the escape codes.

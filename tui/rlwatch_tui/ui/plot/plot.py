@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 from rlwatch_tui.stats.windows import median
 from rlwatch_tui.ui.lines import Line, overwritten
-from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, paint
+from rlwatch_tui.ui.plot.canvas import DOTS_ACROSS, DOTS_DOWN, Layer, Point, paint
 from rlwatch_tui.ui.plot.troubles import coloured
 from rlwatch_tui.views.charts.chart import Plot
 from rlwatch_tui.views.charts.columns import Column, between_gaps
-from rlwatch_tui.views.charts.fit import fit
-from rlwatch_tui.views.charts.scale import Scale
-from rlwatch_tui.views.charts.value_axis import value_axis
+from rlwatch_tui.views.charts.fit import Fitted, fit
+from rlwatch_tui.views.charts.scale import Scale, value_axis
 
 _USUAL_LABEL_WIDTH = 4
+# An outlier lies this many times further from the line than raw values usually do.
 _OUTLIER_REACH = 2
 # In a noisy stretch, an outlier must also stand out from this many columns to either side.
 _NEIGHBOURS = 4
-_CELLS_A_TAG = 3
+_CELLS_PER_TAG = 3
 
 
 class Painted(NamedTuple):
@@ -39,32 +39,40 @@ def paint_plot(plot: Plot, width: int, rows: int) -> Painted:
     if gutter > _USUAL_LABEL_WIDTH:
         inner = max(width - gutter, 1)
         fitted = fit(plot, inner * DOTS_ACROSS)
+    body = _body(plot, fitted, scale, inner, rows)
+    peak = fitted.peak if scale.log else None
+    return Painted([label.rjust(gutter) for label in labels], body, inner, peak)
+
+
+def _body(plot: Plot, fitted: Fitted, scale: Scale, width: int, rows: int) -> list[Line]:
     top = rows * DOTS_DOWN - 1
     lines = []
-    for trace, each, values in zip(plot.traces, fitted.reduced, fitted.lines, strict=True):
-        positions = zip(each.columns, map(scale.position, values), strict=True)
+    for trace, reduced, values in zip(plot.traces, fitted.reduced, fitted.lines, strict=True):
+        positions = zip(reduced.columns, map(scale.position, values), strict=True)
         lines.append(Layer(trace.style, [(column.x, round(y * top)) for column, y in positions]))
     own = fitted.reduced[0]
-    raw = _raw_dots(own.columns, lines[0], scale, top) if plot.raw else []
-    broken = Layer("critical", [(x, top) for x in own.broken], joined=False)
     axis = plot.x_axis
-    onsets = {axis.column(each.first, inner * DOTS_ACROSS) for each in plot.traces[0].troubles}
-    pieces = [
-        _held_until(piece, onsets) if onsets and line is lines[0] else piece
-        for line, each in zip(lines, fitted.reduced, strict=True)
-        for piece in _pieces(line, each.columns)
-    ]
-    body = paint([*pieces, broken], inner, rows, backdrop=raw)
-    body = coloured(body, plot.traces[0], plot.steps, axis, inner)
+    onsets = {axis.column(each.first, width * DOTS_ACROSS) for each in plot.traces[0].troubles}
+    layers = _pieces(lines[0], own.columns)
+    if onsets:
+        layers = [_held_until(piece, onsets) for piece in layers]
+    for line, reduced in zip(lines[1:], fitted.reduced[1:], strict=True):
+        layers += _pieces(line, reduced.columns)
+    layers.append(Layer("critical", [(x, top) for x in own.broken], joined=False))
+    raw = _raw_dots(own.columns, lines[0], scale, top) if plot.raw else []
+    body = coloured(paint(layers, width, rows, raw), plot.traces[0], plot.steps, axis, width)
+    _add_tags(body, plot, lines)
+    return body
+
+
+def _add_tags(body: list[Line], plot: Plot, lines: list[Layer]) -> None:
     for index, (trace, line) in enumerate(zip(plot.traces, lines, strict=True)):
         if trace.tag and line.points:
             # Each at its own distance from the end, since lines often run together.
-            wanted = line.points[-1][0] - index * _CELLS_A_TAG * DOTS_ACROSS
+            wanted = line.points[-1][0] - index * _CELLS_PER_TAG * DOTS_ACROSS
             x, y = min(line.points, key=lambda point: abs(point[0] - wanted))
-            row = rows - 1 - y // DOTS_DOWN
+            row = len(body) - 1 - y // DOTS_DOWN
             body[row] = overwritten(body[row], x // DOTS_ACROSS, (trace.tag, trace.style))
-    peak = fitted.peak if scale.log else None
-    return Painted([label.rjust(gutter) for label in labels], body, inner, peak)
 
 
 def _pieces(line: Layer, columns: list[Column]) -> list[Layer]:
@@ -75,27 +83,33 @@ def _held_until(line: Layer, onsets: set[int]) -> Layer:
     """A fall to an onset is drawn in the onset's own column, and not on the way there."""
     points = list(line.points[:1])
     for (_, before), (x, y) in pairwise(line.points):
-        points += [(x, before), (x, y)] if x in onsets else [(x, y)]
+        if x in onsets:
+            points.append((x, before))
+        points.append((x, y))
     return line._replace(points=points)
 
 
-def _raw_dots(columns: list[Column], line: Layer, scale: Scale, top: int) -> list[tuple[int, int]]:
+def _raw_dots(columns: list[Column], line: Layer, scale: Scale, top: int) -> list[Point]:
     """Joining every raw value would paint a solid band, so only outliers get a stem."""
     spans = [
         (x, y, round(scale.position(column.low) * top), round(scale.position(column.high) * top))
         for column, (x, y) in zip(columns, line.points, strict=True)
     ]
     reaches = [max(high - y, y - low) for _, y, low, high in spans]
-    far = _OUTLIER_REACH * median(reaches or [0]) + 2
+    far = _outlier_threshold(reaches or [0])
     dots = []
     for index, (x, y, low, high) in enumerate(spans):
-        near = (
-            reaches[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
-            if reaches[index] > far
-            else None
-        )
-        if near and reaches[index] > _OUTLIER_REACH * median(near) + 2:
+        if reaches[index] > far and _stands_out(reaches, index):
             dots += [(x, dot) for dot in range(min(low, y), max(high, y) + 1)]
         else:
             dots += (x, low), (x, high)
     return dots
+
+
+def _stands_out(reaches: list[int], index: int) -> bool:
+    nearby = reaches[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
+    return reaches[index] > _outlier_threshold(nearby)
+
+
+def _outlier_threshold(reaches: list[int]) -> float:
+    return _OUTLIER_REACH * median(reaches) + 2

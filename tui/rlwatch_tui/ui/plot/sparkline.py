@@ -18,20 +18,22 @@ _BROKEN = "⠉"
 def sparkline(trace: Trace, steps: Steps, width: int, rows: int = 1) -> list[Line]:
     if width < 1:
         return [[]] * rows
-    metric, style = trace.metric, trace.style
+    metric = trace.metric
     columns, broken = reduce(metric.series, steps, width * DOTS_ACROSS)
-    scale, spiky = scale_for(metric, columns), is_spiky(metric)
+    scale = scale_for(metric, columns)
+    spiky = is_spiky(metric)
     top = _heights(rows) - 0.01
     points = [
         (column.x, int(scale.position(column.high if spiky else column.mean) * top))
         for column in columns
     ]
-    bars, glyphs = _bars(points, width * DOTS_ACROSS), _glyphs(rows)
+    bars = _bars(points, width * DOTS_ACROSS)
+    glyphs = _glyphs(rows)
     for before, column in pairwise(columns):
         if column.follows_gap:
             bars[before.x + 1 : column.x] = [_NO_BAR] * (column.x - before.x - 1)
     cells = [glyphs[pair] for pair in zip(bars[::2], bars[1::2], strict=True)]
-    lines = [[("".join(row), style)] for row in zip(*cells, strict=True)]
+    lines = [[("".join(row), trace.style)] for row in zip(*cells, strict=True)]
     for x in broken:
         marked = overwritten(lines[0], x // DOTS_ACROSS, (_BROKEN, "critical"))
         lines[0] = joined(span for span in marked if span[0])

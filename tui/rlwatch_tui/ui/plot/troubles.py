@@ -23,14 +23,17 @@ def coloured(
 
 
 def _restyled(line: Line, start: int, end: int, old: set[str], new: str) -> Line:
-    spans, stop = [], 0
+    spans = []
+    stop = 0
     for text, style in line:
-        at, stop = stop, stop + len(text)
+        at = stop
+        stop += len(text)
         # Red stays red: it may be a mark for NaN.
         if stop <= start or at >= end or style not in old or style == "critical":
             spans.append((text, style))
         else:
-            left, right = max(start - at, 0), end - at
+            left = max(start - at, 0)
+            right = end - at
             parts = ((text[:left], style), (text[left:right], new), (text[right:], style))
             spans += [part for part in parts if part[0]]
     return spans

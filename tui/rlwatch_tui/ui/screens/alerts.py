@@ -22,17 +22,25 @@ from rlwatch_tui.ui.keys import (
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.prose import Page, Paragraph, Prose
-from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Table, Timeline
+from rlwatch_tui.ui.widgets.table import (
+    MIN_FRAMED_HEIGHT,
+    Column,
+    Content,
+    Entry,
+    Listing,
+    Table,
+    Timeline,
+)
 from rlwatch_tui.views import labels
-from rlwatch_tui.views.alert_details import alert_details
+from rlwatch_tui.views.alert_details import ADVICE_LABEL, alert_details
 from rlwatch_tui.views.charts.columns import Steps
 from rlwatch_tui.views.charts.spans import whole_run
 
 _COLUMNS = (
-    Column("", "word"),
-    Column("", "name"),
-    Column("", "word", expendable=1),
-    Column("", "picture", expendable=2, least=10),
+    Column("", Content.WORD),
+    Column("", Content.NAME),
+    Column("", Content.WORD, expendable=1),
+    Column("", Content.PICTURE, expendable=2, min_width=10),
 )
 
 
@@ -47,7 +55,10 @@ class AlertsScreen(ListScreen):
             ("space", "acknowledge"),
         ),
         scrolling("details"),
-        *(REWARDS, COMPLETIONS, FIND, LOG),
+        REWARDS,
+        COMPLETIONS,
+        FIND,
+        LOG,
         BACK,
         *EVERYWHERE,
     )
@@ -56,7 +67,8 @@ class AlertsScreen(ListScreen):
         super().__init__(session, place)
         cause = self.run.verdict.cause
         self.chosen = cause and cause.id
-        self._table, self._details = Table(), Prose()
+        self._table = Table()
+        self._details = Prose()
 
     def widgets(self) -> Iterable[Widget]:
         return self._table, self._details
@@ -81,7 +93,7 @@ class AlertsScreen(ListScreen):
 
     def action_move(self, by: int) -> None:
         super().action_move(by)
-        self._details.scroll_by(-1000)
+        self._details.scroll_to_top()
 
     def action_scroll(self, lines: int) -> None:
         self._details.scroll_by(lines)
@@ -92,26 +104,29 @@ class AlertsScreen(ListScreen):
             self.update()
 
     def fill(self) -> None:
-        run, alerts, alert = self.run, self._alerts(), self._alert()
-        whole, acknowledged = whole_run(run.metrics), self.session.acknowledged_ids(run)
-        entries = tuple(_entry(each, whole, each.id in acknowledged) for each in alerts)
+        run = self.run
+        whole = whole_run(run.metrics)
+        acknowledged = self.session.acknowledged_ids(run)
+        entries = tuple(_entry(each, whole, each.id in acknowledged) for each in self._alerts())
         note = f"steps {whole.first:,}–{whole.last:,}"
         self._table.show(Listing("alerts", _COLUMNS, entries, self.selected, note, "None so far."))
-        height = self.app.size.height
-        self._table.styles.height = max(min(max(len(alerts) + 2, 6), height * 2 // 5), 1)
-        paragraphs = [*(_details(run, alert) if alert else [Paragraph(run.verdict.summary)])]
-        if run.judgement.unavailable:
-            paragraphs += [Paragraph(""), Paragraph(labels.unchecked(run), "dim", "Unchecked")]
-        if run.judgement.muted:
-            paragraphs.append(Paragraph(", ".join(run.judgement.muted), "dim", "Muted"))
-        title = alert.rule if alert else "verdict"
-        self._details.show(
-            Page(
-                tuple(paragraphs),
-                title,
-                "acknowledged" if alert and alert.id in acknowledged else "",
-            )
-        )
+        # It has a frame and no headings, and leaves most of the screen to the details.
+        wanted = max(len(entries) + 2, MIN_FRAMED_HEIGHT)
+        self._table.styles.height = max(min(wanted, self.app.size.height * 2 // 5), 1)
+        if alert := self._alert():
+            note = "acknowledged" if alert.id in acknowledged else ""
+            page = Page((*_details(run, alert), *_rules_not_run(run)), alert.rule, note)
+        else:
+            page = Page((Paragraph(run.verdict.summary), *_rules_not_run(run)), "verdict")
+        self._details.show(page)
+
+
+def _rules_not_run(run: Snapshot) -> Iterable[Paragraph]:
+    if run.judgement.unavailable:
+        yield Paragraph("")
+        yield Paragraph(labels.unchecked(run), "dim", "Unchecked")
+    if run.judgement.muted:
+        yield Paragraph(", ".join(run.judgement.muted), "dim", "Muted")
 
 
 def _entry(alert: Alert, whole: Steps, acknowledged: bool) -> Entry:
@@ -125,7 +140,7 @@ def _entry(alert: Alert, whole: Steps, acknowledged: bool) -> Entry:
 def _details(run: Snapshot, alert: Alert) -> Iterable[Paragraph]:
     details = alert_details(run, alert)
     yield Paragraph(details.message, "strong")
-    for label, texts in details.sections:
-        style = "accent" if texts is details.advice else "dim"
+    for label, texts in details.sections.items():
+        style = "accent" if label == ADVICE_LABEL else "dim"
         for index, text in enumerate(texts):
             yield Paragraph(text, label=" " if index else label, label_style=style)

@@ -4,24 +4,34 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeVar
 
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.screen import Screen
 from textual.widget import Widget
+from textual.widgets import Input
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.debug_log import failure
+from rlwatch_tui.ui.faults import Fault, surviving
 from rlwatch_tui.ui.keys import Key, bindings
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.key_hints import KeyHints
+from rlwatch_tui.ui.widgets.notes import Notes, Sentences
 from rlwatch_tui.ui.widgets.panel import Panel
 from rlwatch_tui.ui.widgets.run_header import Heading, RunHeader
 from rlwatch_tui.views.charts.spending import logs_unit
 from rlwatch_tui.views.charts.x_axis import Unit
 
-_FOOTER_FROM = 10
+_MIN_HEIGHT_FOR_FOOTER = 10
+_MAX_FAULT_LINES = 2
+_PROGRESS_SECONDS = 0.2
 
 Result = TypeVar("Result")
+
+
+def moved(index: int, by: int, length: int) -> int:
+    """An index after a move that stops at the ends of its list."""
+    return max(min(index + by, length - 1), 0)
 
 
 class BaseScreen(Screen[None]):
@@ -34,8 +44,11 @@ class BaseScreen(Screen[None]):
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__()
-        self.session, self.place = session, place
-        self.header, self._footer = RunHeader(), KeyHints()
+        self.session = session
+        self.place = place
+        self._header = RunHeader()
+        self._footer = KeyHints()
+        self._fault_notice: Notes | None = None
 
     @property
     def run(self) -> Snapshot:
@@ -49,7 +62,9 @@ class BaseScreen(Screen[None]):
     @property
     def unit(self) -> Unit:
         """What the charts count in: the user's choice, if every run here logs it."""
-        return self.session.unit if logs_unit(self.runs_here, self.session.unit) else Unit.STEPS
+        if logs_unit(self.runs_here, self.session.unit):
+            return self.session.unit
+        return Unit.STEPS
 
     @property
     def keys(self) -> tuple[Key, ...]:
@@ -64,13 +79,17 @@ class BaseScreen(Screen[None]):
         raise NotImplementedError
 
     def heading(self) -> Heading:
-        return Heading.of(self.run, time.time(), with_health=True)
+        return Heading.of(self.run, time.time())._replace(health=self.run.health)
 
     def here(self) -> Place:
+        """What a screen that is opened from this one should show."""
         return self.place
 
     def clicked(self, panel: Widget, index: int) -> None:
         """The mouse chose an entry of a widget."""
+
+    def submitted(self, text: str) -> None:
+        """Enter was pressed in a prompt."""
 
     def action_move(self, by: int) -> None:
         """Move the selection."""
@@ -101,13 +120,31 @@ class BaseScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         self.update()
-        yield from (self.header, *self.widgets(), self._footer)
+        yield from (self._header, *self.widgets(), self._footer)
 
     def update(self) -> None:
-        self._footer.display = self.app.size.height >= _FOOTER_FROM
-        self._footer.show(self.keys)
-        self.header.show(self.heading())
-        self.fill()
+        with surviving("updating this screen", self):
+            self._footer.display = self.app.size.height >= _MIN_HEIGHT_FOR_FOOTER
+            self._footer.show(self.keys)
+            self._header.show(self.heading())
+            self.fill()
+
+    async def on_event(self, event: events.Event) -> None:
+        """The mouse, typed digits and the results of background work all pass through here."""
+        with surviving("handling an event", self):
+            await super().on_event(event)
+
+    @on(Input.Submitted)
+    def _take_submitted(self, event: Input.Submitted) -> None:
+        with surviving("handling a key", self):
+            self.submitted(event.value)
+
+    @on(Fault)
+    def _show_fault(self, fault: Fault) -> None:
+        if self._fault_notice is None:
+            self._fault_notice = Notes()
+            self.mount(self._fault_notice, after=self._header)
+        self._fault_notice.show(Sentences(((f"! {fault.notice}", "warning"),), _MAX_FAULT_LINES))
 
     def on_resize(self) -> None:
         self.update()
@@ -131,9 +168,13 @@ class BaseScreen(Screen[None]):
         if not isinstance(widget, Panel):
             return
         index = widget.index_at(*(event.screen_offset - widget.region.offset))
-        if index is not None and widget is self._footer:
-            await self.run_action([*self._footer.listed[index].actions.values()][-1])
-        elif index is not None:
+        if index is None:
+            return
+        if widget is self._footer:
+            # Of a pair of keys, the second goes forward.
+            *_, action = self._footer.listed[index].actions.values()
+            await self.run_action(action)
+        else:
             self.clicked(widget, index)
 
     def on_mouse_scroll_down(self) -> None:
@@ -141,6 +182,20 @@ class BaseScreen(Screen[None]):
 
     def on_mouse_scroll_up(self) -> None:
         self.scrolled(-1)
+
+
+class Throttle:
+    """Keeps background work from reporting its progress faster than anyone can read it."""
+
+    def __init__(self) -> None:
+        self._passed_at = time.monotonic()
+
+    def is_due(self) -> bool:
+        now = time.monotonic()
+        if now - self._passed_at <= _PROGRESS_SECONDS:
+            return False
+        self._passed_at = now
+        return True
 
 
 class ListScreen(BaseScreen):
@@ -163,7 +218,7 @@ class ListScreen(BaseScreen):
 
     def action_move(self, by: int) -> None:
         if names := self.names():
-            self.chosen = names[min(max(self.selected + by, 0), len(names) - 1)]
+            self.chosen = names[moved(self.selected, by, len(names))]
             self.update()
 
     def clicked(self, panel: Widget, index: int) -> None:

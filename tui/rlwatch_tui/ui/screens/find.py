@@ -9,20 +9,21 @@ from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.ui.keys import Key
 from rlwatch_tui.ui.screens.picker import PICKER_KEYS, Picker, best_first
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.widgets.readout import Readout, remark
-from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark
+from rlwatch_tui.ui.widgets.notes import Readout, remark
+from rlwatch_tui.ui.widgets.table import Column, Content, Entry, Listing, Spark
 from rlwatch_tui.views import labels
-from rlwatch_tui.views.charts.marks import troubles_of
-from rlwatch_tui.views.charts.order import in_order
+from rlwatch_tui.views.charts.columns import Steps
 from rlwatch_tui.views.charts.spans import whole_run
-from rlwatch_tui.views.metric_help import meaning
+from rlwatch_tui.views.charts.traces import troubles_of
+from rlwatch_tui.views.metrics import in_order, meaning
 
 _COLUMNS = (
-    Column("", "name", least=20, most=70),
-    Column("", "word", expendable=2),
+    Column("", Content.NAME, min_width=20, max_width=70),
+    Column("", Content.WORD, expendable=2),
     Column(""),
-    Column("", "picture", expendable=1, least=12, most=60),
+    Column("", Content.PICTURE, expendable=1, min_width=12, max_width=60),
 )
+_MIN_HEIGHT_FOR_MEANING = 10
 
 
 class FindScreen(Picker):
@@ -40,7 +41,8 @@ class FindScreen(Picker):
         return *super().widgets(), self._meaning
 
     def _matches(self) -> list[Metric]:
-        return best_first(self.typed, ((m, (m.key, m.label)) for m in in_order(self.run)))
+        names = ((metric, (metric.key, metric.label)) for metric in in_order(self.run))
+        return best_first(self.typed, names)
 
     def names(self) -> list[object]:
         return [metric.key for metric in self._matches()]
@@ -57,21 +59,19 @@ class FindScreen(Picker):
             self.update()
 
     def fill(self) -> None:
-        run, matches, selected = self.run, self._matches(), self.selected
-        whole = whole_run(run.metrics)
-        entries = tuple(
-            Entry(
-                (
-                    (plain(metric.key), ""),
-                    (metric.label if metric.label != plain(metric.key) else "", "dim"),
-                    (labels.latest(metric), ""),
-                    Spark(metric, whole, troubles=troubles_of(run, metric)),
-                ),
-                " " if self.session.pin_rank(metric) is None else "•",
-            )
-            for metric in matches
-        )
-        note = f"{len(matches)} of {len(run.metrics)}"
+        metrics = self.run.metrics
+        matches = self._matches()
+        selected = self.selected
+        whole = whole_run(metrics)
+        entries = tuple(self._entry(metric, whole) for metric in matches)
+        note = f"{len(matches)} of {len(metrics)}"
         self.table.show(Listing("metrics", _COLUMNS, entries, selected, note, "Nothing matches."))
-        explanation = meaning(matches[selected]) if matches else ""
-        self._meaning.show([remark(explanation, lines=int(self.app.size.height >= 10))])
+        self._meaning.display = self.app.size.height >= _MIN_HEIGHT_FOR_MEANING
+        self._meaning.show([remark(meaning(matches[selected]) if matches else "")])
+
+    def _entry(self, metric: Metric, whole: Steps) -> Entry:
+        key = plain(metric.key)
+        label = "" if metric.label == key else metric.label
+        spark = Spark(metric, whole, troubles=troubles_of(self.run, metric))
+        mark = " " if self.session.pin_rank(metric) is None else "•"
+        return Entry(((key, ""), (label, "dim"), (labels.latest(metric), ""), spark), mark)

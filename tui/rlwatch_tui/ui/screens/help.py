@@ -38,7 +38,8 @@ class HelpScreen(BaseScreen):
 
     def __init__(self, beneath: BaseScreen) -> None:
         super().__init__(beneath.session, beneath.place)
-        self._beneath, self._text = beneath, Prose()
+        self._beneath = beneath
+        self._text = Prose()
 
     def heading(self) -> Heading:
         return self._beneath.heading()

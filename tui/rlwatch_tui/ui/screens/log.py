@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import partial
 
 from textual.widget import Widget
-from textual.widgets import Input
 
 from rlwatch_tui.alerts.liveness.checks import CRASH
 from rlwatch_tui.sources.problem import BadInputError
@@ -14,7 +13,8 @@ from rlwatch_tui.ui.keys import BACK, BY_TENS, EVERYWHERE, FAR, Key, up_and_down
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.log_view import LogPage, LogView
-from rlwatch_tui.ui.widgets.prompt import Prompt
+from rlwatch_tui.ui.widgets.prompt import closed_prompt
+from rlwatch_tui.views import labels
 from rlwatch_tui.views.console import TAIL_BYTES, console_lines, shown, traceback_in
 
 _READ_SECONDS = 0.7
@@ -45,30 +45,42 @@ class LogScreen(BaseScreen):
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)
-        self._view, self._prompt = LogView(), Prompt("search")
-        self._prompt.display = False
-        self._lines: list[str] = []
+        self._view = LogView()
+        self._prompt = closed_prompt("search")
+        self._console_index = 0
+        # What was last read, and its lines.
         self._data: bytes | None = None
+        self._lines: list[str] = []
+        self._is_reading = False
+        # The first line in view; None while following the end.
         self._top: int | None = None
-        self._which, self._sought, self._remark = 0, "", ""
-        self._is_reading, self._seeks_traceback = False, bool(self._crash())
+        self._sought = ""
+        self._remark = ""
+        # After a crash, the screen opens at its traceback.
+        self._seeks_traceback = bool(self._crash())
 
     def widgets(self) -> Iterable[Widget]:
         return self._view, self._prompt
 
     def on_mount(self) -> None:
         self._read_if_following()
-        self.set_interval(_READ_SECONDS, self._read_if_following)
+        # As an event, so that `on_event` guards it. An error in a timer would end the app.
+        self.set_interval(_READ_SECONDS, lambda: self.call_later(self._read_if_following))
 
     def _crash(self) -> str:
-        return next((a.wording.brief for a in self.run.alerts if a.rule == CRASH and a.current), "")
+        """The error of a crash that is firing, or nothing."""
+        crashes = (alert for alert in self.run.alerts if alert.rule == CRASH and alert.current)
+        return next((alert.wording.brief for alert in crashes), "")
+
+    def _chosen_console(self) -> Console | None:
+        consoles = self.run.logs.consoles
+        return consoles[self._console_index % len(consoles)] if consoles else None
 
     def _read_if_following(self) -> None:
         """While the user reads further up, the lines stay put."""
-        consoles = self.run.logs.consoles
-        if consoles and self._top is None and self.is_current and not self._is_reading:
+        console = self._chosen_console()
+        if console and self._top is None and self.is_current and not self._is_reading:
             self._is_reading = True
-            console = consoles[self._which % len(consoles)]
             self.in_background(partial(self._read, console), self._show_lines)
 
     def _read(self, console: Console) -> list[str] | None:
@@ -91,56 +103,66 @@ class LogScreen(BaseScreen):
                 self.action_traceback()
             self.update()
 
-    def _go_to(self, line: int | None, otherwise: str = "") -> None:
-        self._top, self._remark = (self._top, otherwise) if line is None else (line, "")
+    def _go_to(self, line: int | None) -> None:
+        self._top = line
+        self._remark = ""
         self.update()
+
+    def _go_to_found(self, line: int | None, if_not_found: str) -> None:
+        if line is None:
+            self._remark = if_not_found
+            self.update()
+        else:
+            self._go_to(line)
 
     def action_move(self, by: int) -> None:
         line = max(self._view.first_shown + by, 0)
         is_past_the_end = line >= len(self._lines) or (by > 0 and self._top is None)
-        self._top, self._remark = None if is_past_the_end else line, ""
-        self.update()
+        self._go_to(None if is_past_the_end else line)
 
     def action_traceback(self) -> None:
-        self._go_to(traceback_in(self._lines, self._crash()), "no traceback")
+        self._go_to_found(traceback_in(self._lines, self._crash()), "no traceback")
 
     def action_other(self) -> None:
-        self._which, self._top = self._which + 1, None
+        self._console_index += 1
+        self._top = None
         self._read_if_following()
 
     def action_search(self) -> None:
-        self._prompt.display, self._prompt.input.value = True, ""
-        self._prompt.input.focus()
+        self._prompt.open()
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        self._sought = event.value
-        self._close_prompt()
+    def submitted(self, text: str) -> None:
+        self._sought = text
+        self._prompt.close()
         self.action_match(-1)
 
     def action_match(self, direction: int) -> None:
-        sought, start = self._sought.lower(), len(self._lines) if self._top is None else self._top
-        order = range(start - 1, -1, -1) if direction < 0 else range(start + 1, len(self._lines))
+        start = len(self._lines) if self._top is None else self._top
+        end = -1 if direction < 0 else len(self._lines)
+        matches = filter(self._is_match, range(start + direction, end, direction))
+        self._go_to_found(next(matches, None), "no more matches")
+
+    def _is_match(self, line: int) -> bool:
+        sought = self._sought.lower()
+        if not sought or sought not in self._lines[line].lower():
+            return False
         # What is masked must not be found either.
-        hits = (n for n in order if sought in self._lines[n].lower())
-        found = (n for n in hits if sought and sought in shown(self._lines, n).lower())
-        self._go_to(next(found, None), "no more matches")
+        return sought in shown(self._lines, line).lower()
 
     def action_back(self) -> None:
         if self._prompt.display:
-            self._close_prompt()
+            self._prompt.close()
         else:
             super().action_back()
 
-    def _close_prompt(self) -> None:
-        self._prompt.display = False
-        self.set_focus(None)
-
     def fill(self) -> None:
-        consoles = self.run.logs.consoles
-        name = plain(consoles[self._which % len(consoles)][0].name) if consoles else "log"
-        place = (
-            "following" if self._top is None else f"line {self._top + 1:,} of {len(self._lines):,}"
-        )
-        note = " · ".join(filter(None, (self._remark, place))) if consoles else ""
-        lines = self._lines if consoles else [_NO_CONSOLE]
-        self._view.show(LogPage(lines, self._top, name, note, self._sought))
+        console = self._chosen_console()
+        if console is None:
+            self._view.show(LogPage([_NO_CONSOLE], self._top, "log", "", self._sought))
+            return
+        position = "following"
+        if self._top is not None:
+            position = f"line {self._top + 1:,} of {len(self._lines):,}"
+        note = labels.dotted((self._remark, position))
+        name = plain(console.path.name)
+        self._view.show(LogPage(self._lines, self._top, name, note, self._sought))

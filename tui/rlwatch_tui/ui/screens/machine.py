@@ -10,23 +10,23 @@ from rlwatch_tui.text.formatting import duration
 from rlwatch_tui.ui.keys import BACK, EVERYWHERE, LOG, moving
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
+from rlwatch_tui.ui.widgets.charts import ChartGrid
 from rlwatch_tui.ui.widgets.notes import Notes, Sentences
-from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark, Table
+from rlwatch_tui.ui.widgets.table import BLANK_CELL, Column, Content, Entry, Listing, Spark, Table
 from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
 from rlwatch_tui.views.charts.columns import Steps
 from rlwatch_tui.views.machine import Device, devices, gpu_caveats, job_line
 
 _COLUMNS = (
-    Column("", "word"),
+    Column("", Content.WORD),
     Column("load"),
     Column("memory"),
     Column("power", expendable=2),
     Column("temp", expendable=3),
-    Column("", "picture", expendable=1, least=8),
+    Column("", Content.PICTURE, expendable=1, min_width=8),
 )
 _NO_SAMPLES = "No samples. They come from a job that runs on this machine, or from W&B's file."
-_CHARTS_FROM = 16
+_MIN_HEIGHT_FOR_CHARTS = 16
 
 
 class MachineScreen(ListScreen):
@@ -34,7 +34,9 @@ class MachineScreen(ListScreen):
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)
-        self._table, self._charts, self._notes = Table(), ChartGrid(), Notes()
+        self._table = Table()
+        self._charts = ChartGrid()
+        self._notes = Notes()
 
     def widgets(self) -> Iterable[Widget]:
         return self._table, self._charts, self._notes
@@ -48,19 +50,18 @@ class MachineScreen(ListScreen):
     def fill(self) -> None:
         host = self.run.host
         height = self.app.size.height
-        listed, selected = devices(host), self.selected
+        listed = devices(host)
+        selected = self.selected
         times = [step for each in host.samples.values() for step in (each.steps[0], each.last_step)]
         span = Steps(min(times, default=0), max(times, default=1))
-        note = (
-            f"{'recorded over' if host.is_recorded else 'last'} {duration(span.last - span.first)}"
-        )
+        note = ""
+        if times:
+            opening = "recorded over" if host.is_recorded else "last"
+            note = f"{opening} {duration(span.last - span.first)}"
         entries = tuple(_entry(device, span) for device in listed)
-        self._table.show(
-            Listing("machine", _COLUMNS, entries, selected, note * bool(times), _NO_SAMPLES)
-        )
-        self._charts.display = bool(listed) and height >= _CHARTS_FROM
-        rows = max(min(len(listed) + 3, height // 2 - 1), 6)
-        self._table.styles.height = rows if self._charts.display else "1fr"
+        self._table.show(Listing("machine", _COLUMNS, entries, selected, note, _NO_SAMPLES))
+        self._charts.display = bool(listed) and height >= _MIN_HEIGHT_FOR_CHARTS
+        self._table.share_height(self._charts.display, height)
         gauges = listed[selected].gauges if listed else ()
         self._charts.show(tuple(_chart(gauge.metric, span) for gauge in gauges if gauge.metric))
         self._notes.show(self._sentences(height))
@@ -72,16 +73,17 @@ class MachineScreen(ListScreen):
             notes.append((run.host.notice, "warning"))
         notes += [(caveat, "") for caveat in gpu_caveats(run.host)]
         # The job's command gives way to those in a low pane.
-        if run.job and (height >= _CHARTS_FROM or not notes):
+        if run.job and (height >= _MIN_HEIGHT_FOR_CHARTS or not notes):
             notes.append((job_line(run.job), "dim"))
         return Sentences(tuple(notes), max(len(notes), 1))
 
 
 def _entry(device: Device, span: Steps) -> Entry:
     load, memory, *rest = device.gauges
+    # Only a GPU has power and temperature.
     texts = [gauge.text for gauge in rest] if len(rest) > 1 else ["", ""]
     cells = ((text, "") for text in (device.name, load.text, memory.text, *texts))
-    return Entry((*cells, Spark(load.metric, span) if load.metric else ("", "")))
+    return Entry((*cells, Spark(load.metric, span) if load.metric else BLANK_CELL))
 
 
 def _chart(metric: Metric, span: Steps) -> Chart:

@@ -4,25 +4,27 @@ from collections.abc import Iterable
 
 from textual import events
 from textual.widget import Widget
-from textual.widgets import Input
 
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, X_AXIS, Key, up_and_down
 from rlwatch_tui.ui.readings import events_at, exact_value, key_values_at
-from rlwatch_tui.ui.screens.base import BaseScreen
+from rlwatch_tui.ui.screens.base import BaseScreen, moved
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.widgets.one_chart import OneChart
+from rlwatch_tui.ui.widgets.charts import OneChart
+from rlwatch_tui.ui.widgets.notes import Flow, Item, Readout, remark
 from rlwatch_tui.ui.widgets.prompt import step_prompt
-from rlwatch_tui.ui.widgets.readout import Flow, Item, Readout, remark
-from rlwatch_tui.views.charts.chart import Chart, Plot
+from rlwatch_tui.views import labels
+from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
 from rlwatch_tui.views.charts.columns import Steps, reduce, scale_for
-from rlwatch_tui.views.charts.marks import marks_for
-from rlwatch_tui.views.charts.spans import recent_window, whole_run
-from rlwatch_tui.views.charts.traces import Named, overlaid, with_evaluation
-from rlwatch_tui.views.charts.zoom import Zoom
-from rlwatch_tui.views.metric_help import meaning
+from rlwatch_tui.views.charts.spans import Zoom, recent_window, whole_run
+from rlwatch_tui.views.charts.traces import marks_for, overlaid, with_evaluation
+from rlwatch_tui.views.metrics import meaning
 
+# For each level of smoothing, the columns of dots that it takes in to either side.
 _SMOOTHING_REACH = (0, 1, 3, 6, 12, 24)
+_MIN_HEIGHT_FOR_OTHER_VALUES = 12
+_MIN_HEIGHT_FOR_MEANING = 16
+_MIN_HEIGHT_FOR_TWO_LINES = 20
 
 
 class MetricScreen(BaseScreen):
@@ -97,11 +99,13 @@ class MetricScreen(BaseScreen):
         super().__init__(session, place)
         self._key = place.metric
         self._zoom = Zoom(place.step)
+        # None leaves the choice of scale to the data.
         self._log: bool | None = None
         self._smoothing = 2
         self._prompt = step_prompt()
-        self._prompt.display = False
-        self._above, self._chart, self._below = Readout(), OneChart(), Readout()
+        self._above = Readout()
+        self._chart = OneChart()
+        self._below = Readout()
 
     def widgets(self) -> Iterable[Widget]:
         return self._prompt, self._above, self._chart, self._below
@@ -113,7 +117,9 @@ class MetricScreen(BaseScreen):
 
     def _metric(self) -> Metric | None:
         metrics = self.run.metrics
-        return next((m for m in metrics if m.key == self._key), metrics[0] if metrics else None)
+        if not metrics:
+            return None
+        return next((metric for metric in metrics if metric.key == self._key), metrics[0])
 
     def _whole(self) -> Steps:
         return whole_run(metric for run in self.runs_here for metric in run.metrics)
@@ -121,13 +127,15 @@ class MetricScreen(BaseScreen):
     def action_move(self, by: int) -> None:
         keys = [metric.key for metric in self.session.metrics(self.run)]
         if metric := self._metric():
-            self._key = keys[min(max(keys.index(metric.key) + by, 0), len(keys) - 1)]
+            self._key = keys[moved(keys.index(metric.key), by, len(keys))]
             self._log = None
             self.update()
 
     def action_cursor(self, direction: int) -> None:
         first, last = self._zoom.steps(self._whole())
-        self._move(direction, (last - first) / max(self.app.size.width - 8, 1))
+        # The value axis takes about eight cells.
+        steps_per_cell = (last - first) / max(self.app.size.width - 8, 1)
+        self._move(direction, steps_per_cell)
 
     def action_row(self, direction: int) -> None:
         self._move(direction, 0)
@@ -147,12 +155,14 @@ class MetricScreen(BaseScreen):
         self.update()
 
     def action_window(self) -> None:
-        if self.run.metrics:
+        if not self.run.metrics:
+            return
+        if self._zoom.span:
+            self._zoom = Zoom(self._zoom.cursor)
+        else:
             first, last = recent_window(self.run.metrics).steps
-            self._zoom = (
-                Zoom(self._zoom.cursor) if self._zoom.span else Zoom(None, last - first or None)
-            )
-            self.update()
+            self._zoom = Zoom(None, last - first or None)
+        self.update()
 
     def action_follow(self) -> None:
         self._zoom.cursor = None
@@ -183,7 +193,7 @@ class MetricScreen(BaseScreen):
             self.update()
 
     def action_smooth(self, by: int) -> None:
-        self._smoothing = min(max(self._smoothing + by, 0), len(_SMOOTHING_REACH) - 1)
+        self._smoothing = moved(self._smoothing, by, len(_SMOOTHING_REACH))
         self.update()
 
     def action_pin(self) -> None:
@@ -192,30 +202,29 @@ class MetricScreen(BaseScreen):
             self.update()
 
     def action_ask_step(self) -> None:
-        self._ask(True)
+        """The prompt takes the place of the values at the cursor."""
+        self._above.display = False
+        self._prompt.open()
+
+    def _close_prompt(self) -> None:
+        self._above.display = True
+        self._prompt.close()
 
     def action_back(self) -> None:
         if self._prompt.display:
-            self._ask(False)
+            self._close_prompt()
         else:
             super().action_back()
 
     def on_key(self, event: events.Key) -> None:
         if event.key.isascii() and event.key.isdigit():
-            self._ask(True)
+            self.action_ask_step()
             self._prompt.input.insert_text_at_cursor(event.key)
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        self._ask(False)
-        if digits := event.value.replace(",", ""):
+    def submitted(self, text: str) -> None:
+        self._close_prompt()
+        if digits := text.replace(",", ""):
             self._jump(int(digits))
-
-    def _ask(self, asking: bool) -> None:
-        """The prompt takes the place of the values at the cursor."""
-        field = self._prompt.input
-        field.value = field.value if asking else ""
-        self._prompt.display, self._above.display, field.disabled = asking, not asking, not asking
-        self.set_focus(field if asking else None)
 
     def clicked(self, panel: Widget, index: int) -> None:
         self._jump(index)
@@ -224,45 +233,57 @@ class MetricScreen(BaseScreen):
         self.action_zoom(2.0**by)
 
     def fill(self) -> None:
-        run, metric = self.run, self._metric()
-        self._chart.display = self._below.display = metric is not None
+        run = self.run
+        metric = self._metric()
+        self._chart.display = metric is not None
+        self._below.display = metric is not None
         if metric is None:
             self._above.show([remark(run.verdict.summary)])
             return
-        step = metric.series.steps[self._zoom.row(metric.series)]
-        alone, unit = not self.place.others, self.unit
-        named = (
-            with_evaluation(run, metric, unit) if alone else overlaid(self.runs_here, metric, unit)
-        )
+        unit = self.unit
+        if self.place.others:
+            traces = overlaid(self.runs_here, metric, unit)
+        else:
+            traces = with_evaluation(run, metric, unit)
         whole = self._whole()
-        traces, steps = tuple(trace for _, trace in named), self._zoom.steps(whole)
-        plot = Plot(traces, steps, self._log, _SMOOTHING_REACH[self._smoothing], alone, unit)
+        plot = Plot(
+            traces,
+            self._zoom.steps(whole),
+            log=self._log,
+            smoothing=_SMOOTHING_REACH[self._smoothing],
+            raw=not self.place.others,
+            unit=unit,
+        )
+        step = metric.series.steps[self._zoom.row(metric.series)]
         caption = self._caption(metric, whole)
-        self._chart.show(Chart(plot, marks_for(run, metric), True, caption, step))
-        self._above.show([self._exact_values(named, step)])
+        marks = marks_for(run, metric)
+        self._chart.show(Chart(plot, marks, selected=True, caption=caption, cursor=step))
+        self._above.show([self._exact_values(traces, step)])
         self._below.show(self._surroundings(metric, step))
 
-    def _exact_values(self, named: list[Named], step: int) -> Flow:
+    def _exact_values(self, traces: tuple[Trace, ...], step: int) -> Flow:
         opening: Item = (("step ", "dim"), (f"{step:,}", "strong"))
-        values = [exact_value(name, trace, step) for name, trace in named]
-        return Flow((opening, *values), 1 + (self.app.size.width < 30 * len(values) + 14))
+        values = [exact_value(trace, step) for trace in traces]
+        # By typical widths, so that the chart does not jump as the values change.
+        fits_one_line = self.app.size.width >= 14 + 30 * len(values)
+        return Flow((opening, *values), 1 if fits_one_line else 2)
 
     def _surroundings(self, metric: Metric, step: int) -> list[Flow]:
-        run, height = self.run, self.app.size.height
-        if height < 12:
+        run = self.run
+        height = self.app.size.height
+        if height < _MIN_HEIGHT_FOR_OTHER_VALUES:
             return []
         others = (each for each in self.session.metrics(run) if each is not metric)
-        return [
-            Flow(key_values_at(others, step), 1 if height < 20 else 2),
-            Flow(events_at(run, step)),
-            remark(meaning(metric), int(height >= 16)),
-        ]
+        lines = 2 if height >= _MIN_HEIGHT_FOR_TWO_LINES else 1
+        flows = [Flow(key_values_at(others, step), lines), Flow(events_at(run, step))]
+        if height >= _MIN_HEIGHT_FOR_MEANING:
+            flows.append(remark(meaning(metric)))
+        return flows
 
     def _caption(self, metric: Metric, whole: Steps) -> str:
-        parts = (
-            self._zoom.caption(whole),
-            f"smooth {self._smoothing}" if self._smoothing else "raw",
-            "" if self.session.pin_rank(metric) is None else "pinned",
-            "following" if self._zoom.cursor is None else "f to follow",
-        )
-        return " · ".join(filter(None, parts))
+        parts = [self._zoom.caption(whole)]
+        parts.append(f"smooth {self._smoothing}" if self._smoothing else "raw")
+        if self.session.pin_rank(metric) is not None:
+            parts.append("pinned")
+        parts.append("following" if self._zoom.cursor is None else "f to follow")
+        return labels.dotted(parts)

@@ -27,40 +27,44 @@ from rlwatch_tui.ui.keys import (
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.alert_panel import AlertPanel, Digest
-from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
+from rlwatch_tui.ui.widgets.charts import ChartGrid
 from rlwatch_tui.ui.widgets.metric_list import MetricList, Metrics
+from rlwatch_tui.ui.widgets.notes import Flow, Item, Readout
 from rlwatch_tui.ui.widgets.placeholder import Placeholder, Situation
-from rlwatch_tui.ui.widgets.readout import Flow, Readout
 from rlwatch_tui.ui.widgets.run_header import Heading
 from rlwatch_tui.ui.widgets.verdict_bar import Statement, VerdictBar
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.charts.chart import Chart, Plot
-from rlwatch_tui.views.charts.marks import marks_for
 from rlwatch_tui.views.charts.spans import View, recent_window, whole_run
 from rlwatch_tui.views.charts.spending import spent
-from rlwatch_tui.views.charts.traces import trace_of
+from rlwatch_tui.views.charts.traces import marks_for, trace_of
 from rlwatch_tui.views.machine import machine_summary
 
 _EXPECTED_ROLES = (Role.KL, Role.TIED, Role.ENTROPY)
-_ALL_ADVICE_FROM = 36
-_MACHINE_FROM = 12
+_MIN_HEIGHT_FOR_ALL_ADVICE = 36
+_MIN_HEIGHT_FOR_MACHINE = 12
 
 
 class _Shape(NamedTuple):
     """How a pane of some size is shared out."""
 
+    # Its class in the stylesheet.
     name: str
-    charts: bool
+    has_charts: bool
     verdict_lines: int
     alert_rows: int
 
     @classmethod
     def of(cls, width: int, height: int) -> "_Shape":
         if height < 15:
-            return cls("strip", False, min(max((height + 1) // 3, 1), 4), 0)
+            verdict_lines = min(max((height + 1) // 3, 1), 4)
+            return cls("strip", has_charts=False, verdict_lines=verdict_lines, alert_rows=0)
+        if width < 64 and height < 30:
+            return cls("side", has_charts=False, verdict_lines=height // 3, alert_rows=2)
         if width < 64:
-            return cls("side", height >= 30, height // 3, 2 if height < 30 else 4)
-        return cls("full", True, max(min(height // 4 - 1, 8), 3), max(height // 7, 1))
+            return cls("side", has_charts=True, verdict_lines=height // 3, alert_rows=4)
+        verdict_lines = min(max(height // 4 - 1, 3), 8)
+        return cls("full", has_charts=True, verdict_lines=verdict_lines, alert_rows=height // 7)
 
 
 class OverviewScreen(ListScreen):
@@ -68,7 +72,11 @@ class OverviewScreen(ListScreen):
         *moving("metric"),
         entering("Inspect this metric", "inspect"),
         *ABOUT_A_RUN,
-        *(SETTINGS, PROMPTS, LOG, MACHINE, STOP),
+        SETTINGS,
+        PROMPTS,
+        LOG,
+        MACHINE,
+        STOP,
         Key(
             "w",
             {"w": "swap_window"},
@@ -84,8 +92,11 @@ class OverviewScreen(ListScreen):
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)
         self._charts_recent = False
-        self._verdict, self._placeholder = VerdictBar(), Placeholder()
-        self._charts, self._list, self._alerts = ChartGrid(), MetricList(), AlertPanel()
+        self._verdict = VerdictBar()
+        self._placeholder = Placeholder()
+        self._charts = ChartGrid()
+        self._list = MetricList()
+        self._alerts = AlertPanel()
         self._machine = Readout()
         self._body = Container(self._charts, self._list, id="body")
 
@@ -136,70 +147,82 @@ class OverviewScreen(ListScreen):
         return metrics[self.selected] if metrics else None
 
     def fill(self) -> None:
-        run, (width, height) = self.run, self.app.size
-        shape = _Shape.of(width, height)
+        run = self.run
+        shape = _Shape.of(*self.app.size)
         if not self.has_class(shape.name):
             self.set_classes(shape.name)
         has_data = bool(run.metrics)
-        self._verdict.display = self._body.display = has_data
+        self._verdict.display = has_data
+        self._body.display = has_data
         self._placeholder.display = not has_data
-        self._charts.display = shape.charts
+        self._charts.display = shape.has_charts
         self._alerts.display = has_data and shape.alert_rows > 0
-        facts = machine_summary(run)
-        self._machine.display = bool(facts) and height >= _MACHINE_FROM
-        self._machine.show(
-            [
-                Flow(
-                    tuple(
-                        ((fact, "warning" if fact == run.host.notice else "dim"),) for fact in facts
-                    )
-                )
-            ]
-        )
-        if not has_data:
+        if has_data:
+            # The verdict comes first, so that it is current even if the rest fails.
+            self._verdict.show(self._statement(run, shape))
+            acknowledged = self.session.acknowledged_ids(run)
+            self._alerts.show(
+                Digest(run.alerts, acknowledged, shape.alert_rows, labels.without_alerts(run))
+            )
+            self._show_metrics(run, shape)
+        else:
             self._placeholder.show(Situation.of(run, self.session.notices))
-            return
+        self._show_machine(run)
+
+    def _statement(self, run: Snapshot, shape: _Shape) -> Statement:
         problems = (labels.notice(run, problem) for problem in run.problems)
         notices = (*self.session.notices, *problems, *self.session.misspelt_pins(run))
-        verdict, roomy = run.verdict, height >= _ALL_ADVICE_FROM
-        advice = tuple(filter(None, (verdict.way_back, *verdict.advice[: None if roomy else 1])))
-        hint = (
-            "L shows its traceback."
-            if run.state is State.CRASHED and run.logs.consoles and not run.liveness.has_vanished
-            else None
-        )
-        hint = hint or (verdict.cost if roomy else None) or labels.freshness_hint(run)
-        self._verdict.show(
-            Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines, hint)
-        )
-        acknowledged = self.session.acknowledged_ids(run)
-        self._alerts.show(
-            Digest(run.alerts, acknowledged, shape.alert_rows, labels.without_alerts(run))
-        )
-        self._show_metrics(run, shape)
+        verdict = run.verdict
+        is_roomy = self.app.size.height >= _MIN_HEIGHT_FOR_ALL_ADVICE
+        advice = verdict.advice if is_roomy else verdict.advice[:1]
+        if verdict.way_back:
+            advice = (verdict.way_back, *advice)
+        hint = _hint(run, is_roomy)
+        return Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines, hint)
+
+    def _show_machine(self, run: Snapshot) -> None:
+        items: list[Item] = []
+        for fact in machine_summary(run):
+            style = "warning" if fact == run.host.notice else "dim"
+            items.append(((fact, style),))
+        self._machine.display = bool(items) and self.app.size.height >= _MIN_HEIGHT_FOR_MACHINE
+        self._machine.show([Flow(tuple(items))])
 
     def _show_metrics(self, run: Snapshot, shape: _Shape) -> None:
-        metrics, selected = self.session.metrics(run), self.selected
-        views = (View(whole_run(metrics), "whole run"), recent_window(metrics))
-        for_charts, for_list = reversed(views) if self._charts_recent else views
+        metrics = self.session.metrics(run)
+        selected = self.selected
+        whole = View(whole_run(metrics), "whole run")
+        recent = recent_window(metrics)
+        if self._charts_recent:
+            for_charts = recent
+            for_list = whole
+        else:
+            for_charts = whole._replace(caption="")
+            for_list = recent
         unit = self.unit
         spending = spent(run, unit)
         traces = tuple(trace_of(run, metric, spending) for metric in metrics)
-        caption = for_charts.caption if self._charts_recent else ""
-        self._charts.show(
-            tuple(
-                Chart(
-                    Plot((trace,), for_charts.steps, unit=unit),
-                    marks_for(run, trace.metric),
-                    index == selected,
-                    caption,
-                )
-                for index, trace in enumerate(traces)
-            )
-        )
-        absent = [role.label for role in _EXPECTED_ROLES if not run.metric(role)]
-        footnote = f"no {', '.join(absent)} logged" if absent and run.metric(Role.REWARD) else ""
+        charts = []
+        for index, trace in enumerate(traces):
+            plot = Plot((trace,), for_charts.steps, unit=unit)
+            marks = marks_for(run, trace.metric)
+            charts.append(Chart(plot, marks, index == selected, for_charts.caption))
+        self._charts.show(tuple(charts))
         pinned = sum(self.session.pin_rank(metric) is not None for metric in metrics)
-        self._list.show(
-            Metrics(traces, selected, pinned, *for_list, footnote, shape.name != "strip")
-        )
+        is_framed = shape.name != "strip"
+        self._list.show(Metrics(traces, selected, pinned, *for_list, _absent_roles(run), is_framed))
+
+
+def _hint(run: Snapshot, is_roomy: bool) -> str | None:
+    if run.state is State.CRASHED and run.logs.consoles and not run.liveness.has_vanished:
+        return "L shows its traceback."
+    if is_roomy and run.verdict.cost:
+        return run.verdict.cost
+    return labels.freshness_hint(run)
+
+
+def _absent_roles(run: Snapshot) -> str:
+    absent = [role.label for role in _EXPECTED_ROLES if not run.metric(role)]
+    if absent and run.metric(Role.REWARD):
+        return f"no {', '.join(absent)} logged"
+    return ""

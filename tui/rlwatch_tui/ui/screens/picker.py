@@ -12,7 +12,7 @@ from rlwatch_tui.ui.widgets.prompt import Prompt
 from rlwatch_tui.ui.widgets.table import Table
 
 _Item = TypeVar("_Item")
-_LONGEST_QUERY = 60
+_MAX_QUERY_LENGTH = 60
 
 PICKER_KEYS = (
     Key(
@@ -31,25 +31,32 @@ PICKER_KEYS = (
 
 def _distance(word: str, text: str) -> int | None:
     """Lower is better; None if the word's letters are not in the text, in order."""
+    if word == text:
+        return 0
     if word in text:
         at = text.index(word)
-        return 0 if word == text else 1 + (at > 0 and text[at - 1].isalnum())
-    positions = [-1]
+        is_inside_a_word = at > 0 and text[at - 1].isalnum()
+        return 2 if is_inside_a_word else 1
+    first = text.find(word[0])
+    last = -1
     for letter in word:
-        positions.append(text.find(letter, positions[-1] + 1))
-        if positions[-1] < 0:
+        last = text.find(letter, last + 1)
+        if last < 0:
             return None
-    return 3 + positions[-1] - positions[1] - len(word) + 1
+    letters_between = last - first + 1 - len(word)
+    return 3 + letters_between
 
 
 def best_first(query: str, items: Iterable[tuple[_Item, Sequence[str]]]) -> list[_Item]:
     """The items of which some name matches every word of the query."""
+    words = query.lower().split()
     scored = []
     for item, names in items:
-        tries = (
-            [_distance(word, name.lower()) for word in query.lower().split()] for name in names
-        )
-        totals = [sum(filter(None, each)) for each in tries if None not in each]
+        totals = []
+        for name in names:
+            distances = [_distance(word, name.lower()) for word in words]
+            if None not in distances:
+                totals.append(sum(filter(None, distances)))
         if totals:
             scored.append((min(totals), item))
     return [item for _, item in sorted(scored, key=lambda pair: pair[0])]
@@ -61,7 +68,8 @@ class Picker(ListScreen):
     def __init__(self, session: Session, place: Place, word: str) -> None:
         super().__init__(session, place)
         self.chosen = None
-        self._prompt, self.table = Prompt(word, max_length=_LONGEST_QUERY), Table()
+        self._prompt = Prompt(word, max_length=_MAX_QUERY_LENGTH)
+        self.table = Table()
 
     @property
     def typed(self) -> str:
@@ -74,5 +82,5 @@ class Picker(ListScreen):
         self.chosen = None
         self.update()
 
-    def on_input_submitted(self) -> None:
+    def submitted(self, text: str) -> None:
         self.action_enter()

@@ -24,14 +24,16 @@ class ReportScreen(BaseScreen):
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)
-        self._situation, self._placeholder = Situation("Writing the report…"), Placeholder()
+        self._situation = Situation("Writing the report…")
+        self._placeholder = Placeholder()
 
     def widgets(self) -> Iterable[Widget]:
         return [self._placeholder]
 
     def heading(self) -> Heading:
-        several = Heading(count(len(self.runs_here), "run"), "", None, ())
-        return several if self.place.others else super().heading()
+        if self.place.others:
+            return Heading(count(len(self.runs_here), "run"))
+        return super().heading()
 
     def on_mount(self) -> None:
         self.in_background(partial(self._write, self.runs_here), self._show)

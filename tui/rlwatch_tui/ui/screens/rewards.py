@@ -18,29 +18,28 @@ from rlwatch_tui.ui.keys import (
 )
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
-from rlwatch_tui.ui.widgets.chart_grid import ChartGrid
-from rlwatch_tui.ui.widgets.table import Column, Entry, Listing, Spark, Table
+from rlwatch_tui.ui.widgets.charts import ChartGrid
+from rlwatch_tui.ui.widgets.table import Column, Content, Entry, Listing, Spark, Table
 from rlwatch_tui.views.charts.chart import Chart, Plot, Trace
 from rlwatch_tui.views.charts.columns import Steps
-from rlwatch_tui.views.charts.marks import marks_for
 from rlwatch_tui.views.charts.spans import whole_run
 from rlwatch_tui.views.charts.spending import spent
-from rlwatch_tui.views.charts.traces import trace_of
+from rlwatch_tui.views.charts.traces import marks_for, trace_of
 from rlwatch_tui.views.charts.x_axis import Unit
 from rlwatch_tui.views.reward_parts import Part, reward_metrics, reward_parts
 
 _COLUMNS = (
-    Column("function", "name", least=10, most=32),
+    Column("function", Content.NAME, min_width=10, max_width=32),
     Column("now"),
-    Column("trend", "word"),
+    Column("trend", Content.WORD),
     Column("from start", expendable=2),
     Column("from best", expendable=4),
     Column("spread", expendable=3),
-    Column("whole run", "picture", expendable=1, least=8, most=60),
+    Column("whole run", Content.PICTURE, expendable=1, min_width=8, max_width=60),
 )
 _ARROWS = {"rising": "↗ ", "falling": "↘ "}
-_MOODS = {"rising": "ok", "rose": "ok", "falling": "warning", "fell": "warning"}
-_CHARTS_FROM = 16
+_TREND_STYLES = {"rising": "ok", "rose": "ok", "falling": "warning", "fell": "warning"}
+_MIN_HEIGHT_FOR_CHARTS = 16
 
 
 class RewardsScreen(ListScreen):
@@ -48,14 +47,17 @@ class RewardsScreen(ListScreen):
         *moving("function"),
         entering("Inspect this function", "inspect"),
         X_AXIS,
-        *(ALERTS, COMPLETIONS, FIND),
+        ALERTS,
+        COMPLETIONS,
+        FIND,
         BACK,
         *EVERYWHERE,
     )
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)
-        self._table, self._charts = Table(), ChartGrid()
+        self._table = Table()
+        self._charts = ChartGrid()
 
     def widgets(self) -> Iterable[Widget]:
         return self._table, self._charts
@@ -72,47 +74,51 @@ class RewardsScreen(ListScreen):
             self.action_open("metric")
 
     def fill(self) -> None:
-        run, height, selected = self.run, self.app.size.height, self.selected
-        parts, whole = reward_parts(run), whole_run(run.metrics)
+        run = self.run
+        height = self.app.size.height
+        selected = self.selected
         unit = self.unit
-        traces = [_trace(run, part, unit) for part in parts]
-        entries = tuple(
-            _entry(part, whole, trace) for part, trace in zip(parts, traces, strict=True)
-        )
-        note = "only the total is logged" if len(parts) == 1 else "means of the latest rows"
+        whole = whole_run(run.metrics)
+        entries = []
+        charts = []
+        for index, part in enumerate(reward_parts(run)):
+            trace = _trace(run, part, unit)
+            entries.append(_entry(part, whole, trace))
+            plot = Plot((trace,), whole, unit=unit)
+            charts.append(Chart(plot, marks_for(run, trace.metric), selected=index == selected))
+        note = "only the total is logged" if len(entries) == 1 else "means of the latest rows"
         self._table.show(
-            Listing("rewards", _COLUMNS, entries, selected, note, "No reward is logged.")
+            Listing("rewards", _COLUMNS, tuple(entries), selected, note, "No reward is logged.")
         )
-        self._charts.display = bool(parts) and height >= _CHARTS_FROM
-        self._table.styles.height = (
-            min(max(len(parts) + 3, 6), height // 2 - 1) if self._charts.display else "1fr"
-        )
-        self._charts.show(
-            tuple(
-                Chart(Plot((trace,), whole, unit=unit), marks_for(run, trace.metric), i == selected)
-                for i, trace in enumerate(traces)
-            )
-        )
+        self._charts.display = bool(charts) and height >= _MIN_HEIGHT_FOR_CHARTS
+        self._table.share_height(self._charts.display, height)
+        self._charts.show(tuple(charts))
 
 
 def _trace(run: Snapshot, part: Part, unit: Unit) -> Trace:
     trace = trace_of(run, part.metric, spent(run, unit))
-    return trace._replace(style="warning") if part.is_dead and not trace.troubles else trace
+    if part.is_dead and not trace.troubles:
+        return trace._replace(style="warning")
+    return trace
+
+
+def _amount(value: float | None) -> str:
+    return "–" if value is None else number(value)
 
 
 def _entry(part: Part, whole: Steps, trace: Trace) -> Entry:
-    def shown(value: float | None, signed: bool = False) -> str:
-        return "–" if value is None else "+" * (signed and value > 0) + number(value)
-
-    mood = "warning" if part.is_dead else _MOODS.get(part.trend, "dim")
+    change = _amount(part.change)
+    if part.change is not None and part.change > 0:
+        change = f"+{change}"
+    trend_style = "warning" if part.is_dead else _TREND_STYLES.get(part.trend, "dim")
     return Entry(
         (
             ("total" if part.metric.role else part.metric.label, ""),
-            (shown(part.level), ""),
-            (_ARROWS.get(part.trend, "  ") + part.trend, mood),
-            (shown(part.change, signed=True), ""),
-            (shown(part.below_best), ""),
-            (shown(part.spread), ""),
+            (_amount(part.level), ""),
+            (_ARROWS.get(part.trend, "  ") + part.trend, trend_style),
+            (change, ""),
+            (_amount(part.below_best), ""),
+            (_amount(part.spread), ""),
             Spark(part.metric, whole, trace.style, trace.troubles),
         )
     )

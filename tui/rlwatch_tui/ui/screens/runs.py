@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from textual.widget import Widget
 
 from rlwatch_tui.alerts.verdict.verdict import Health
-from rlwatch_tui.runs.snapshot import Origin
+from rlwatch_tui.runs.snapshot import Origin, Snapshot
 from rlwatch_tui.text.formatting import count, duration, plain
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import (
@@ -24,29 +25,62 @@ from rlwatch_tui.ui.keys import (
 from rlwatch_tui.ui.lines import Span, shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
+from rlwatch_tui.ui.widgets.charts import OneChart
 from rlwatch_tui.ui.widgets.notes import Notes, Sentences
-from rlwatch_tui.ui.widgets.one_chart import OneChart
 from rlwatch_tui.ui.widgets.run_header import Heading
-from rlwatch_tui.ui.widgets.table import Cell, Column, Entry, Listing, Spark, Table
+from rlwatch_tui.ui.widgets.table import (
+    BLANK_CELL,
+    MIN_FRAMED_HEIGHT,
+    TABLE_EDGE_LINES,
+    Cell,
+    Column,
+    Content,
+    Entry,
+    Listing,
+    Spark,
+    Table,
+)
 from rlwatch_tui.ui.widgets.verdict_bar import Statement, VerdictBar
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.charts.chart import RUN_STYLES, Chart, Plot
-from rlwatch_tui.views.charts.marks import marks_for
 from rlwatch_tui.views.charts.spans import whole_run
-from rlwatch_tui.views.charts.traces import overlaid, with_evaluation
-from rlwatch_tui.views.comparison import Comparison, Standing, compare
-from rlwatch_tui.views.comparison_table import Field, fields, remarks, sorted_by
+from rlwatch_tui.views.charts.traces import marks_for, overlaid, with_evaluation
+from rlwatch_tui.views.comparison import Comparison, compare
+from rlwatch_tui.views.comparison_table import Field, fields, remarks, sorted_by, with_values
 from rlwatch_tui.views.settings import written
+from rlwatch_tui.views.standings import Standing
 
 # How readily each column is left out of a narrow pane. Settings go from the right.
-_EXPENDABLE = {"health": 0, "run": 0, "reward": 1, "step": 2, "best eval": 3, "KL": 4}
-_EXPENDABLE |= {"worst alert": 6, "age": 7, "state": 8}
-_SETTING, _MINOR_SETTING, _PICTURE = 5, 9, 10
-_WORDS = ("health", "worst alert", "state")
-_LONGEST_HEADING, _LONGEST_VALUE = 14, 24
-_VERDICT_FROM, _NOTES_FROM, _LEAST_CHART = 14, 12, 5
-# The header and the footer; a table's frame and headings.
-_EDGES, _FRAME = 2, 3
+_EXPENDABLE = {
+    "health": 0,
+    "run": 0,
+    "reward": 1,
+    "step": 2,
+    "best eval": 3,
+    "KL": 4,
+    "worst alert": 6,
+    "age": 7,
+    "state": 8,
+}
+_EXPENDABLE_SETTING = 5
+_EXPENDABLE_MINOR_SETTING = 9
+_SPARK_COLUMN = Column("", Content.PICTURE, expendable=10, min_width=8, max_width=40)
+_COLUMNS_OF_WORDS = ("health", "worst alert", "state")
+_MAX_HEADING_LENGTH = 14
+_MAX_VALUE_LENGTH = 24
+_MIN_HEIGHT_FOR_VERDICT = 14
+_MIN_HEIGHT_FOR_NOTES = 12
+_MIN_CHART_HEIGHT = 5
+_HEADER_AND_FOOTER_LINES = 2
+_VERDICT_LINES = 3
+
+
+class _Compared(NamedTuple):
+    """A comparison, and what it was made from."""
+
+    runs: tuple[Snapshot, ...]
+    by_seed: bool
+    comparison: Comparison
 
 
 class RunsScreen(ListScreen):
@@ -70,49 +104,55 @@ class RunsScreen(ListScreen):
         Key("o", {"o": "compare"}, "Overlay the marked runs and this one", ("o", "overlay")),
         SETTINGS._replace(help="Settings that differ: of the marked runs and this one, or of all"),
         Key("=", {"equals_sign": "by_seed"}, "Group the runs that differ only by seed, or stop"),
-        *(*ABOUT_A_RUN, PROMPTS, MACHINE, LOG),
+        *ABOUT_A_RUN,
+        PROMPTS,
+        MACHINE,
+        LOG,
         *EVERYWHERE,
     )
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)
         self._marked: list[Path] = []
-        self._sort, self._reverse, self._by_seed = "health", False, False
-        self._compared: tuple[object, bool, Comparison] | None = None
-        self._table, self._verdict = Table(), VerdictBar()
-        self._notes, self._details, self._chart = Notes(), Notes(), OneChart()
+        self._sort = "health"
+        self._reverse = False
+        self._by_seed = False
+        self._compared: _Compared | None = None
+        self._table = Table()
+        self._verdict = VerdictBar()
+        self._notes = Notes()
+        self._details = Notes()
+        self._chart = OneChart()
 
     def widgets(self) -> Iterable[Widget]:
         return self._table, self._notes, self._chart, self._details, self._verdict
 
     def _comparison(self) -> Comparison:
-        runs, kept = self.session.runs, self._compared
-        if kept is None or kept[0] is not runs or kept[1] != self._by_seed:
-            kept = self._compared = (runs, self._by_seed, compare(runs, self._by_seed))
-        return kept[2]
+        runs = self.session.runs
+        kept = self._compared
+        if kept is None or kept.runs is not runs or kept.by_seed != self._by_seed:
+            kept = _Compared(runs, self._by_seed, compare(runs, self._by_seed))
+            self._compared = kept
+        return kept.comparison
 
     def _fields(self) -> list[Field]:
-        now, comparison = time.time(), self._comparison()
+        comparison = self._comparison()
+        now = time.time()
 
-        def age(each: Standing) -> float | None:
-            return now - each.worst.liveness.written_at if each.worst.liveness.written_at else None
+        def age(standing: Standing) -> float | None:
+            written_at = standing.worst.liveness.written_at
+            return now - written_at if written_at else None
 
-        after = (
-            Field("worst alert", "worst alert", _alert, lambda s: _alert(s) or None, False),
-            Field("age", "age", lambda s: duration(age(s) or 0) * bool(age(s)), age, False),
-            Field("state", "state", _state, lambda s: _state(s) or None, False),
+        def age_text(standing: Standing) -> str:
+            seconds = age(standing)
+            return duration(seconds) if seconds else ""
+
+        last = (
+            Field("worst alert", "worst alert", _alert, lambda each: _alert(each) or None),
+            Field("age", "age", age_text, age),
+            Field("state", "state", _state, lambda each: _state(each) or None),
         )
-        return [
-            Field(
-                "health",
-                "health",
-                _health,
-                lambda s: (s.worst.origin is not Origin.JOB, *s.worst.rank),
-                False,
-            ),
-            *fields(comparison),
-            *(each for each in after if any(map(each.text, comparison.standings))),
-        ]
+        return [_HEALTH, *fields(comparison), *with_values(last, comparison)]
 
     def _sorting(self, among: list[Field]) -> Field:
         return next((each for each in among if each.name == self._sort), among[0])
@@ -131,9 +171,10 @@ class RunsScreen(ListScreen):
 
     def heading(self) -> Heading:
         tally = labels.tally(self.session.runs)
-        return Heading(count(len(self.session.runs), "run"), "", None, tally)
+        return Heading(count(len(self.session.runs), "run"), facts=tally)
 
-    def _hold(self) -> None:
+    def _keep_selection(self) -> None:
+        """Until the user picks a run, the selection is whichever comes first."""
         self.chosen = self._standing().runs[0].path
 
     def _chosen_paths(self) -> list[Path]:
@@ -147,14 +188,17 @@ class RunsScreen(ListScreen):
             super().action_open(name)
 
     def action_enter(self) -> None:
-        self._hold()
+        self._keep_selection()
         self.action_open("overview")
 
     def action_mark(self) -> None:
-        self._hold()
+        self._keep_selection()
         paths = [run.path for run in self._standing().runs]
-        others = [path for path in self._marked if path not in paths]
-        self._marked = others if paths[0] in self._marked else [*others, *paths][-RUN_STYLES:]
+        if paths[0] in self._marked:
+            self._marked = [path for path in self._marked if path not in paths]
+        else:
+            others = [path for path in self._marked if path not in paths]
+            self._marked = [*others, *paths][-RUN_STYLES:]
         self.update()
 
     def action_sort(self, by: int) -> None:
@@ -184,51 +228,74 @@ class RunsScreen(ListScreen):
             super().clicked(panel, index)
 
     def fill(self) -> None:
-        standings, selected, (width, height) = self._standings(), self.selected, self.app.size
+        width, height = self.app.size
+        comparison = self._comparison()
+        standings = self._standings()
+        selected = self.selected
+        standing = standings[selected]
         self._table.show(self._listing(standings, selected))
-        standing, comparison = standings[selected], self._comparison()
-        run = standing.worst
-        notices = (*self.session.notices, *(plain(problem.cause) for problem in run.problems))
-        statement = Statement(run.health, run.verdict.summary, run.verdict.advice[:1], notices, 3)
         notes = Sentences(((" ".join(remarks(comparison)), "accent"),), max(height // 4, 3))
-        details = Sentences(_details(standing, comparison), 2)
-        self._verdict.display = self._details.display = height >= _VERDICT_FROM
-        self._notes.display = height >= _NOTES_FROM
-        self._verdict.show(statement)
+        self._notes.display = height >= _MIN_HEIGHT_FOR_NOTES
         self._notes.show(notes)
+        details = Sentences(_details(standing, comparison), 2)
+        self._details.display = height >= _MIN_HEIGHT_FOR_VERDICT
         self._details.show(details)
-        used = _EDGES + _FRAME + len(standings) + len(self._notes.draw(notes, width, 0))
-        used += len(self._details.draw(details, width, 0)) + statement.most_lines
-        chart = _chart(standing) if height - used >= _LEAST_CHART else None
-        self._chart.display = chart is not None
-        self._table.styles.height = max(len(standings) + _FRAME, 6) if chart else "1fr"
-        if chart:
+        self._verdict.display = height >= _MIN_HEIGHT_FOR_VERDICT
+        self._verdict.show(self._statement(standing.worst))
+        table_lines = len(standings) + TABLE_EDGE_LINES
+        room = height - _HEADER_AND_FOOTER_LINES - _VERDICT_LINES - table_lines
+        room -= len(self._notes.draw(notes, width, 0))
+        room -= len(self._details.draw(details, width, 0))
+        if room >= _MIN_CHART_HEIGHT and (chart := _chart(standing)):
+            self._table.styles.height = max(table_lines, MIN_FRAMED_HEIGHT)
+            self._chart.display = True
             self._chart.show(chart)
+        else:
+            self._table.styles.height = "1fr"
+            self._chart.display = False
+
+    def _statement(self, run: Snapshot) -> Statement:
+        notices = (*self.session.notices, *(plain(problem.cause) for problem in run.problems))
+        verdict = run.verdict
+        return Statement(run.health, verdict.summary, verdict.advice[:1], notices, _VERDICT_LINES)
 
     def _listing(self, standings: list[Standing], selected: int) -> Listing:
-        every, comparison = self._fields(), self._comparison()
+        comparison = self._comparison()
+        every = self._fields()
         sorting = self._sorting(every)
-        arrow = "↓" if (sorting.highest_first or sorting is every[0]) != self._reverse else "↑"
-        columns = [_column(each, arrow * (each is sorting)) for each in every]
-        columns.append(Column("", "picture", expendable=_PICTURE, least=8, most=40))
+        is_highest_first = sorting.highest_first or sorting is _HEALTH
+        arrow = "↓" if is_highest_first != self._reverse else "↑"
+        columns = [_column(each, arrow if each is sorting else "") for each in every]
         leaders = {each.name for each in comparison.leaders}
-        entries = tuple(
-            Entry(
-                (*(_cell(field, each, each.name in leaders) for field in every), _spark(each)),
-                "•" if each.runs[0].path in self._marked else " ",
-            )
-            for each in standings
-        )
-        notes = [f"{len(self._marked)} marked; o overlays them"] if self._marked else []
-        if self._by_seed:
-            is_any = len(standings) < len(self.session.runs)
-            notes.append("grouped by seed" if is_any else "no runs differ only by seed")
-        if sorting is every[0]:
-            notes.append("worst last" if self._reverse else "worst first")
-        else:
-            notes.append(f"by {sorting.setting.label if sorting.setting else sorting.name}")
+        entries = []
+        for standing in standings:
+            cells = [_cell(field, standing, standing.name in leaders) for field in every]
+            mark = "•" if standing.runs[0].path in self._marked else " "
+            entries.append(Entry((*cells, _spark(standing)), mark))
         title = f"runs {comparison.prefix}*" if comparison.prefix else "runs"
-        return Listing(title, tuple(columns), entries, selected, " · ".join(notes))
+        note = self._note(sorting)
+        return Listing(title, (*columns, _SPARK_COLUMN), tuple(entries), selected, note)
+
+    def _note(self, sorting: Field) -> str:
+        notes = []
+        if self._marked:
+            notes.append(f"{len(self._marked)} marked; o overlays them")
+        if len(self._comparison().standings) < len(self.session.runs):
+            notes.append("grouped by seed")
+        elif self._by_seed:
+            notes.append("no runs differ only by seed")
+        if sorting is _HEALTH:
+            notes.append("worst last" if self._reverse else "worst first")
+        elif sorting.setting:
+            notes.append(f"by {sorting.setting.label}")
+        else:
+            notes.append(f"by {sorting.name}")
+        return labels.dotted(notes)
+
+
+def _health_rank(standing: Standing) -> tuple[object, ...]:
+    """The runs of the user's running jobs come first."""
+    return standing.worst.origin is not Origin.JOB, *standing.worst.rank
 
 
 def _health(standing: Standing) -> str:
@@ -236,6 +303,9 @@ def _health(standing: Standing) -> str:
     if run.logs.loading is not None:
         return "reading"
     return run.health.name if run.health > Health.OK else run.health.word
+
+
+_HEALTH = Field("health", "health", _health, _health_rank)
 
 
 def _alert(standing: Standing) -> str:
@@ -248,30 +318,43 @@ def _state(standing: Standing) -> str:
 
 
 def _column(field: Field, arrow: str) -> Column:
-    heading = shorten_name(field.heading, _LONGEST_HEADING) + arrow
-    usual = _SETTING if field.setting and field.setting.is_important else _MINOR_SETTING
-    expendable = 0 if arrow else _EXPENDABLE.get(field.name, usual)
+    heading = shorten_name(field.heading, _MAX_HEADING_LENGTH) + arrow
+    # The column that the table is sorted by stays in view.
+    expendable = 0 if arrow else _expendable(field)
     if field.name == "run":
-        return Column(heading, "name", least=14, most=48)
+        return Column(heading, Content.NAME, min_width=14, max_width=48)
     if field.setting:
-        return Column(heading, "word", expendable, most=_LONGEST_VALUE, noun="more setting")
-    return Column(heading, "word" if field.name in _WORDS else "number", expendable)
+        return Column(
+            heading, Content.WORD, expendable, max_width=_MAX_VALUE_LENGTH, noun="more setting"
+        )
+    if field.name in _COLUMNS_OF_WORDS:
+        return Column(heading, Content.WORD, expendable)
+    return Column(heading, Content.NUMBER, expendable)
+
+
+def _expendable(field: Field) -> int:
+    if field.setting is None:
+        return _EXPENDABLE[field.name]
+    return _EXPENDABLE_SETTING if field.setting.is_important else _EXPENDABLE_MINOR_SETTING
 
 
 def _cell(field: Field, standing: Standing, leads: bool) -> Cell:
-    health, text = standing.worst.health, field.text(standing)
+    text = field.text(standing)
     if field.name in ("health", "worst alert"):
-        return text, health.word if health else "dim"
-    if field.name == "reward":
-        return text, "title" if leads else ""
+        health = standing.worst.health
+        return text, "dim" if health is Health.UNKNOWN else health.word
+    if field.name == "reward" and leads:
+        return text, "title"
     if field.setting:
-        return shorten_name(text, _LONGEST_VALUE), ""
-    return text, "dim" if field.name in ("age", "state") else ""
+        return shorten_name(text, _MAX_VALUE_LENGTH), ""
+    if field.name in ("age", "state"):
+        return text, "dim"
+    return text, ""
 
 
 def _spark(standing: Standing) -> Cell:
     reward = standing.worst.metric(Role.REWARD)
-    return Spark(reward, whole_run([reward])) if reward else ("", "")
+    return Spark(reward, whole_run([reward])) if reward else BLANK_CELL
 
 
 def _details(standing: Standing, comparison: Comparison) -> tuple[Span, ...]:
@@ -285,11 +368,15 @@ def _details(standing: Standing, comparison: Comparison) -> tuple[Span, ...]:
 
 def _chart(standing: Standing) -> Chart | None:
     run = standing.worst
-    reward, alone = run.metric(Role.REWARD), len(standing.runs) == 1
+    reward = run.metric(Role.REWARD)
     if reward is None:
         return None
-    named = with_evaluation(run, reward) if alone else overlaid(standing.runs, reward)
-    traces = tuple(trace for _, trace in named)
-    plot = Plot(traces, whole_run(trace.metric for trace in traces), raw=alone)
-    marks = marks_for(run, reward) if alone else ()
+    is_one_run = len(standing.runs) == 1
+    if is_one_run:
+        traces = with_evaluation(run, reward)
+        marks = marks_for(run, reward)
+    else:
+        traces = overlaid(standing.runs, reward)
+        marks = ()
+    plot = Plot(traces, whole_run(trace.metric for trace in traces), raw=is_one_run)
     return Chart(plot, marks, caption=standing.name, shows_latest=False)

@@ -7,17 +7,23 @@ from textual.widget import Widget
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import count, listing
 from rlwatch_tui.ui.keys import Key
-from rlwatch_tui.ui.lines import shorten_name
+from rlwatch_tui.ui.lines import Span, shorten_name
 from rlwatch_tui.ui.screens.picker import PICKER_KEYS, Picker, best_first
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.notes import Notes, Sentences
 from rlwatch_tui.ui.widgets.run_header import Heading
-from rlwatch_tui.ui.widgets.table import Column, Entry, Listing
+from rlwatch_tui.ui.widgets.table import Column, Content, Entry, Listing
 from rlwatch_tui.views.comparison import shared_prefix
 from rlwatch_tui.views.settings import NONE_LOGGED, Setting, differing, settings_of
 
-_LONGEST_HEADING, _LONGEST_VALUE = 16, 24
-_LONGEST_NAME, _MOST_NAMED = 44, 3
+_MAX_HEADING_LENGTH = 16
+_MAX_VALUE_LENGTH = 24
+_MAX_NAMED = 3
+_COLUMNS_OF_ONE_RUN = (
+    Column("", Content.NAME, min_width=22, max_width=44),
+    Column("", Content.WORD),
+    Column("", Content.PROSE, expendable=1, min_width=24),
+)
 _NEXT_RUNS = Key(
     "Tab",
     {"tab": "turn"},
@@ -31,8 +37,12 @@ class SettingsScreen(Picker):
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place, "find")
-        self._notes, self._turns = Notes(), 0
-        self._listed: tuple[object, list[Setting]] | None = None
+        self._notes = Notes()
+        # The index of the run in the first column.
+        self._first_run = 0
+        # The settings that are listed, and the runs' values that they were made from.
+        self._listed: list[Setting] = []
+        self._listed_from: object = None
 
     @property
     def keys(self) -> tuple[Key, ...]:
@@ -44,18 +54,19 @@ class SettingsScreen(Picker):
     def heading(self) -> Heading:
         if not self.place.others:
             return super().heading()
-        return Heading(count(len(self.runs_here), "run"), "", None, ("paths and names left out",))
+        return Heading(count(len(self.runs_here), "run"), facts=("paths and names left out",))
 
     def _runs(self) -> list[Snapshot]:
         runs = self.runs_here
-        return runs[self._turns % len(runs) :] + runs[: self._turns % len(runs)]
+        return runs[self._first_run :] + runs[: self._first_run]
 
     def _settings(self) -> list[Setting]:
         runs = self._runs()
         stated = [(run.settings.values, run.settings.changes) for run in runs]
-        if self._listed is None or self._listed[0] != stated:
-            self._listed = stated, differing(runs) if self.place.others else settings_of(runs[0])
-        return self._listed[1]
+        if stated != self._listed_from:
+            self._listed = differing(runs) if self.place.others else settings_of(runs[0])
+            self._listed_from = stated
+        return self._listed
 
     def _matches(self) -> list[Setting]:
         return best_first(self.typed, ((each, [each.name]) for each in self._settings()))
@@ -67,44 +78,69 @@ class SettingsScreen(Picker):
         """The selected setting is already shown in full."""
 
     def action_turn(self) -> None:
-        self._turns += 1
+        self._first_run = (self._first_run + 1) % len(self.runs_here)
         self.update()
 
     def fill(self) -> None:
-        runs, matches, selected = self._runs(), self._matches(), self.selected
-        several, prefix = len(runs) > 1, shared_prefix([run.name for run in runs])
-        names = [run.name.removeprefix(prefix) for run in runs] if several else [""]
-        columns = [
-            Column("setting" * several, "name", least=22, most=60 if several else _LONGEST_NAME)
-        ]
-        if several:
-            headings = (shorten_name(name, _LONGEST_HEADING) for name in names)
-            columns += [Column(heading, "word", 1, noun="more run") for heading in headings]
+        if self.place.others:
+            listed, notes = self._of_several_runs()
         else:
-            columns += [Column("", "word"), Column("", "prose", expendable=1, least=24)]
-        entries = tuple(_entry(each, several) for each in matches)
-        every = self._settings()
-        bare = [name for name, run in zip(names, runs, strict=True) if not run.settings.values]
-        empty = "Nothing matches." if every else "None is known to differ." if several else ""
-        title = "settings that differ" if several else "settings"
-        note = f"{len(matches)} of {len(every)}" if self.typed else "type to search"
-        self.table.show(Listing(title, tuple(columns), entries, selected, note, empty))
-        notes = [(_in_full(matches[selected], names), "")] if matches else []
-        if bare:
-            whose = listing(bare) if len(bare) <= _MOST_NAMED else count(len(bare), "run")
-            notes.append((f"{whose}: " * several + NONE_LOGGED, "warning"))
+            listed, notes = self._of_one_run()
+        note = "type to search"
+        if self.typed:
+            note = f"{len(listed.entries)} of {len(self._settings())}"
+        listed = listed._replace(note=note)
+        if self._settings():
+            listed = listed._replace(empty="Nothing matches.")
+        self.table.show(listed)
         self._notes.show(Sentences(tuple(notes), self.app.size.height // 6))
 
+    def _of_one_run(self) -> tuple[Listing, list[Span]]:
+        matches = self._matches()
+        selected = self.selected
+        entries = []
+        for setting in matches:
+            style = "" if setting.is_important else "dim"
+            cells = (*_cells(setting, style), (setting.history, "warning"))
+            entries.append(Entry(cells, _mark(setting)))
+        notes = []
+        if matches:
+            setting = matches[selected]
+            in_full = (f"{setting.label} = {setting.texts[0]}", setting.history)
+            notes.append(("; ".join(filter(None, in_full)), ""))
+        if not self.run.settings.values:
+            notes.append((NONE_LOGGED, "warning"))
+        return Listing("settings", _COLUMNS_OF_ONE_RUN, tuple(entries), selected), notes
 
-def _entry(setting: Setting, several: bool) -> Entry:
-    style = "" if setting.is_important or several else "dim"
-    values = ((shorten_name(text, _LONGEST_VALUE), style) for text in setting.texts)
-    history = [] if several else [(setting.history, "warning")]
-    return Entry(((setting.label, style), *values, *history), "◆" if setting.history else " ")
+    def _of_several_runs(self) -> tuple[Listing, list[Span]]:
+        runs = self._runs()
+        matches = self._matches()
+        selected = self.selected
+        prefix = shared_prefix([run.name for run in runs])
+        names = [run.name.removeprefix(prefix) for run in runs]
+        columns = [Column("setting", Content.NAME, min_width=22, max_width=60)]
+        for name in names:
+            heading = shorten_name(name, _MAX_HEADING_LENGTH)
+            columns.append(Column(heading, Content.WORD, expendable=1, noun="more run"))
+        entries = tuple(Entry(_cells(setting, ""), _mark(setting)) for setting in matches)
+        notes = []
+        if matches:
+            setting = matches[selected]
+            values = (f"{text} in {name}" for text, name in zip(setting.texts, names, strict=True))
+            notes.append((f"{setting.label}: {', '.join(values)}", ""))
+        lacking = [name for name, run in zip(names, runs, strict=True) if not run.settings.values]
+        if lacking:
+            whose = listing(lacking) if len(lacking) <= _MAX_NAMED else count(len(lacking), "run")
+            notes.append((f"{whose}: {NONE_LOGGED}", "warning"))
+        title = "settings that differ"
+        empty = "None is known to differ."
+        return Listing(title, tuple(columns), entries, selected, empty=empty), notes
 
 
-def _in_full(setting: Setting, names: list[str]) -> str:
-    if len(names) == 1:
-        return "; ".join(filter(None, (f"{setting.label} = {setting.texts[0]}", setting.history)))
-    pairs = zip(setting.texts, names, strict=True)
-    return f"{setting.label}: {', '.join(f'{text} in {name}' for text, name in pairs)}"
+def _cells(setting: Setting, style: str) -> tuple[Span, ...]:
+    values = ((shorten_name(text, _MAX_VALUE_LENGTH), style) for text in setting.texts)
+    return (setting.label, style), *values
+
+
+def _mark(setting: Setting) -> str:
+    return "◆" if setting.history else " "

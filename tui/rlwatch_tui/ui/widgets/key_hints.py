@@ -22,7 +22,10 @@ class KeyHints(Panel[tuple[Key, ...]]):
         self.listed = [key for key in value if key.hint]
         while self.listed and sum(width_of(_hint(key)) for key in self.listed) > width + 1:
             spare = [key for key in self.listed if key.hint and key.hint[0] not in _LAST_TO_GO]
-            self.listed.remove(spare[-1] if spare else self.listed[0])
+            if spare:
+                self.listed.remove(spare[-1])
+            else:
+                del self.listed[0]
         return [[span for key in self.listed for span in _hint(key)]]
 
     def index_at(self, x: int, y: int) -> int | None:

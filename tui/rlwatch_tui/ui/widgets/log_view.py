@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from rich.cells import chop_cells
 
-from rlwatch_tui.ui.lines import Line, boxed, shorten_name
+from rlwatch_tui.ui.lines import Line, boxed, padded, shorten_name
 from rlwatch_tui.ui.widgets.panel import Panel
 from rlwatch_tui.ui.widgets.prose import highlighted
 from rlwatch_tui.views.console import shown
 
-_FRAMED_FROM = 6
+_MIN_FRAMED_HEIGHT = 6
 
 
 class LogPage(NamedTuple):
@@ -26,21 +26,37 @@ class LogView(Panel[LogPage]):
     first_shown = 0
 
     def draw(self, value: LogPage, width: int, height: int) -> list[Line]:
-        is_framed = height >= _FRAMED_FROM
-        inner, room = (width - 2, height - 2) if is_framed else (width, height)
-        rows: list[str] = []
-        numbers = range(len(value.lines))
-        for number in reversed(numbers) if value.top is None else numbers[value.top :]:
-            pieces = chop_cells(shown(value.lines, number), max(inner, 2))
-            rows = [*pieces, *rows] if value.top is None else [*rows, *pieces]
-            self.first_shown = number if value.top is None else value.top
-            if len(rows) >= room:
-                break
-        rows = rows[max(len(rows) - room, 0) :] if value.top is None else rows[:room]
+        if height < _MIN_FRAMED_HEIGHT:
+            return self._body(value, width, height)
+        body = padded(self._body(value, width - 2, height - 2), height - 2)
+        title: Line = [(shorten_name(value.title, width // 2), "strong")]
+        return boxed(body, width, title, value.note)
+
+    def _body(self, value: LogPage, width: int, height: int) -> list[Line]:
+        width = max(width, 2)
+        if value.top is None:
+            rows = self._last_rows(value.lines, width, height)
+        else:
+            rows = self._rows_from(value.top, value.lines, width, height)
         lines: list[Line] = [[(row, "")] for row in rows]
         if value.sought:
             lines = [highlighted(line, value.sought) for line in lines]
-        if not is_framed:
-            return lines
-        title: Line = [(shorten_name(value.title, width // 2), "strong")]
-        return boxed(lines + [[]] * (room - len(lines)), width, title, value.note)
+        return lines
+
+    def _last_rows(self, lines: list[str], width: int, height: int) -> list[str]:
+        rows: list[str] = []
+        for number in reversed(range(len(lines))):
+            rows = chop_cells(shown(lines, number), width) + rows
+            self.first_shown = number
+            if len(rows) >= height:
+                break
+        return rows[max(len(rows) - height, 0) :]
+
+    def _rows_from(self, top: int, lines: list[str], width: int, height: int) -> list[str]:
+        self.first_shown = top
+        rows: list[str] = []
+        for number in range(top, len(lines)):
+            rows += chop_cells(shown(lines, number), width)
+            if len(rows) >= height:
+                break
+        return rows[:height]

@@ -17,8 +17,27 @@ class Prompt(Horizontal):
         self.input.cursor_blink = False
 
     def compose(self) -> ComposeResult:
-        yield from (Static(self._word, markup=False), self.input)
+        yield Static(self._word, markup=False)
+        yield self.input
+
+    def open(self) -> None:
+        self.display = True
+        self.input.disabled = False
+        self.screen.set_focus(self.input)
+
+    def close(self) -> None:
+        self.display = False
+        self.input.value = ""
+        # Else it could take the focus again, and with it the screen's keys.
+        self.input.disabled = True
+        self.screen.set_focus(None)
+
+
+def closed_prompt(word: str, **options: Any) -> Prompt:
+    prompt = Prompt(word, disabled=True, **options)
+    prompt.display = False
+    return prompt
 
 
 def step_prompt() -> Prompt:
-    return Prompt("go to step", restrict=r"[0-9,]*", max_length=19, disabled=True)
+    return closed_prompt("go to step", restrict=r"[0-9,]*", max_length=19)

@@ -1,12 +1,15 @@
 """Paragraphs, wrapped to the pane, which can scroll."""
 
 import re
+from itertools import cycle
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from rlwatch_tui.ui.lines import GAP, Line, boxed, pad, shorten, wrap
+from rlwatch_tui.ui.lines import GAP, Line, boxed, more_below, pad, padded, shorten, wrap
 from rlwatch_tui.ui.widgets.panel import Panel
+
+_MIN_FRAMED_HEIGHT = 4
 
 
 class Paragraph(NamedTuple):
@@ -28,52 +31,64 @@ class Prose(Panel[Page]):
     def __init__(self) -> None:
         super().__init__()
         self._top = 0
-        self._seeks = False
+        self._goes_to_match = False
 
     def scroll_to_match(self) -> None:
         """Of the page that is drawn next."""
-        self._seeks = True
+        self._goes_to_match = True
+
+    def scroll_to_top(self) -> None:
+        self.scroll_by(-self._top)
 
     def scroll_by(self, lines: int) -> None:
         self._top = max(self._top + lines, 0)
         self.redraw()
 
     def draw(self, value: Page, width: int, height: int) -> list[Line]:
-        framed = height >= 4
-        inner, room = (width - 2, height - 2) if framed else (width, height)
-        lines = _flow(value.paragraphs, inner - 2)
+        frame = 1 if height >= _MIN_FRAMED_HEIGHT else 0
+        room = height - 2 * frame
+        lines = _flow(value.paragraphs, width - 2 * frame - 2)
         if value.sought:
             lines = [highlighted(line, value.sought) for line in lines]
-        if self._seeks:
-            hits = (y for y, line in enumerate(lines) if any(s == "match" for _, s in line))
-            self._top, self._seeks = max(next(hits, 0) - room // 2, 0), False
+        if self._goes_to_match:
+            self._goes_to_match = False
+            self._top = max(_first_match(lines) - room // 2, 0)
         self._top = min(self._top, max(len(lines) - room, 0))
         shown = lines[self._top : self._top + room]
-        if not framed:
+        if not frame:
             return shown
-        below = len(lines) - self._top - room
         title: Line = [(shorten(value.title, width - 5), "strong")]
-        return boxed(
-            shown + [[]] * (room - len(shown)), width, title, value.note, f"↓ {below}" * (below > 0)
-        )
+        footnote = more_below(len(lines) - self._top - room)
+        return boxed(padded(shown, room), width, title, value.note, footnote)
 
 
 def highlighted(line: Line, sought: str) -> Line:
-    text, style = line[-1]
+    """Only the line's last span is searched."""
+    *spans, (text, style) = line
     parts = re.split(f"({re.escape(sought)})", text, flags=re.IGNORECASE)
-    return [*line[:-1], *((part, "match" if i % 2 else style) for i, part in enumerate(parts))]
+    return [*spans, *zip(parts, cycle((style, "match")))]
+
+
+def _first_match(lines: list[Line]) -> int:
+    for y, line in enumerate(lines):
+        if any(style == "match" for _, style in line):
+            return y
+    return 0
 
 
 def _flow(paragraphs: tuple[Paragraph, ...], width: int) -> list[Line]:
-    column = max((cell_len(each.label) + 2 for each in paragraphs if each.label), default=0)
+    label_width = max((cell_len(each.label) + 2 for each in paragraphs if each.label), default=0)
     lines: list[Line] = []
     for text, style, label, label_style in paragraphs:
-        indent = column if label else 0
-        room = max(width - indent, 2)
-        # A line that fits keeps its spacing, as code needs.
-        texts = [text] if cell_len(text) <= room else wrap(text, room) or chop_cells(text, room)
-        lines += [
-            [GAP, (pad("" if index else label, indent), label_style), (part, style)]
-            for index, part in enumerate(texts)
-        ]
+        indent = label_width if label else 0
+        for part in _wrapped(text, max(width - indent, 2)):
+            lines.append([GAP, (pad(label, indent), label_style), (part, style)])
+            label = ""
     return lines
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    # A line that fits keeps its spacing, as code needs.
+    if cell_len(text) <= width:
+        return [text]
+    return wrap(text, width) or chop_cells(text, width)

@@ -1,32 +1,50 @@
 """A list in columns. Those that matter least are left out in a narrow pane."""
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.text.formatting import count
-from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, pad, shorten, wrap
+from rlwatch_tui.ui.lines import GAP, Line, Span, boxed, more_below, pad, padded, shorten, wrap
 from rlwatch_tui.ui.names import shorten_among
 from rlwatch_tui.ui.plot.sparkline import sparkline
-from rlwatch_tui.ui.widgets.rows import Rows
+from rlwatch_tui.ui.widgets.panel import Rows
 from rlwatch_tui.views.charts.chart import Trace, Trouble
 from rlwatch_tui.views.charts.columns import Steps
 from rlwatch_tui.views.charts.x_axis import XAxis
+from rlwatch_tui.views.labels import dotted
 
-_MARK_WIDTH, _GAP_WIDTH = 3, 2
+# A lower table is drawn without its frame.
+MIN_FRAMED_HEIGHT = 6
+# The frame and the headings.
+TABLE_EDGE_LINES = 3
+_MARK_WIDTH = 3
+_GAP_WIDTH = 2
+
+
+class Content(Enum):
+    # Aligned to the right.
+    NUMBER = "number"
+    WORD = "word"
+    # Cut in the middle.
+    NAME = "name"
+    # Cut at the end of a word.
+    PROSE = "prose"
+    # A sparkline or a timeline, which takes the room that is left.
+    PICTURE = "picture"
 
 
 class Column(NamedTuple):
     heading: str
-    # `name` is cut in the middle, `prose` at a word; a `number` is never cut. A `picture` and
-    # prose take the room that is left.
-    kind: str = "number"
+    content: Content = Content.NUMBER
     # Columns are dropped in order of this, the highest first.
     expendable: int = 0
-    least: int = 0
-    most: int = 200
+    # With none, it is shown at its full width or not at all.
+    min_width: int = 0
+    max_width: int = 200
     # If it is left out, the frame counts it under this name.
     noun: str = ""
 
@@ -47,6 +65,7 @@ class Timeline(NamedTuple):
 
 
 Cell = Span | Spark | Timeline
+BLANK_CELL: Span = ("", "")
 
 
 class Entry(NamedTuple):
@@ -60,6 +79,7 @@ class Listing(NamedTuple):
     entries: tuple[Entry, ...]
     selected: int
     note: str = ""
+    # What to say if there are no entries.
     empty: str = ""
     # A long list gives only the entries around the selected one: so many come before and after.
     before: int = 0
@@ -71,89 +91,127 @@ class Listing(NamedTuple):
 
 
 class Table(Rows[Listing]):
+    # The lines above the first entry.
+    _lines_above = 0
+
     def draw(self, value: Listing, width: int, height: int) -> list[Line]:
-        self._framed = height >= 6
-        inner, room = (width - 2, height - 2) if self._framed else (width, height)
-        widths = _widths(value, inner - _MARK_WIDTH)
-        self._headed = room > 2 and bool(value.entries) and any(c.heading for c in value.columns)
+        frame = 1 if height >= MIN_FRAMED_HEIGHT else 0
+        inner = width - 2 * frame
+        room = height - 2 * frame
+        layout = _Layout(value, inner - _MARK_WIDTH)
         lines: list[Line] = []
-        names = {
-            index: tuple(str(entry.cells[index][0]) for entry in value.entries)
-            for index in widths
-            if value.columns[index].kind == "name"
-        }
-        if self._headed:
+        if room > 2 and value.entries and any(column.heading for column in value.columns):
             headings = tuple((column.heading, "dim") for column in value.columns)
-            lines.append(_line(value.columns, widths, names, Entry(headings), selected=False))
+            lines.append(layout.line(Entry(headings), is_selected=False))
+        self._lines_above = frame + len(lines)
         shown = self.visible_range(value.selected, room - len(lines), value.length)
-        lines += [
-            _line(value.columns, widths, names, entry, index == value.selected)
-            for index, entry in enumerate(value.entries, value.before)
-            if index in shown
-        ]
-        lines = lines or [
-            [GAP, (line, "dim")] for line in wrap(value.empty, inner - 2, max(room, 1))
-        ]
-        if not self._framed:
+        for index, entry in enumerate(value.entries, value.before):
+            if index in shown:
+                lines.append(layout.line(entry, index == value.selected))
+        if not lines:
+            lines = [[GAP, (line, "dim")] for line in wrap(value.empty, inner - 2, max(room, 1))]
+        if not frame:
             return lines
-        below = value.length - shown.stop
         title: Line = [(shorten(value.title, width - 5), "strong")]
-        hidden = [c.noun for i, c in enumerate(value.columns) if c.noun and i not in widths]
-        more = [f"→ {count(len(hidden), hidden[0])}"] if hidden else []
-        footnote = " · ".join(more + [f"↓ {below}"] * (below > 0))
-        return boxed(lines + [[]] * (room - len(lines)), width, title, value.note, footnote)
+        footnote = dotted((layout.left_out(), more_below(value.length - shown.stop)))
+        return boxed(padded(lines, room), width, title, value.note, footnote)
 
     def index_at(self, x: int, y: int) -> int | None:
-        index = self.top + y - self._framed - self._headed
-        return index if self.value and self.top <= index < self.value.length else None
+        index = self.top + y - self._lines_above
+        if self.value and self.top <= index < self.value.length:
+            return index
+        return None
+
+    def share_height(self, with_charts: bool, screen_height: int) -> None:
+        """Above charts it is as high as its entries, up to half the screen. Alone, it fills it."""
+        if with_charts and self.value:
+            wanted = max(self.value.length + TABLE_EDGE_LINES, MIN_FRAMED_HEIGHT)
+            self.styles.height = min(wanted, screen_height // 2 - 1)
+        else:
+            self.styles.height = "1fr"
 
 
-def _widths(value: Listing, room: int) -> dict[int, int]:
-    def natural(index: int) -> int:
-        column = value.columns[index]
-        cells = (entry.cells[index] for entry in value.entries)
-        texts = (cell[0] for cell in cells if isinstance(cell[0], str))
-        wanted = column.most if column.kind == "picture" else max(map(cell_len, texts), default=0)
-        return min(max(wanted, len(column.heading)), column.most)
+class _Layout:
+    """The columns of a listing that fit a width."""
 
-    wanted = {index: natural(index) for index in range(len(value.columns))}
-    widths = {i: min(value.columns[i].least or w, w) for i, w in wanted.items()}
-    while len(widths) > 1 and sum(widths.values()) + _GAP_WIDTH * len(widths) - 1 > room:
-        del widths[max(widths, key=lambda index: (value.columns[index].expendable, index))]
-    spare = room - sum(widths.values()) - _GAP_WIDTH * len(widths) + 1
-    for index in sorted(widths, key=lambda index: value.columns[index].kind == "picture"):
-        grown = min(wanted[index] - widths[index], spare)
-        widths[index], spare = max(widths[index] + grown, 0), spare - grown
+    def __init__(self, listing: Listing, room: int) -> None:
+        self._columns = listing.columns
+        self._widths = _widths(listing, room)
+        self._label_column = _label_column(listing.columns)
+        # All the names in each column of names, so that no two are shortened alike.
+        self._names: dict[int, tuple[str, ...]] = {}
+        for index in self._widths:
+            if self._columns[index].content is Content.NAME:
+                self._names[index] = tuple(str(entry.cells[index][0]) for entry in listing.entries)
+
+    def line(self, entry: Entry, is_selected: bool) -> Line:
+        line: Line = [("▸" if is_selected else " ", "accent"), (entry.mark, "accent"), GAP]
+        for index, width in self._widths.items():
+            cell = entry.cells[index]
+            if isinstance(cell, Spark):
+                trace = Trace(cell.metric, cell.style, troubles=cell.troubles)
+                line += sparkline(trace, cell.steps, width)[0]
+            elif isinstance(cell, Timeline):
+                line += _timeline(cell, width)
+            else:
+                text, style = cell
+                if is_selected and index == self._label_column:
+                    style = "current"
+                line.append((self._fitted(text, index, width), style))
+            line.append((" " * _GAP_WIDTH, ""))
+        return line[:-1]
+
+    def left_out(self) -> str:
+        dropped = (each for index, each in enumerate(self._columns) if index not in self._widths)
+        nouns = [column.noun for column in dropped if column.noun]
+        return f"→ {count(len(nouns), nouns[0])}" if nouns else ""
+
+    def _fitted(self, text: str, index: int, width: int) -> str:
+        content = self._columns[index].content
+        if content is Content.NAME:
+            return pad(shorten_among(text, self._names[index], width), width)
+        if content is Content.NUMBER:
+            return shorten(text, width).rjust(width)
+        return pad(shorten(text, width), width)
+
+
+def _label_column(columns: Sequence[Column]) -> int:
+    """The one that says which entry a line is."""
+    contents = [column.content for column in columns]
+    for content in (Content.NAME, Content.PROSE):
+        if content in contents:
+            return contents.index(content)
+    return 0
+
+
+def _widths(listing: Listing, room: int) -> dict[int, int]:
+    """By the index of each column that is kept."""
+    columns = listing.columns
+    wanted = [_full_width(listing, index) for index in range(len(columns))]
+    widths = {}
+    for index, column in enumerate(columns):
+        widths[index] = min(column.min_width or wanted[index], wanted[index])
+
+    def spare() -> int:
+        return room + 1 - sum(widths.values()) - _GAP_WIDTH * len(widths)
+
+    while len(widths) > 1 and spare() < 0:
+        del widths[max(widths, key=lambda index: (columns[index].expendable, index))]
+    left = spare()
+    for index in sorted(widths, key=lambda index: columns[index].content is Content.PICTURE):
+        growth = min(wanted[index] - widths[index], left)
+        widths[index] = max(widths[index] + growth, 0)
+        left -= growth
     return widths
 
 
-def _line(
-    columns: Sequence[Column],
-    widths: dict[int, int],
-    names: dict[int, tuple[str, ...]],
-    entry: Entry,
-    selected: bool,
-) -> Line:
-    line: Line = [("▸" if selected else " ", "accent"), (entry.mark, "accent"), GAP]
-    # The cell that says which entry this is.
-    kinds = [column.kind for column in columns]
-    label = next((kinds.index(kind) for kind in ("name", "prose") if kind in kinds), 0)
-    for index, width in widths.items():
-        cell, kind = entry.cells[index], columns[index].kind
-        if isinstance(cell, Spark):
-            trace = Trace(cell.metric, cell.style, troubles=cell.troubles)
-            line += sparkline(trace, cell.steps, width)[0]
-        elif isinstance(cell, Timeline):
-            line += _timeline(cell, width)
-        else:
-            text, style = cell
-            text = (
-                shorten_among(text, names[index], width) if kind == "name" else shorten(text, width)
-            )
-            style = "current" if selected and index == label else style
-            line.append((text.rjust(width) if kind == "number" else pad(text, width), style))
-        line.append((" " * _GAP_WIDTH, ""))
-    return line[:-1]
+def _full_width(listing: Listing, index: int) -> int:
+    column = listing.columns[index]
+    if column.content is Content.PICTURE:
+        return column.max_width
+    cells = (entry.cells[index] for entry in listing.entries)
+    widest = max((cell_len(cell[0]) for cell in cells if isinstance(cell[0], str)), default=0)
+    return min(max(widest, len(column.heading)), column.max_width)
 
 
 def _timeline(cell: Timeline, width: int) -> Line:

@@ -9,7 +9,9 @@ from rlwatch_tui.views.charts.x_axis import Unit, XAxis, amount_at
 
 # How many runs can be told apart by colour when they are overlaid.
 RUN_STYLES = 6
-CHECKPOINT, RESUME, ONSET = "┴", "◆", "▲"
+CHECKPOINT = "┴"
+RESUME = "◆"
+ONSET = "▲"
 
 
 class Trouble(NamedTuple):
@@ -30,6 +32,8 @@ class Trace(NamedTuple):
     troubles: tuple[Trouble, ...] = ()
     # What its run had spent by each step, if the plot does not count in steps.
     spent: SeriesView | None = None
+    # What its value at the cursor is called.
+    name: str = ""
 
 
 class Plot(NamedTuple):
@@ -40,6 +44,7 @@ class Plot(NamedTuple):
     # None leaves these to the data. Smoothing is in columns of dots to either side.
     log: bool | None = None
     smoothing: int | None = None
+    # Whether the first trace's raw values are drawn behind its line.
     raw: bool = True
     unit: Unit = Unit.STEPS
     # For an amount like free disk, whose tiny changes would otherwise fill the chart.

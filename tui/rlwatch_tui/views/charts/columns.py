@@ -17,7 +17,8 @@ _SPIKY_ROLES = (Role.KL, Role.GRAD_NORM)
 _LOG_RATIO = 15
 # A log axis goes no further than this below the typical value.
 _LOG_DEPTH = 100
-_GAP_ROWS = 4
+# Rows that are this many times further apart than those around them have a gap between them.
+_GAP_RATIO = 4
 
 
 class Steps(NamedTuple):
@@ -42,21 +43,32 @@ class Reduced(NamedTuple):
 
 
 def reduce(series: SeriesView, steps: Steps, width: int, axis: XAxis | None = None) -> Reduced:
-    reduced, logged = Reduced([], []), series.steps
-    column_of, first_step_after = (axis or XAxis(*steps)).converters(width)
-    start, end = series.count_before(steps.first), series.count_through(steps.last)
+    reduced = Reduced([], [])
+    column_of, end_of_column = (axis or XAxis(*steps)).converters(width)
+    start = series.count_before(steps.first)
+    end = series.count_through(steps.last)
     while start < end:
-        x = column_of(logged[start])
-        stop = bisect_left(logged, first_step_after(x), start + 1, end) if x < width - 1 else end
-        (low, high, total), rows = series.summary(start, stop), stop - start
+        x = column_of(series.steps[start])
+        stop = end
+        if x < width - 1:
+            stop = bisect_left(series.steps, end_of_column(x), start + 1, end)
+        low, high, total = series.summary(start, stop)
+        rows = stop - start
         if not math.isfinite(total):
-            values = series.rows(start, stop).values
-            reduced.broken.extend([x] * (len(values) < rows))
-            low, high, total = min(values, default=0), max(values, default=0), sum(values)
-            rows = len(values)
+            finite = series.rows(start, stop).values
+            if len(finite) < rows:
+                reduced.broken.append(x)
+            low = min(finite, default=0)
+            high = max(finite, default=0)
+            total = sum(finite)
+            rows = len(finite)
         if rows:
+            # Rounding or overflow can put a mean outside its values.
             mean = total / rows
-            mean = low if mean < low else high if mean > high else mean
+            if mean < low:
+                mean = low
+            elif mean > high:
+                mean = high
             reduced.columns.append(Column(x, low, mean, high, rows, _follows_gap(series, start)))
         start = stop
     return reduced
@@ -66,7 +78,7 @@ def _follows_gap(series: SeriesView, row: int) -> bool:
     if not 2 <= row < series.size - 1:
         return False
     before, last, first, after = series.steps[row - 2 : row + 2]
-    return last - before == after - first < (first - last) / _GAP_ROWS
+    return last - before == after - first < (first - last) / _GAP_RATIO
 
 
 def between_gaps(columns: list[Column]) -> list[slice]:
@@ -90,4 +102,6 @@ def scale_for(metric: Metric, columns: list[Column], log: bool | None = None) ->
             return Scale.logarithmic(low if low > 0 else min(positive), high)
         if is_spiky(metric) and high > _LOG_RATIO * typical and low > -typical:
             return Scale.logarithmic(max(low, typical / _LOG_DEPTH), high)
-    return SHARE if metric.is_share and low >= 0 and high <= 1 else Scale.linear(low, high)
+    if metric.is_share and low >= 0 and high <= 1:
+        return SHARE
+    return Scale.linear(low, high)

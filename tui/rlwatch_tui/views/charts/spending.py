@@ -1,12 +1,12 @@
 """The time and the tokens that a run had spent by each step, for charts that count in them."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, repeat
 from operator import mul, sub
 
-from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.trainers.keys import STEP_TOKEN_KEYS, TOTAL_TOKEN_KEYS
@@ -14,9 +14,9 @@ from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.views.charts.x_axis import Unit
 
 # A record that leaves out more than this share of the run's steps would misplace them.
-_MOST_MISSING = 0.1
+_MAX_MISSING = 0.1
 # No run spends this much, and beyond it whole numbers are no longer exact.
-_MOST_SPENT = 2.0**53
+_MAX_SPENT = 2.0**53
 
 
 def logs_unit(runs: Sequence[Snapshot], unit: Unit) -> bool:
@@ -28,14 +28,22 @@ def spent(run: Snapshot, unit: Unit) -> SeriesView | None:
     if unit is Unit.STEPS or not run.metrics:
         return None
     rows = max((metric.series for metric in run.metrics), key=len)
+    total = None
     if unit is Unit.TIME:
         # A clock also counts the evaluations and saves that a logged step time leaves out.
-        total, each_step = _from_clocks(run.progress.clocks, rows), run.metric(Role.STEP_TIME)
+        total = _from_clocks(run.progress.clocks, rows)
+        per_step = run.metric(Role.STEP_TIME)
     else:
-        counter = next(filter(None, map(run.by_key, TOTAL_TOKEN_KEYS)), None)
-        total = _from_counter(counter.series, rows) if counter else None
-        each_step = next(filter(None, map(run.by_key, STEP_TOKEN_KEYS)), None)
-    return total or (_from_amounts(each_step.series, rows) if each_step else None)
+        if counter := _first_logged(run, TOTAL_TOKEN_KEYS):
+            total = _from_counter(counter.series, rows)
+        per_step = _first_logged(run, STEP_TOKEN_KEYS)
+    if total is None and per_step:
+        return _from_amounts(per_step.series, rows)
+    return total
+
+
+def _first_logged(run: Snapshot, keys: Iterable[str]) -> Metric | None:
+    return next(filter(None, map(run.by_key, keys)), None)
 
 
 @lru_cache(maxsize=8)
@@ -47,7 +55,8 @@ def _from_clocks(
     amounts: list[float] = []
     missing = 0
     for clock, until in sorted(clocks, key=lambda each: (each[0].steps[0], -len(each[0]))):
-        times = clock.between(steps[-1] + 1 if steps else 0, until - 1)
+        first_new_step = steps[-1] + 1 if steps else 0
+        times = clock.between(first_new_step, until - 1)
         if len(times) > 1:
             gap = times.steps[0] - steps[-1] if steps else 0
             pace = (times.values[-1] - times.values[0]) / (times.steps[-1] - times.steps[0])
@@ -85,7 +94,7 @@ def _running_total(
         return None
     totals = array("d", accumulate(map(max, amounts, repeat(0.0))))
     missing += max(steps[0] - rows.steps[0], 0) + max(rows.last_step - steps[-1], 0)
-    covers = missing <= _MOST_MISSING * (rows.last_step - rows.steps[0])
-    if not (covers and totals[0] + 1 <= totals[-1] < _MOST_SPENT):
+    covers = missing <= _MAX_MISSING * (rows.last_step - rows.steps[0])
+    if not (covers and totals[0] + 1 <= totals[-1] < _MAX_SPENT):
         return None
     return SeriesView(array("q", steps), totals, len(totals), all_finite=True, blocks=[])

@@ -1,8 +1,10 @@
 """Where a step falls across a chart, and the round amounts that label the way."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -34,37 +36,49 @@ class XAxis(NamedTuple):
 
     def step_at(self, share: float) -> float:
         """The step that lies this share of the way across."""
-        amount, spent = self.low + share * (self.high - self.low or 1), self.spent
-        if spent is None:
+        amount = self.low + share * (self.high - self.low or 1)
+        if self.spent is None:
             return amount
-        return _interpolated(amount, spent.values, spent.steps, len(spent))
+        return _interpolated(amount, self.spent.values, self.spent.steps, len(self.spent))
 
     def converters(self, columns: int) -> tuple[Callable[[float], int], Callable[[int], float]]:
         """A step's column, and the step at which a column ends. Quick, for use on every column."""
-        low, span, last = self.low, self.high - self.low or 1, max(columns - 1, 1)
+        low = self.low
+        span = self.high - self.low or 1
+        last = max(columns - 1, 1)
         if self.spent is not None:
-            return lambda s: self.column(s, columns), lambda x: self.step_at((x + 0.5) / last)
-        return lambda s: round(
-            (s - low) / span * (columns - 1)
-        ), lambda x: low + (x + 0.5) * span / last
+            return partial(self.column, columns=columns), lambda x: self.step_at((x + 0.5) / last)
 
-    def ticks(self, most: int) -> list[tuple[int, str]]:
-        """At most `most` round amounts with their labels, if that leaves two or more."""
-        first, last = -int(-self.low // 1), int(self.high)
+        def column_of(step: float) -> int:
+            return round((step - low) / span * (columns - 1))
+
+        def end_of_column(x: int) -> float:
+            return low + (x + 0.5) * span / last
+
+        return column_of, end_of_column
+
+    def ticks(self, limit: int) -> list[tuple[int, str]]:
+        """At most `limit` round amounts with their labels, if that leaves two or more."""
+        first = math.ceil(self.low)
+        last = int(self.high)
         ticks = range(first, last + 1, max(last - first, 1))
-        for every in _round_intervals(self.unit):
-            multiples = range(-(-first // every) * every, last + 1, every)
+        for interval in _round_intervals(self.unit):
+            multiples = range(first + -first % interval, last + 1, interval)
+            # Sliced, since `len` overflows on a huge range.
             if len(multiples[:2]) < 2:
                 break
             ticks = multiples
-            if not ticks[most:]:
+            if not ticks[limit:]:
                 break
-        write = _time_label if self.unit is Unit.TIME else _count_label
-        return [(tick, write(tick, ticks)) for tick in ticks]
+        if self.unit is Unit.TIME:
+            return [(tick, _time_label(tick)) for tick in ticks]
+        return [(tick, _count_label(tick, ticks)) for tick in ticks]
 
 
 def amount_at(spent: SeriesView | None, step: float) -> float:
-    return step if spent is None else _interpolated(step, spent.steps, spent.values, len(spent))
+    if spent is None:
+        return step
+    return _interpolated(step, spent.steps, spent.values, len(spent))
 
 
 def _interpolated(x: float, xs: Sequence[float], ys: Sequence[float], size: int) -> float:
@@ -76,10 +90,13 @@ def _interpolated(x: float, xs: Sequence[float], ys: Sequence[float], size: int)
 
 
 def _round_intervals(unit: Unit) -> Iterator[int]:
+    base = 1
     if unit is Unit.TIME:
         yield from _ROUND_SECONDS
-    base = _DAY if unit is Unit.TIME else 1
-    yield from (base * factor * 10**power for power in count() for factor in (1, 2, 5))
+        base = _DAY
+    for power in count():
+        for factor in (1, 2, 5):
+            yield base * factor * 10**power
 
 
 def _count_label(amount: int, ticks: range) -> str:
@@ -91,6 +108,6 @@ def _count_label(amount: int, ticks: range) -> str:
     return f"{amount:,}"
 
 
-def _time_label(seconds: int, _: range) -> str:
+def _time_label(seconds: int) -> str:
     parts = (seconds // _DAY, seconds // 3600 % 24, seconds // 60 % 60, seconds % 60)
     return "".join(f"{n}{unit}" for n, unit in zip(parts, "dhms", strict=True) if n) or "0s"

@@ -10,12 +10,16 @@ from rlwatch_tui.views import comparison_table, labels, settings
 
 # Emphasis, links, tags and entities, and what hosts turn into mentions, links, maths or emoji.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|#~&@$]|:\S|\w\.[A-Za-z]")
-_MOST_ALERTS, _MOST_SETTINGS, _MOST_RUNS = 6, 12, 20
+_LIST_MARKER = re.compile(r"[-+=]+|\d+[.)]")
+_MAX_ALERTS = 6
+_MAX_SETTINGS = 12
+_MAX_RUNS = 20
 _WIDTH = 160
 
 
 def write_markdown(runs: Sequence[Snapshot]) -> str:
-    return "\n\n".join(filter(None, _one_run(runs[0]) if len(runs) == 1 else _sweep(runs)))
+    blocks = _one_run(runs[0]) if len(runs) == 1 else _sweep(runs)
+    return "\n\n".join(filter(None, blocks))
 
 
 def _one_run(run: Snapshot) -> Iterator[str]:
@@ -23,26 +27,34 @@ def _one_run(run: Snapshot) -> Iterator[str]:
     yield f"### {_code(run.name)}: {run.health.name}"
     yield f"**Verdict:** {_prose(' '.join(filter(None, (verdict.summary, verdict.cost))))}"
     yield _bullets([each for each in (verdict.way_back, *verdict.advice) if each])
-    alerts = run.alerts_by_urgency[:_MOST_ALERTS]
+    alerts = run.alerts_by_urgency[:_MAX_ALERTS]
     yield _table([[*labels.alert_cells(alert), alert.wording.brief] for alert in alerts])
     yield f"**Latest:** {_prose(labels.outline(run))} · {_prose(labels.latest_values(run))}"
-    known = (each for each in settings.settings_of(run) if each.is_important)
-    pairs = [_code(f"{e.label}={e.texts[0]}") for e in known if e.values != (None,)]
-    yield f"**Settings:** {', '.join(pairs[:_MOST_SETTINGS]) or _prose(settings.NONE_LOGGED)}"
-    notices = (f"Notice: {labels.notice(run, each)}" for each in run.problems[:_MOST_ALERTS])
+    yield f"**Settings:** {_important_settings(run)}"
+    notices = (f"Notice: {labels.notice(run, each)}" for each in run.problems[:_MAX_ALERTS])
     yield _bullets([*settings.changes_at_resumes(run), *notices])
+
+
+def _important_settings(run: Snapshot) -> str:
+    pairs = []
+    for setting in settings.settings_of(run):
+        if setting.is_important and setting.values != (None,):
+            pairs.append(_code(f"{setting.label}={setting.texts[0]}"))
+    return ", ".join(pairs[:_MAX_SETTINGS]) or _prose(settings.NONE_LOGGED)
 
 
 def _sweep(runs: Sequence[Snapshot]) -> Iterator[str]:
     yield f"### {count(len(runs), 'run')}: {', '.join(labels.tally(runs))}"
     for title, comparison in comparison_table.comparisons(runs):
         yield _prose(f"{title}:")
-        yield _table(comparison_table.table(comparison)[: _MOST_RUNS + 1])
-        more = len(comparison.standings) - _MOST_RUNS
-        left_out = [f"Not shown: {count(more, 'other')}."] if more > 0 else []
-        yield _bullets([*comparison_table.remarks(comparison), *left_out])
+        yield _table(comparison_table.table(comparison)[: _MAX_RUNS + 1])
+        remarks = comparison_table.remarks(comparison)
+        left_out = len(comparison.standings) - _MAX_RUNS
+        if left_out > 0:
+            remarks.append(f"Not shown: {count(left_out, 'other')}.")
+        yield _bullets(remarks)
     troubled = [run for run in sorted(runs, key=lambda run: run.rank) if run.verdict.cause]
-    for run in troubled[:_MOST_ALERTS]:
+    for run in troubled[:_MAX_ALERTS]:
         yield f"**{run.health.name}** {_code(run.name)}: {_prose(run.verdict.summary)}"
 
 
@@ -51,28 +63,44 @@ def _bullets(items: Sequence[str]) -> str:
 
 
 def _prose(text: str) -> str:
-    def word(text: str) -> str:
-        core = text.rstrip(".,;:")
-        return _code(core) + text[len(core) :] if _MARKUP.search(core) else text
-
-    words = printable(masked(text)).split()
+    words = _safe(text).split()
+    written = [_word(word) for word in words]
     # A run's name can open a line, and must not open a list.
-    opening = [_code(words.pop(0))] if words and re.fullmatch(r"[-+=]+|\d+[.)]", words[0]) else []
-    return " ".join((*opening, *map(word, words)))
+    if words and _LIST_MARKER.fullmatch(words[0]):
+        written[0] = _code(words[0])
+    return " ".join(written)
 
 
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _word(word: str) -> str:
+    core = word.rstrip(".,;:")
+    if _MARKUP.search(core):
+        return _code(core) + word.removeprefix(core)
+    return word
 
 
 def _code(text: str) -> str:
-    text = printable(masked(text))
-    fence, gap = _fence(text, 1), " " * ("`" in text)
-    return f"{fence}{gap}{text}{gap}{fence}"
+    text = _safe(text)
+    fence = _fence(text, min_length=1)
+    if "`" in text:
+        return f"{fence} {text} {fence}"
+    return f"{fence}{text}{fence}"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
     """A block of code, since chats draw no tables."""
-    safe = [[printable(masked(cell)) for cell in row] for row in rows]
-    text = "\n".join(comparison_table.aligned(safe, _WIDTH)) if rows else ""
-    return f"{_fence(text, 3)}\n{text}\n{_fence(text, 3)}" if text else ""
+    if not rows:
+        return ""
+    cells = [[_safe(cell) for cell in row] for row in rows]
+    text = "\n".join(comparison_table.aligned(cells, _WIDTH))
+    fence = _fence(text, min_length=3)
+    return f"{fence}\n{text}\n{fence}"
+
+
+def _fence(text: str, min_length: int) -> str:
+    """More backticks than stand together anywhere in the text."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(longest + 1, min_length)
+
+
+def _safe(text: str) -> str:
+    return printable(masked(text))

@@ -8,7 +8,7 @@ from rlwatch_tui.sources.completions.batch import Batch, Completion
 from rlwatch_tui.sources.completions.reader import Completions
 
 _GROUPS = 2
-_MOST_STEPS_TRIED = 5
+_MAX_STEPS_TRIED = 5
 
 
 class Sample(NamedTuple):
@@ -27,7 +27,9 @@ class Samples(NamedTuple):
 def samples_of(run: Snapshot) -> Samples:
     reader = Completions(clues_of(run))
     reader.look(reader.clues)
-    steps, cause, notes = reader.steps, run.verdict.cause, list(reader.problems)
+    steps = reader.steps
+    cause = run.verdict.cause
+    notes = list(reader.problems)
     if not steps:
         return Samples((), (*notes, reader.why_none))
     if cause:
@@ -40,10 +42,11 @@ def samples_of(run: Snapshot) -> Samples:
     for title, candidates in wanted.items():
         # Training batches first. The sort keeps the order otherwise.
         candidates.sort(key=lambda step: reader.clues.is_evaluation(step, reader.stored[step]))
-        for batch in map(reader.read, candidates[:_MOST_STEPS_TRIED]):
-            notes += [f"Skipped {batch.problem}"] if batch.problem else []
+        for batch in map(reader.read, candidates[:_MAX_STEPS_TRIED]):
+            if batch.problem:
+                notes.append(f"Skipped {batch.problem}")
             if batch.groups:
-                evaluation = " (evaluation)" * batch.is_evaluation
+                evaluation = " (evaluation)" if batch.is_evaluation else ""
                 sides.append((f"{title}: step {batch.step:,}{evaluation}", _chosen(batch)))
                 break
         if cause and not candidates:

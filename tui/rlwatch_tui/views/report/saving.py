@@ -14,7 +14,7 @@ from rlwatch_tui.sources.find.checkpoints import run_folder_of
 from rlwatch_tui.text.secrets import masked
 from rlwatch_tui.views.report.page import DOCTYPE
 
-_LONGEST_NAME = 60
+_MAX_NAME_LENGTH = 60
 
 
 def save_as(path: Path, page: str) -> None:
@@ -30,13 +30,13 @@ def save_as(path: Path, page: str) -> None:
 def save_new(page: str, runs: Sequence[Snapshot], watched: Iterable[Snapshot]) -> Path:
     """In the first of the current, home and temporary folders that is outside every run."""
     name = f"{runs[0].name}-{runs[0].step or 0}" if len(runs) == 1 else f"{len(runs)}-runs"
-    stem = "rlwatch-" + re.sub(r"[^A-Za-z0-9.]+", "-", masked(name))[-_LONGEST_NAME:].strip("-.")
-    theirs = [_folder_of(run) for run in watched]
+    stem = "rlwatch-" + re.sub(r"[^A-Za-z0-9.]+", "-", masked(name))[-_MAX_NAME_LENGTH:].strip("-.")
+    run_folders = [_folder_of(run) for run in watched]
     failure: OSError = PermissionError(errno.EACCES, "every folder to write to is a run's own")
     for find in (os.getcwd, lambda: os.path.expanduser("~"), tempfile.gettempdir):
         try:
             folder = Path(os.path.realpath(find()))
-            if not any(map(folder.is_relative_to, theirs)):
+            if not any(map(folder.is_relative_to, run_folders)):
                 return _create(folder, stem, page)
         except OSError as error:
             failure = error
@@ -50,7 +50,8 @@ def _folder_of(run: Snapshot) -> Path:
 
 def _create(folder: Path, stem: str, page: str) -> Path:
     for attempt in itertools.count(1):
-        path = folder / f"{stem}{f'-{attempt}' * (attempt > 1)}.html"
+        name = stem if attempt == 1 else f"{stem}-{attempt}"
+        path = folder / f"{name}.html"
         with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
             file.write(page)
             break

@@ -6,63 +6,81 @@ from itertools import groupby
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.charts.chart import CHECKPOINT, RESUME, Chart, Mark, Trace
 from rlwatch_tui.views.charts.columns import Column, between_gaps
-from rlwatch_tui.views.charts.fit import fit
-from rlwatch_tui.views.charts.scale import Scale
-from rlwatch_tui.views.charts.value_axis import value_axis
+from rlwatch_tui.views.charts.fit import Fitted, fit
+from rlwatch_tui.views.charts.scale import Scale, value_axis
 from rlwatch_tui.views.charts.x_axis import XAxis
 from rlwatch_tui.views.report.markup import Html, tag
 
-_WIDTH, _HEIGHT = 320, 300
+_WIDTH = 320
+_HEIGHT = 300
 _AXIS_ROWS = 11
-_MOST_MARKS = 60
-_MOST_LABELS = 6
+_MAX_MARKS = 60
+_MAX_LABELS = 6
 
 
 def figure(chart: Chart) -> Html:
-    plot, metric = chart.plot, chart.plot.traces[0].metric
-    fitted, axis = fit(plot, _WIDTH + 1), plot.x_axis
+    metric = chart.plot.traces[0].metric
+    axis = chart.plot.x_axis
+    fitted = fit(chart.plot, _WIDTH + 1)
     scale, row_labels = value_axis(fitted.scale, _AXIS_ROWS)
-    ticks = list(_ticks(scale, row_labels))
-    across = [(axis.column_of(at, 1001) / 1000, label) for at, label in axis.ticks(_MOST_LABELS)]
-    grid = [f"M0 {y}H{_WIDTH}" for y, _ in ticks]
-    grid += (f"M{round(share * _WIDTH)} 0V{_HEIGHT}" for share, _ in across)
-    shapes = [tag("path", d="".join(grid), class_="grid")]
-    shapes += (_mark(mark, axis) for mark in chart.marks[-_MOST_MARKS:])
-    if plot.raw:
-        shapes.append(_band(fitted.reduced[0].columns, scale, plot.traces[0].style))
-    for trace, each, line in zip(plot.traces, fitted.reduced, fitted.lines, strict=True):
-        shapes += _line(trace, each.columns, list(map(scale.position, line)), axis)
-        if each.broken:
-            path = "".join(f"M{x} 0v12" for x in each.broken)
-            shapes.append(tag("path", tag("title", "NaN"), d=path, class_="line critical"))
+    value_ticks = list(_value_ticks(scale, row_labels))
+    # Each is a share of the width, to a thousandth, and its label.
+    step_ticks = [(axis.column_of(at, 1001) / 1000, text) for at, text in axis.ticks(_MAX_LABELS)]
+    grid = [f"M0 {y}H{_WIDTH}" for y, _ in value_ticks]
+    grid += [f"M{round(share * _WIDTH)} 0V{_HEIGHT}" for share, _ in step_ticks]
     drawing = tag(
         "svg",
-        *shapes,
+        tag("path", d="".join(grid), class_="grid"),
+        *_shapes(chart, fitted, scale),
         viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
         preserveAspectRatio="none",
         role="img",
         **{"aria-label": f"{metric.label} by step"},
     )
-    notes = [f"last row {labels.latest(metric)}"] if plot.raw else []
-    if scale.log and fitted.peak is not None:
-        notes += [f"peak {labels.value(metric, fitted.peak)}"] * plot.raw + ["log scale"]
-    caption = tag("small", " · ".join(filter(None, (*notes, chart.caption))))
-    values = (tag("i", text, style=f"top:{100 * y / _HEIGHT:.1f}%") for y, text in ticks)
-    steps = (tag("u", label, style=f"left:{share:.1%}") for share, label in across)
+    values = (tag("i", text, style=f"top:{100 * y / _HEIGHT:.1f}%") for y, text in value_ticks)
+    steps = (tag("u", text, style=f"left:{share:.1%}") for share, text in step_ticks)
     return tag(
         "figure",
-        tag("figcaption", tag("b", metric.label), " ", caption),
+        tag("figcaption", tag("b", metric.label), " ", tag("small", _caption(chart, fitted))),
         tag("div", drawing, *values, *steps, class_="plot"),
     )
+
+
+def _shapes(chart: Chart, fitted: Fitted, scale: Scale) -> Iterator[Html]:
+    plot = chart.plot
+    axis = plot.x_axis
+    for mark in chart.marks[-_MAX_MARKS:]:
+        yield _mark(mark, axis)
+    if plot.raw:
+        yield _band(fitted.reduced[0].columns, scale, plot.traces[0].style)
+    for trace, reduced, line in zip(plot.traces, fitted.reduced, fitted.lines, strict=True):
+        yield from _line(trace, reduced.columns, list(map(scale.position, line)), axis)
+        if reduced.broken:
+            path = "".join(f"M{x} 0v12" for x in reduced.broken)
+            yield tag("path", tag("title", "NaN"), d=path, class_="line critical")
+
+
+def _caption(chart: Chart, fitted: Fitted) -> str:
+    metric = chart.plot.traces[0].metric
+    notes = []
+    if chart.plot.raw:
+        notes.append(f"last row {labels.latest(metric)}")
+    if fitted.scale.log and fitted.peak is not None:
+        if chart.plot.raw:
+            notes.append(f"peak {labels.value(metric, fitted.peak)}")
+        notes.append("log scale")
+    return labels.dotted((*notes, chart.caption))
 
 
 def _y(position: float) -> int:
     return round((1 - position) * _HEIGHT)
 
 
-def _ticks(scale: Scale, row_labels: list[str]) -> Iterator[tuple[int, str]]:
+def _value_ticks(scale: Scale, row_labels: list[str]) -> Iterator[tuple[int, str]]:
     for text in filter(None, row_labels):
-        value = float(text.rstrip("%")) / (100 if scale.share else 1)
+        value = float(text.rstrip("%"))
+        if scale.share:
+            value /= 100
         yield _y(scale.position(value)), text
 
 
@@ -72,7 +90,8 @@ def _line(
     """One path for each stretch of one colour, with no stroke across a gap in the rows."""
     styles = [trace.style] * (_WIDTH + 1)
     for first, last, style in trace.troubles:
-        start, end = _x(first, axis), _WIDTH if last is None else _x(last, axis)
+        start = _x(first, axis)
+        end = _WIDTH if last is None else _x(last, axis)
         styles[start : end + 1] = [style] * (end + 1 - start)
     points = [(column.x, y) for column, y in zip(columns, positions, strict=True)]
     for part in between_gaps(columns):
@@ -94,12 +113,14 @@ def _path(points: Iterable[tuple[int, float]]) -> str:
 
 def _band(columns: list[Column], scale: Scale, style: str) -> Html:
     """From each column's lowest raw value to its highest, so that no spike is lost."""
-    outline = [(c.x, c.high) for c in columns] + [(c.x, c.low) for c in reversed(columns)]
-    return tag("path", d=_path((x, scale.position(v)) for x, v in outline), class_=f"raw {style}")
+    top = [(column.x, scale.position(column.high)) for column in columns]
+    bottom = [(column.x, scale.position(column.low)) for column in reversed(columns)]
+    return tag("path", d=_path(top + bottom), class_=f"raw {style}")
 
 
 def _mark(mark: Mark, axis: XAxis) -> Html:
-    start, end = _x(mark.step, axis), _x(mark.through or mark.step, axis)
+    start = _x(mark.step, axis)
+    end = _x(mark.through or mark.step, axis)
     if mark.symbol == CHECKPOINT:
         return tag("path", d=f"M{start} {_HEIGHT}v-14", class_="line saved")
     if mark.symbol == RESUME:

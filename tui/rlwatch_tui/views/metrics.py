@@ -1,9 +1,11 @@
-"""What each known metric means, and what healthy looks like, in one line."""
+"""The order in which a run's metrics are listed, and what each known one means."""
 
-from rlwatch_tui.runs.snapshot import Metric
+from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.trainers.roles import Role
 
-_BY_ROLE = {
+# These say something even when they never change: no group ever tied, or no gradient ever came.
+_TELLING_ROLES = (Role.REWARD, Role.KL, Role.TIED, Role.REWARD_STD, Role.GRAD_NORM)
+_MEANINGS = {
     Role.REWARD: "Mean reward of the sampled completions. Healthy: rising, under much noise.",
     Role.KL: "Distance from the reference model. Healthy: a slow drift, with no leaps.",
     Role.TIED: "Groups with all rewards equal, which teach nothing. Healthy: under 80%.",
@@ -25,9 +27,30 @@ _BY_ROLE = {
 }
 
 
+def in_order(run: Snapshot) -> list[Metric]:
+    """Reward and the metric of the verdict's cause lead, since two charts may be all that fit.
+
+    Constant keys and then bookkeeping go last, unless an alert is about them.
+    """
+    cause = run.verdict.cause
+    troubled = {alert.metric for alert in run.alerts if alert.needs_attention}
+
+    def rank(metric: Metric) -> int:
+        if metric.role is Role.REWARD or (cause and metric.key == cause.metric):
+            return 0
+        if metric.role in _TELLING_ROLES or metric.part is not None or metric.key in troubled:
+            return 1
+        if metric.is_bookkeeping:
+            return 3
+        return 2 if metric.is_constant else 1
+
+    return sorted(run.metrics, key=rank)
+
+
 def meaning(metric: Metric) -> str:
+    """In one line, with what healthy looks like."""
     if metric.role:
-        return _BY_ROLE[metric.role]
+        return _MEANINGS[metric.role]
     if metric.part is not None:
         return "Mean of one reward function, unweighted. Healthy: rising, or mastered."
     if metric.is_evaluation:
