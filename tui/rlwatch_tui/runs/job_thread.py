@@ -15,7 +15,9 @@ from rlwatch_tui.text.debug_log import failure
 
 # A job's command line names folders, so looking at it can hang as reading can.
 PATIENCE_SECONDS = 10.0
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 1.0
+# A row in a tmux pane brings no file event, so only a poll gets it to the screen.
+_PANE_POLL_SECONDS = 0.25
 # The search for a given run's job waits this long, so that the first frame comes sooner.
 _FIRST_SEARCH_SECONDS = 1.0
 # Scanning processes is slow: rescan this often while runs change, and else once a minute.
@@ -133,7 +135,9 @@ class JobThread:
             self._provider.close()
 
     def _next_command(self) -> Callable[[JobProvider], None] | None:
-        if any(status.alive for status in self._report.statuses.values()):
+        if self._report.copies_a_pane:
+            wait = _PANE_POLL_SECONDS
+        elif any(status.alive for status in self._report.statuses.values()):
             wait = _POLL_SECONDS
         elif not self._has_searched(self._runs):
             wait = _FIRST_SEARCH_SECONDS

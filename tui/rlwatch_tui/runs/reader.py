@@ -95,8 +95,7 @@ class _ReadTask(_Task):
     def __init__(self, run: Run, run_set: RunSet) -> None:
         super().__init__()
         self.run = run
-        # A file event has come since the last read began.
-        self.is_prompted = False
+        self.last_event_at = -math.inf
         # Its folders send file events: one has come since a rescan last found news by itself.
         self.sends_events = False
         self.job_logs = run.job_logs
@@ -112,7 +111,7 @@ class _ReadTask(_Task):
         facts = self.run.data.facts
         is_alone = len(self._run_set.candidates) == 1
         may_go_on = is_alone or not facts.finished
-        if self.run.snapshot.job or facts.ending or (may_go_on and not self.sends_events):
+        if self.run.job_has_ended or facts.ending or (may_go_on and not self.sends_events):
             return RESCAN_SECONDS
         return _SLOW_RESCANS * RESCAN_SECONDS
 
@@ -255,13 +254,13 @@ class Reader:
             before = task.run.data
             for root in take_read(self._run_set, task.run, call):
                 self._searches[root].hurry()
-            if task.run.data is not before and not task.is_prompted:
+            was_prompted = call.began_at - task.last_event_at < RESCAN_SECONDS
+            if task.run.data is not before and not was_prompted:
                 task.sends_events = False
             if task.run.data.folders != before.folders:
                 self._folders_changed = True
                 # What is written before the new watch is set up brings no event.
                 task.hurry()
-            task.is_prompted = False
 
     def _folders(self) -> frozenset[WatchedFolder]:
         """Setting up a watch on a hung file system would hang too."""
@@ -273,7 +272,7 @@ class Reader:
             if changed.isdisjoint(task.run.data.folders):
                 continue
             task.hurry()
-            task.is_prompted = True
+            task.last_event_at = steady_time()
             task.sends_events = True
             if not task.run.data.has_log:
                 # Something new in a folder that is no run itself may be a new run.

@@ -126,17 +126,20 @@ class Job:
         saved -= {other.folder for other in others}
         self.folder = saved.pop() if len(saved) == 1 else None
 
-    def copy_pane(self) -> None:
-        """Copy what it has printed, if it prints to a tmux pane and to no file."""
+    def copy_pane(self) -> bool:
+        """Copy what it has printed, if it prints to a tmux pane. Returns whether tmux was asked."""
         if not self._has_looked_for_pane:
             self._has_looked_for_pane = True
             self._open_pane()
-        if self.pane:
-            # Asking tmux costs a process, so that waits until the job has written something.
-            written = _bytes_written([member.pid for member in self.members])
-            if written is None or written != self._written_when_copied:
-                self._written_when_copied = written
-                self.pane.copy()
+        if self.pane is None:
+            return False
+        # Asking tmux costs a process, so that waits until the job has written something.
+        written = _bytes_written([member.pid for member in self.members])
+        if written is not None and written == self._written_when_copied:
+            return False
+        self._written_when_copied = written
+        self.pane.copy()
+        return True
 
     @property
     def _commands(self) -> list[tuple[str, ...]]:

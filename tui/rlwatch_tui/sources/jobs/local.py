@@ -51,7 +51,9 @@ class LocalJobs:
             if status := match.status(by_path.get(path)):
                 statuses[path] = status
         listed = {run.path: run for run in self._listed.values()}
-        return JobReport(statuses, tuple(listed.values()), self._problem)
+        running = [match.job for match in self._matches.values() if not match.has_ended]
+        copies_a_pane = any(job and job.pane for job in running)
+        return JobReport(statuses, tuple(listed.values()), self._problem, copies_a_pane)
 
     def stop(self, run: RunFiles, job: JobStatus) -> Stopping | str:
         match = self._match(run.path)

@@ -71,10 +71,11 @@ class Match:
     def sample(self) -> None:
         if not self.has_ended:
             self._prover.sample()
+            self._notice_end()
 
     def status(self, run: RunFiles | None) -> JobStatus | None:
-        if self.job and not self.has_ended:
-            self.job.copy_pane()
+        # What a pane shows after the job's end is not the job's, so the end is noticed at once.
+        if self.job and not self.has_ended and self.job.copy_pane():
             self._notice_end()
         if self._status is None or self._host_watch is None:
             return self._status

@@ -49,6 +49,8 @@ class JobReport(NamedTuple):
     listed: tuple[ListedRun, ...] = ()
     # Why the job that was asked for cannot be shown.
     problem: Problem | None = None
+    # A running job's output is copied from its tmux pane at each poll.
+    copies_a_pane: bool = False
 
 
 class Stopping(Protocol):
