@@ -12,8 +12,13 @@ from base64 import b64encode
 from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
 
-# With NO_ANSWER the message was sent and may have arrived, so it must not be sent again.
-SENT, FAILED, BAD_ADDRESS, NO_ANSWER = 0, 3, 4, 5
+# The exit codes. Python itself uses 1 and 2.
+SENT = 0
+FAILED = 3
+BAD_ADDRESS = 4
+# The message was sent and may have arrived, so it must not be sent again.
+NO_ANSWER = 5
+
 _NO_CONNECTION = "no connection"
 
 
@@ -31,10 +36,13 @@ class _Reason(logging.Handler):
 def main() -> int:
     import apprise
 
-    job, reason = json.load(sys.stdin), _Reason(logging.WARNING)
+    reason = _Reason(logging.WARNING)
     logging.getLogger("apprise").addHandler(reason)
     logging.getLogger("apprise").propagate = False
-    url, message, seconds = job["url"], job["message"], job["seconds"]
+    job = json.load(sys.stdin)
+    url = job["url"]
+    message = job["message"]
+    seconds = job["seconds"]
     sender = apprise.Apprise()
     is_service = sender.add(url)
     # A web address that is no known service's is a plain webhook.
@@ -65,14 +73,14 @@ def _post(url: str, data: bytes, seconds: float) -> int:
     """Apprise would drop the query string, in which a signed address has its signature."""
     from urllib.request import Request, urlopen
 
-    parts, headers = urlsplit(url), {"Content-Type": "application/json", "User-Agent": "rlwatch"}
+    parts = urlsplit(url)
+    headers = {"Content-Type": "application/json", "User-Agent": "rlwatch"}
     login, _, host = parts.netloc.rpartition("@")
     if login:
         headers["Authorization"] = f"Basic {b64encode(unquote(login).encode()).decode()}"
+    request = Request(parts._replace(netloc=host).geturl(), data, headers)
     try:
-        urlopen(
-            Request(parts._replace(netloc=host).geturl(), data, headers), timeout=seconds
-        ).close()
+        urlopen(request, timeout=seconds).close()
     except TimeoutError:
         return NO_ANSWER
     except OSError as error:

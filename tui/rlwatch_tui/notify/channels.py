@@ -26,16 +26,20 @@ class CommandResult(NamedTuple):
 
 def push(url: str, message: Message | None, seconds: float, retry: bool = True) -> str | None:
     """Returns what went wrong, if anything. With no message, it only checks the address."""
-    scheme = re.match(r"[a-z0-9]{1,20}://", url)
-    name = f"{scheme[0]}…" if scheme else "a push address"
-    job = json.dumps({"url": url, "message": message, "seconds": seconds})
-    # By its file and not with -m, which would import from the current folder.
     # Imported here, since its urllib would slow every launch.
     from rlwatch_tui.notify import apprise_child
 
+    # The rest of an address may be a secret.
+    scheme = re.match(r"[a-z0-9]{1,20}://", url)
+    name = f"{scheme[0]}…" if scheme else "a push address"
+    # By its file and not with -m, which would import from the current folder.
     command = [sys.executable, apprise_child.__file__]
+    job = json.dumps({"url": url, "message": message, "seconds": seconds})
+    waits = [0.0]
+    if retry and message:
+        waits += RETRY_SECONDS
     cause = ""
-    for wait in (0, *(RETRY_SECONDS if retry and message else ())):
+    for wait in waits:
         time.sleep(wait)
         code, last_line = run_limited(command, job, seconds + _START_SECONDS)
         if code == apprise_child.SENT:
@@ -43,16 +47,16 @@ def push(url: str, message: Message | None, seconds: float, retry: bool = True) 
         if code == apprise_child.BAD_ADDRESS:
             return f"{name} is not an address that Apprise can use"
         if message and code in (None, apprise_child.NO_ANSWER):
-            return (
-                f"the push to {name} had no answer in {number(seconds)} s, and may not have arrived"
-            )
+            waited = f"{number(seconds)} s"
+            return f"the push to {name} had no answer in {waited}, and may not have arrived"
         cause = last_line if code == apprise_child.FAILED else "Apprise failed"
     return f"the push to {name} failed: {cause}" if message else None
 
 
 def run_command(command: str, event: Event, seconds: float) -> CommandResult:
     """The event goes by standard input and the environment, never into the command line."""
-    run, alert = event.run, event.alert
+    run = event.run
+    alert = event.alert
     values = {
         "EVENT": event.kind,
         "RUN": run.name,
@@ -68,10 +72,12 @@ def run_command(command: str, event: Event, seconds: float) -> CommandResult:
     env = {f"RLWATCH_{name}": "" if value is None else str(value) for name, value in values.items()}
     stdin = json.dumps(event.as_json()) + "\n"
     try:
-        code, said = run_limited(["/bin/sh", "-c", command], stdin, seconds, {**os.environ, **env})
+        code, last_line = run_limited(["/bin/sh", "-c", command], stdin, seconds, os.environ | env)
     except (OSError, ValueError) as error:
         return CommandResult(None, f"the --on-alert command could not be started: {reason(error)}")
     if code is None:
         return CommandResult(None, f"the --on-alert command was killed after {number(seconds)} s")
-    said = f": {plain(without_addresses(said))}" if said and code else ""
-    return CommandResult(code, f"the --on-alert command ran, and exited with {code}{said}")
+    text = f"the --on-alert command ran, and exited with {code}"
+    if code != 0 and last_line:
+        text += f": {plain(without_addresses(last_line))}"
+    return CommandResult(code, text)

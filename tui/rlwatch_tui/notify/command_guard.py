@@ -22,34 +22,40 @@ class CommandGuard:
 
     def due(self, change: Change) -> Event | None:
         run = change.run
+        critical = [alert for alert in run.alerts if alert.current is Severity.CRITICAL]
         for event in self._incidents.events(change):
             if event.kind != RESOLVED and not event.on_attach:
                 self._waiting[run.path] = event
         if change.on_attach:
-            self._spent.update(
-                _identity(run, alert) for alert in run.alerts if alert.current is Severity.CRITICAL
-            )
-        waiting = self._waiting.get(run.path)
-        rule = waiting.alert.rule if waiting and waiting.alert else None
-        critical = (alert for alert in run.alerts if alert.current is Severity.CRITICAL)
-        alert = next((alert for alert in critical if alert.rule == rule), None)
-        if waiting is None or alert is None:
-            self._waiting.pop(run.path, None)
+            self._spent.update(_identity(run, alert) for alert in critical)
+
+        waiting = self._waiting.pop(run.path, None)
+        if waiting is None or waiting.alert is None:
             return None
-        if rule in HALTS:
-            del self._waiting[run.path]
-            return (
-                waiting
-                if run.liveness.seen_alive and not (rule == CRASH and run.liveness.has_vanished)
-                else None
-            )
-        if run.liveness.arrivals <= (change.before.liveness.arrivals if change.before else 0):
+        alert = next((each for each in critical if each.rule == waiting.alert.rule), None)
+        if alert is None:
             return None
-        del self._waiting[run.path]
+        if alert.rule in HALTS:
+            return waiting if _was_seen_to_halt(run, alert) else None
+        if not _has_new_steps(change):
+            self._waiting[run.path] = waiting
+            return None
         if _identity(run, alert) in self._spent:
             return None
         self._spent.add(_identity(run, alert))
         return replace(waiting, run=run, alert=alert)
+
+
+def _was_seen_to_halt(run: Snapshot, halt: Alert) -> bool:
+    """A job that is gone with no error may have been ended by its owner."""
+    if halt.rule == CRASH and run.liveness.has_vanished:
+        return False
+    return run.liveness.seen_alive
+
+
+def _has_new_steps(change: Change) -> bool:
+    arrivals_before = change.before.liveness.arrivals if change.before else 0
+    return change.run.liveness.arrivals > arrivals_before
 
 
 def _identity(run: Snapshot, alert: Alert) -> tuple[Path, str, str]:

@@ -3,8 +3,10 @@
 import socket
 from typing import NamedTuple
 
+from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.notify.events import COMMAND, FINISHED, RESOLVED, STOP, Event
+from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.views import labels
 
@@ -35,33 +37,53 @@ def as_sentence(text: str) -> str:
 def _message_for(event: Event) -> Message:
     run = event.run
     alert = event.alert
-    verdict = run.verdict
-    who = f"{run.name} on {socket.gethostname()}"
-    where = f"{labels.progress(run)} · {plain(str(run.path.absolute()))}"
+    summary = run.verdict.summary
     if event.kind == STOP:
-        return Message(f"Stop failed: {who}", f"{verdict.summary}\n{where}", "failure")
+        return _message(run, "Stop failed", [summary], "failure")
     if event.kind == FINISHED or alert is None:
-        tone = "warning" if verdict.cause else "success"
-        return Message(f"Finished ({run.health.word}): {who}", f"{verdict.summary}\n{where}", tone)
+        tone = "warning" if run.verdict.cause else "success"
+        return _message(run, f"Finished ({run.health.word})", [summary], tone)
     if event.kind == COMMAND:
-        return Message(f"Command for {alert.rule}: {who}", where, "warning")
+        return _message(run, f"Command for {alert.rule}", [], "warning")
     if event.kind == RESOLVED:
-        if run.state is State.STOPPED:
-            return Message(f"Stopped: {who}", f"The run logs nothing any more.\n{where}")
-        if (run.step or 0) < alert.last_step:
-            body = f"The run went back to before the {alert.rule} alert. {verdict.summary}\n{where}"
-            return Message(f"Restarted ({run.health.word}): {who}", body)
-        body = f"The {alert.rule} alert has eased or ended. {verdict.summary}\n{where}"
-        return Message(f"Recovered ({run.health.word}): {who}", body, "success")
-    in_verdict = alert is verdict.cause or alert.id in verdict.effects
-    lines = [verdict.summary] if in_verdict else [alert.wording.message, verdict.summary]
-    if in_verdict and alert is not verdict.cause:
-        lines.append(alert.wording.message)
-    advice = verdict.advice if in_verdict else alert.wording.advice
-    lines += filter(
-        None, (verdict.cost, verdict.way_back, *(f"- {each}" for each in advice), where)
-    )
+        return _resolution_message(run, alert)
+    return _alert_message(run, alert)
+
+
+def _resolution_message(run: Snapshot, alert: Alert) -> Message:
+    summary = run.verdict.summary
+    if run.state is State.STOPPED:
+        return _message(run, "Stopped", ["The run logs nothing any more."])
+    if (run.step or 0) < alert.last_step:
+        line = f"The run went back to before the {alert.rule} alert. {summary}"
+        return _message(run, f"Restarted ({run.health.word})", [line])
+    line = f"The {alert.rule} alert has eased or ended. {summary}"
+    return _message(run, f"Recovered ({run.health.word})", [line], "success")
+
+
+def _alert_message(run: Snapshot, alert: Alert) -> Message:
+    """An effect is told under the name of its cause, with the advice for that."""
+    verdict = run.verdict
+    if alert is verdict.cause:
+        lines = [verdict.summary]
+        advice = verdict.advice
+        rule = alert.rule
+    elif alert.id in verdict.effects:
+        lines = [verdict.summary, alert.wording.message]
+        advice = verdict.advice
+        rule = (verdict.cause or alert).rule
+    else:
+        lines = [alert.wording.message, verdict.summary]
+        advice = alert.wording.advice
+        rule = alert.rule
+    lines += [line for line in (verdict.cost, verdict.way_back) if line]
+    lines += [f"- {each}" for each in advice]
     severity = alert.current or alert.severity
-    rule = verdict.cause.rule if in_verdict and verdict.cause else alert.rule
-    tone = {"critical": "failure"}.get(severity.word, severity.word)
-    return Message(f"{severity.name} {rule}: {who}", "\n".join(lines), tone)
+    tone = "failure" if severity is Severity.CRITICAL else severity.word
+    return _message(run, f"{severity.name} {rule}", lines, tone)
+
+
+def _message(run: Snapshot, heading: str, lines: list[str], tone: str = "info") -> Message:
+    title = f"{heading}: {run.name} on {socket.gethostname()}"
+    where = f"{labels.progress(run)} · {plain(str(run.path.absolute()))}"
+    return Message(title, "\n".join([*lines, where]), tone)

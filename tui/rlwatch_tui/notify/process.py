@@ -27,10 +27,15 @@ def run_limited(
     command: Sequence[str], stdin: str, seconds: float, env: Mapping[str, str] | None = None
 ) -> Outcome:
     """It uses pipes and no files, so that it works on a full disk."""
-    # In a session of its own it cannot touch our terminal, and can be ended as a whole.
-    pipe, merged = subprocess.PIPE, subprocess.STDOUT
     process = subprocess.Popen(
-        command, 0, stdin=pipe, stdout=pipe, stderr=merged, env=env, start_new_session=True
+        command,
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=env,
+        # So it cannot touch our terminal, and can be ended as a whole.
+        start_new_session=True,
     )
     tail = bytearray()
     reading = threading.Thread(target=_keep_tail, args=(process.stdout, tail), daemon=True)
