@@ -33,7 +33,9 @@ def alternating(*runs):
 
 
 @every_table
-@pytest.mark.parametrize("mark", [{"split": "eval"}, {"type": "validation"}, {"phase": "val"}])
+@pytest.mark.parametrize(
+    "mark", [{"split": "eval"}, {"type": "validation"}, {"Phase": "Val"}, {"set": "holdout"}]
+)
 def test_rows_marked_as_evaluation_keep_to_keys_of_their_own(tmp_path, kind, mark):
     training = [{**row, **dict.fromkeys(mark, "train")} for row in ROWS]
     held_out = [{"step": step, **mark, "reward": 9.0} for step in range(10, 121, 10)]
@@ -238,3 +240,63 @@ def test_a_last_line_that_is_completed_counts_once(tmp_path, cut):
         file.write(data[-cut:])
     run.refresh(time.time())
     assert column(run) == expected(ROWS)
+
+
+@every_file
+def test_a_flag_marks_an_evaluation(tmp_path, kind):
+    rows = [{**row, "is_eval": False} for row in ROWS]
+    run = shown(tmp_path, kind, [*rows, {"step": 120, "is_eval": True, "reward": 9.0}])
+    assert (column(run), column(run, "eval_reward")) == (expected(ROWS), [(120, 9.0)])
+
+
+@every_file
+@pytest.mark.parametrize("order", ["step", "metric"])
+def test_a_table_with_one_value_a_row(tmp_path, kind, order):
+    keys = ("num_tokens", "reward", "loss", "my/own")
+    rows = [
+        {"step": row["step"], "metric": key, "value": row["reward"] + index}
+        for row in ROWS
+        for index, key in enumerate(keys, -1)
+    ]
+    run = shown(tmp_path, kind, sorted(rows, key=lambda row: row[order]))
+    assert column(run) == expected(ROWS)
+    assert {key: len(each) for key, each in run.data.store.series.items()} == dict.fromkeys(
+        keys, 120
+    )
+
+
+@every_file
+@pytest.mark.parametrize("outer", ["iteration", "epoch"])
+def test_with_one_step_in_each_iteration_the_iterations_count(tmp_path, kind, outer):
+    rows = [{**row, "step": 0, outer: row["step"]} for row in ROWS]
+    assert column(shown(tmp_path, kind, rows)) == expected(ROWS)
+
+
+def test_a_quantity_named_step_is_shown_under_another_name(tmp_path):
+    rng = random.Random(0)
+    rows = [{**row, "step": rng.randrange(3, 20), "episode": row["step"]} for row in ROWS]
+    run = shown(tmp_path, "jsonl", rows)
+    assert column(run, "logged_step") == [(row["episode"], row["step"]) for row in rows]
+
+
+@every_file
+@pytest.mark.parametrize("first", [950, 1050, 1050.5, 1_234_567])
+def test_commas_between_thousands(tmp_path, kind, first):
+    lengths = [(step * 20, first + step) for step in range(1, 101)]
+    rows = [{"step": f"{s:,}", "reward": 0.5, "response_length": f"{n:,}"} for s, n in lengths]
+    if kind == "csv":
+        path = tmp_path / "metrics.csv"
+        lines = ('"{step}",{reward},"{response_length}"\n'.format(**row) for row in rows)
+        path.write_text("step,reward,response_length\n" + "".join(lines))
+    else:
+        path = write_log(tmp_path, kind, rows)
+    run = read(path)
+    assert (column(run, "response_length"), run.snapshot.problems) == (lengths, ())
+
+
+def test_a_shorter_row_that_repeats_a_step_is_not_read_under_the_wrong_headings(tmp_path):
+    path = write_log(tmp_path, "csv", ROWS)
+    path.write_bytes(path.read_bytes() + b"120,4760.2,0.168,0.02\n")
+    run = read(path)
+    assert [{"step": step, **row} for step, row in run.data.store.rows()] == ROWS
+    assert "left out 1 row that repeated a step with fewer" in run.snapshot.problems[0].cause

@@ -10,6 +10,7 @@ from tests.support.logs import as_json_lines
 from tests.support.runs import column, dead, expected, healthy, read
 
 ROWS = healthy(60, every=2)
+METRICS = [key for key in ROWS[0] if key != "step"]
 
 
 def columns(rows):
@@ -28,6 +29,12 @@ SHAPES = {
     "keyed by index": dict(enumerate(ROWS)),
     "pandas columns": {key: dict(enumerate(values)) for key, values in columns(ROWS).items()},
     "pandas split": {"columns": list(ROWS[0]), "data": [list(row.values()) for row in ROWS]},
+    "points": {key: [[row["step"], row[key]] for row in ROWS] for key in METRICS},
+    "named points": {
+        key: [{"step": row["step"], "value": row[key]} for row in ROWS] for key in METRICS
+    },
+    "plural counter": {"iterations": columns(ROWS)["step"]}
+    | {key: columns(ROWS)[key] for key in METRICS},
     "rows under a key": {"config": {"lr": 0.1}, "history": ROWS},
     "columns under a key": {"metrics": columns(ROWS)},
 }
@@ -86,3 +93,10 @@ def test_a_folder_of_histories_shows_its_other_logs_too(tmp_path):
 def test_other_json_is_named_as_such(tmp_path):
     path = written(tmp_path / "a.json", {"sizes": [1, 2, 3], "names": ["a"]}, indent=1)
     assert "JSON of another shape" in read(path).data.error.cause
+
+
+def test_evaluations_with_a_column_of_steps_of_their_own(tmp_path):
+    document = {**columns(ROWS), "eval_steps": [10, 20], "eval_reward": [1, 2]}
+    run = read(written(tmp_path / "a.json", document))
+    assert (column(run), column(run, "eval_reward")) == (expected(ROWS), [(10, 1), (20, 2)])
+    assert run.snapshot.problems == ()

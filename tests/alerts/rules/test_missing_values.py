@@ -44,7 +44,7 @@ def test_it_is_the_same_row_by_row_and_resolves():
     [
         [row if row["step"] % 10 == 1 else changed([row], 1, loss=None)[0] for row in ROWS],
         changed(ROWS, 97, loss=None),
-        changed(ROWS, 3, grad_norm=None),
+        changed(ROWS, 2, grad_norm=None),
         changed(ROWS, 1, 50, grad_norm=None),
         changed(ROWS, 61, loss=None, policy_loss=0.1),
     ],
@@ -52,6 +52,11 @@ def test_it_is_the_same_row_by_row_and_resolves():
 )
 def test_look_alikes_are_quiet(rows):
     assert alerts_of(NonFinite, rows) == ()
+
+
+def test_a_value_that_stops_after_three_rows_is_found_later():
+    (alert,) = alerts_of(NonFinite, changed(ROWS, 4, loss=None))
+    assert (alert.onset_step, alert.raised) == (4, {Severity.WARNING: 53})
 
 
 def test_a_sparse_value_that_stops_is_found():

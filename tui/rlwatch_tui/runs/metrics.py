@@ -19,16 +19,14 @@ from rlwatch_tui.trainers.roles import Role
 
 # Reward functions are listed after this role.
 _LAST_MAIN_ROLE = Role.EVAL_REWARD
+# A metric has stopped once it has missed about this many of its rows.
 _MISSED_ROWS = 5
 _BOILERPLATE = re.compile(r"^reward_(?:fn_|func_)?|_reward(?:_fn|_func|_function)?$")
 
 
 def list_metrics(history: History) -> tuple[Metric, ...]:
     metrics = []
-    # In a run that is not RL, the loss is what matters most.
-    for role in sorted(
-        Role, key=lambda role: role is not Role.LOSS or Role.REWARD in history.roles
-    ):
+    for role in _roles_in_order(history):
         if role in history.roles:
             key = history.key_of(role)
             # Without a logged share, only rows in which every group ties can be told.
@@ -48,6 +46,13 @@ def list_metrics(history: History) -> tuple[Metric, ...]:
     return tuple(_described(metric, history) for metric in metrics)
 
 
+def _roles_in_order(history: History) -> list[Role]:
+    """In a run that is not RL, the loss is what matters most."""
+    if Role.REWARD in history.roles:
+        return list(Role)
+    return [Role.LOSS, *(role for role in Role if role is not Role.LOSS)]
+
+
 def _is_held_out(key: str, history: History) -> bool:
     return is_evaluation(key) and not key.startswith(history.trainer.training_prefixes)
 
@@ -65,9 +70,11 @@ def _plain_names(keys: Sequence[str], named: Sequence[Metric], history: History)
 
 
 def _described(metric: Metric, history: History) -> Metric:
-    spread, evaluation = None, evaluation_key(metric.key)
+    spread = None
+    evaluation = evaluation_key(metric.key)
     if metric.role is Role.REWARD:
-        spread, evaluation = (history.keys.get(r, "") for r in (Role.REWARD_STD, Role.EVAL_REWARD))
+        spread = history.keys.get(Role.REWARD_STD, "")
+        evaluation = history.keys.get(Role.EVAL_REWARD, "")
     elif metric.part is not None:
         spread = history.choice.part_spread_keys.get(metric.part)
     return metric._replace(
@@ -92,14 +99,13 @@ def _is_constant(series: SeriesView) -> bool:
 def _stopped(series: SeriesView, last_step: int) -> bool:
     if len(series) <= _MISSED_ROWS:
         return False
-    return (
-        last_step - series.last_step
-        >= series.last_step - series.steps[len(series) - 1 - _MISSED_ROWS]
-    )
+    recent_span = series.last_step - series.steps[len(series) - 1 - _MISSED_ROWS]
+    return last_step - series.last_step >= recent_span
 
 
 def _part_labels(names: Collection[str]) -> dict[str, str]:
     """`format_reward_func` is `format`, unless that could be taken for something else."""
     shortened = {name: _BOILERPLATE.sub("", name) for name in names}
-    uses = Counter((*shortened.values(), "", "fn", "func", *(role.label for role in Role)))
+    reserved = ("", "fn", "func", *(role.label for role in Role))
+    uses = Counter((*shortened.values(), *reserved))
     return {name: plain(short if uses[short] == 1 else name) for name, short in shortened.items()}

@@ -8,8 +8,10 @@ from itertools import groupby
 from typing import Any
 
 from rlwatch_tui.store.store import Store
+from rlwatch_tui.text.patterns import pattern
 
 _MOST_STEPS = 2**53
+_GROUPED_NUMBER = pattern(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?")
 
 
 def as_number(value: object) -> float | None:
@@ -19,6 +21,13 @@ def as_number(value: object) -> float | None:
             return float(value)
         except (ValueError, OverflowError):
             return None
+    return None
+
+
+def grouped_number(value: object) -> float | None:
+    """The number in text like `1,050.5`; None for anything else."""
+    if isinstance(value, str) and _GROUPED_NUMBER.fullmatch(value):
+        return float(value.replace(",", ""))
     return None
 
 
@@ -62,7 +71,7 @@ def add_records(store: Store, records: Iterable[object]) -> int:
                 if step is None:
                     skipped += 1
                 else:
-                    store.log(step, numbers_in(record))
+                    store.add_or_average(step, numbers_in(record))
                     store.nulls.update(nulls_in(record))
     return skipped
 

@@ -10,7 +10,12 @@ from rlwatch_tui.store.series import EMPTY, Columns, Series, SeriesView
 from rlwatch_tui.trainers.keys import is_evaluation, is_training
 from rlwatch_tui.trainers.spelling import words
 
+# The words of keys that describe the update of the weights, and not one sample.
 _UPDATE_WORDS = frozenset({"loss", "grad", "gradient"})
+# A log's disorder grows with each row that goes back, and fades with every row.
+_DISORDER_OF_A_STEP_BACK = 1.5
+_DISORDER_FADING = 0.5
+_MOST_DISORDER = 5
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,11 @@ class StoreView:
 
 
 class Store:
-    """Series by key. It notes the earliest step touched, so that merging redoes only the rest."""
+    """Series by key. It notes the earliest step touched, so that merging redoes only the rest.
+
+    `add` and `add_or_average` take a row that goes back for a resume, and drop the steps after it.
+    `overwrite` and `average` never drop a step.
+    """
 
     def __init__(self) -> None:
         self.series: dict[str, Series] = {}
@@ -61,7 +70,7 @@ class Store:
         self.restarts: list[int] = []
         # All its training rows have been replaced at some time.
         self.has_started_over = False
-        # The rows that `log` has dropped because the steps began again.
+        # The rows that `add_or_average` has dropped because the steps began again.
         self.rows_before_fresh_start = 0
         # For each key that the log no longer has a column for, the last step that had one.
         self.closed_keys: dict[str, int] = {}
@@ -69,7 +78,6 @@ class Store:
         self.lags: dict[str, int] = {}
         # How many values each mean is of, where it is of more than one.
         self._counts: dict[str, Series] = {}
-        # Grows with each row that goes back, and fades with each that does not.
         self._disorder = 0.0
         self._changed_from: float = math.inf
 
@@ -79,20 +87,20 @@ class Store:
     @property
     def is_disordered(self) -> bool:
         """Whether rows go back too often for restarts to explain it."""
-        return self._disorder >= 5
+        return self._disorder >= _MOST_DISORDER
 
     def add(self, step: int, row: Mapping[str, float]) -> None:
         """Add a row. One that goes back to an earlier step replaces the run from there on."""
         if not row:
             return
-        self._disorder = max(self._disorder - 0.5, 0)
+        self._disorder = max(self._disorder - _DISORDER_FADING, 0)
         if self.last_step is not None and step < self.last_step:
             if not any(map(is_training, row)):
                 # An evaluation that reports late says nothing about the steps since.
                 row = {key: value for key, value in row.items() if is_evaluation(key)}
             elif any(self.has_reached(key, step) for key in row):
                 self.cut(step)
-                self._disorder += 1.5
+                self._disorder += _DISORDER_OF_A_STEP_BACK
             else:
                 self.lags.update(dict.fromkeys(row, self.last_step - step))
         if self._counts and step <= (self.last_step or 0):
@@ -101,7 +109,7 @@ class Store:
             self._series(key).put(step, value)
         self._touch(step, step)
 
-    def log(self, step: int, row: Mapping[str, float]) -> None:
+    def add_or_average(self, step: int, row: Mapping[str, float]) -> None:
         """Like `add`, but a step's rows are averaged, and evaluations may come in any order."""
         if self.last_step is None or step > self.last_step:
             self.add(step, row)

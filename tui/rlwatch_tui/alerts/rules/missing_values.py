@@ -9,11 +9,13 @@ from rlwatch_tui.trainers.keys import is_training
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import words
 
-# A metric must have been logged this often for its habits to be known, and be missing from this
-# many rows. They must also be this many times its longest gap among its recent values.
-_LEAST_VALUES = 5
+# A metric counts as missing after this many rows without it, and after this many times its longest
+# gap among its recent values.
 _LEAST_ROWS = 5
 _TIMES_THE_GAP = 3
+# Some scripts log more in their first few steps, so a metric with fewer values is given longer.
+_VALUES_OF_A_HABIT = 5
+_ROWS_WITHOUT_A_HABIT = 50
 _RECENT_VALUES = 50
 # The roles that are followed, and the words by which a key may take one's place.
 _WORDS = {
@@ -45,7 +47,7 @@ class MissingValues:
         return [absence for role in due if (absence := self._absence(role, past))]
 
     def _absence(self, role: Role, past: Past) -> Absence | None:
-        if past.count(role) < _LEAST_VALUES:
+        if past.count(role) < 2:
             self._next_rows[role] = past.row_count + _LEAST_ROWS
             return None
         last_step = past.raw(role, 1).steps[0]
@@ -69,7 +71,10 @@ def _rows_that_count(role: Role, last_step: int, past: Past) -> float:
         # Reward functions that return nothing have a rule of their own.
         return math.inf
     rows = map(past.training_rows_through, past.raw(role, _RECENT_VALUES).steps)
-    return _TIMES_THE_GAP * max(later - earlier for earlier, later in pairwise(rows))
+    limit = _TIMES_THE_GAP * max(later - earlier for earlier, later in pairwise(rows))
+    if past.count(role) < _VALUES_OF_A_HABIT:
+        return max(limit, _ROWS_WITHOUT_A_HABIT)
+    return limit
 
 
 def _may_replace(key: str, role: Role) -> bool:

@@ -1,19 +1,25 @@
 """CSV with one row a step, from pandas, spreadsheets, W&B, TensorBoard or `rlwatch export`."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlwatch_tui.sources.formats.csv_records import cells_of, has_open_quote, records_in
 from rlwatch_tui.sources.formats.format import Exactness, Format
-from rlwatch_tui.sources.formats.labels import KIND_COLUMNS, RUN_COLUMNS, labelled_record
+from rlwatch_tui.sources.formats.labels import (
+    LABEL_COLUMNS,
+    RUN_COLUMNS,
+    VALUE_COLUMN,
+    labelled_record,
+)
 from rlwatch_tui.sources.formats.step_counter import ReadAgainError
 from rlwatch_tui.sources.formats.text_table import TextTableSource
 from rlwatch_tui.sources.left_out import NO_STEP
 from rlwatch_tui.sources.problem import BadInputError
-from rlwatch_tui.sources.rows import as_number
+from rlwatch_tui.sources.rows import as_number, grouped_number
 from rlwatch_tui.sources.source import part_name
 from rlwatch_tui.text.formatting import count, plain
 from rlwatch_tui.text.patterns import pattern
@@ -28,8 +34,9 @@ _LOWER_CASE_HEADINGS = frozenset(
     "reward reward_mean mean_reward avg_reward reward_std std_reward kl kl_div kl_divergence "
     "entropy completion_length response_length grad_norm loss policy_loss eval_reward "
     "learning_rate lr clip_ratio step_time frac_reward_zero_std".split()
-).union(KIND_COLUMNS, RUN_COLUMNS)
+).union(LABEL_COLUMNS, RUN_COLUMNS, [VALUE_COLUMN])
 _TOO_MANY_CELLS = "with more cells than there are headings"
+_TOO_FEW_CELLS = "that repeated a step with fewer cells, such as a summary"
 _AFTER_OPEN_QUOTE = "after a quote that is never closed"
 _MISSING_VALUES = {"", "-", "na", "n/a", "#n/a", "null", "none"}
 # A step with separators between its thousands.
@@ -87,6 +94,8 @@ class CsvSource(TextTableSource):
         # The key in each column, or "" for one that is ignored. Empty until the header is found.
         self._column_keys: list[str] = []
         self._step_column = 0
+        self._previous_step_cell = ""
+        self._previous_width = 0
         self._delimiter = ","
         self._has_decimal_commas = False
         # A last line that was taken before its newline came, so that it is not taken twice.
@@ -150,7 +159,11 @@ class CsvSource(TextTableSource):
             self._take_header(text)
         elif any(cells[len(keys) :]):
             self.leave_out(_TOO_MANY_CELLS, line=self.line, may_be_latest=True)
+        elif step_cell == self._previous_step_cell and len(cells) < self._previous_width:
+            self.leave_out(_TOO_FEW_CELLS, line=self.line)
         else:
+            self._previous_step_cell = step_cell
+            self._previous_width = min(len(cells), len(keys))
             self._take_cells(dict(zip(keys, cells, strict=False)), step_cell)
 
     def _take_cells(self, cells: dict[str, Any], step_cell: str) -> None:
@@ -159,7 +172,7 @@ class CsvSource(TextTableSource):
             cells["run"] = _without_formula_guard(cells["run"])
         if not self.is_wanted(cells):
             return
-        record = labelled_record({key: self._value(key, cell) for key, cell in cells.items()})
+        record = labelled_record({key: self._value(key, cells) for key in cells})
         if record.step is None and step_cell[:1].isalpha():
             # Such as a spreadsheet's row of totals.
             self.leave_out(NO_STEP, line=self.line)
@@ -202,6 +215,7 @@ class CsvSource(TextTableSource):
         counters = [key for key in keys if counter_rank(key)] or keys
         self._step_column = keys.index(min(counters, key=lambda key: counter_rank(key) or ()))
         self._header = header
+        self._previous_width = 0
         self._delimiter = delimiter
         self._column_keys = keys
 
@@ -214,8 +228,9 @@ class CsvSource(TextTableSource):
         if self._bad_cells > 1:
             self.notice += f", and {count(self._bad_cells - 1, 'other')}"
 
-    def _value(self, key: str, cell: str) -> str | None:
-        """The cell as text that `float` understands, if it holds a number."""
+    def _value(self, key: str, cells: Mapping[str, str]) -> str | None:
+        """A row's cell as text that `float` understands, if it holds a number."""
+        cell = cells[key]
         if cell.lower() in _MISSING_VALUES:
             return None
         is_european = self._delimiter == ";"
@@ -225,12 +240,26 @@ class CsvSource(TextTableSource):
             self._has_decimal_commas = True
             return cell.replace(",", ".")
         cell = cell.replace("−", "-")
+        if "," in cell and (number := grouped_number(cell)) is not None:
+            if self._is_thousands(key, number, cells):
+                return str(number)
+            self._note_bad_cell(key, cell)
+            return None
         is_metric = is_known(key) or key in self.store.series
         is_ambiguous = self._has_decimal_commas and "." in cell
         if is_metric and (is_ambiguous or as_number(cell) is None):
             self._note_bad_cell(key, cell)
             return None
         return cell
+
+    def _is_thousands(self, key: str, number: float, cells: Mapping[str, str]) -> bool:
+        """`1,050` could mean 1.05. The column's last value tells, or else the row's other cells."""
+        if "." in cells[key] or cells[key].count(",") > 1:
+            return True
+        if key in self.store.series:
+            # The two readings differ by a factor of 1,000, and this lies midway between them.
+            return abs(self.store.series[key].last_value) > abs(number) / math.sqrt(1000)
+        return any("." in cell and as_number(cell) is not None for cell in cells.values())
 
 
 def _keys_of_headings(header: Sequence[str]) -> list[str]:

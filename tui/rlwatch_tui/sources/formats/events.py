@@ -182,7 +182,7 @@ class EventSource(GrowingSource):
         self._run_step = step
         if self._has_training_row:
             dropped_before = self.store.rows_before_fresh_start
-            self.store.log(step, row)
+            self.store.add_or_average(step, row)
             self.leave_out(BEFORE_FRESH_START, self.store.rows_before_fresh_start - dropped_before)
         else:
             self.store.add(step, row)

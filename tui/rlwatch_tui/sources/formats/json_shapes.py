@@ -1,12 +1,13 @@
-"""The rows in a JSON document that is a table: a list of rows, rows keyed by step, or columns."""
+"""The rows in a JSON document: a list of rows, rows keyed by step, columns, or points by key."""
 
 from collections.abc import Mapping
 from typing import Any, TypeGuard
 
-from rlwatch_tui.sources.formats.labels import RUN_COLUMNS, evaluation_prefix
+from rlwatch_tui.sources.formats.labels import RUN_COLUMNS, VALUE_COLUMN, evaluation_prefix
 from rlwatch_tui.sources.formats.records import to_record
+from rlwatch_tui.sources.rows import as_step
 from rlwatch_tui.text.patterns import pattern
-from rlwatch_tui.trainers.counters import counter_rank
+from rlwatch_tui.trainers.counters import counter_rank, is_evaluation_counter
 from rlwatch_tui.trainers.keys import is_known
 from rlwatch_tui.trainers.spelling import state_name
 
@@ -35,22 +36,33 @@ class JsonTable:
         if isinstance(headings, list) and isinstance(table.get("data"), list):
             lines = (line for line in table["data"] if isinstance(line, list))
             return self._rows_of([dict(zip(map(str, headings), x, strict=False)) for x in lines])
-        return _keyed_rows(table) or _keyed_rows(_transposed(table)) or self._column_rows(table)
+        return (
+            _keyed_rows(table)
+            or _keyed_rows(_transposed(table))
+            or _rows_of_points(table)
+            or self._column_rows(table)
+        )
 
     def _column_rows(self, table: Mapping[str, object]) -> list[Row]:
-        columns = {key: column for key, column in table.items() if _is_column(column)}
+        columns = {_singular(key): column for key, column in table.items() if _is_column(column)}
         ranks = {key: rank for key in columns if (rank := counter_rank(state_name(key)))}
-        if ranks:
-            length = len(columns[min(ranks, key=ranks.__getitem__)])
+        counters = sorted(ranks, key=ranks.__getitem__)
+        if counters:
+            length = len(columns[counters[0]])
         elif known := [len(columns[key]) for key in columns if is_known(key)]:
             length = max(known)
             columns["step"] = list(range(1, length + 1))
             self.is_numbered = True
         else:
             return []
-        self.uneven_columns += [key for key, column in columns.items() if len(column) != length]
-        even = {key: column for key, column in columns.items() if len(column) == length}
-        return [dict(zip(even, line, strict=True)) for line in zip(*even.values(), strict=True)]
+        rows = _pop_rows(columns, length)
+        for counter in filter(is_evaluation_counter, counters):
+            if counter in columns:
+                steps = columns.pop(counter)
+                held_out = zip(steps, _pop_rows(columns, len(steps)), strict=False)
+                rows += [{**row, "step": step, "split": "eval"} for step, row in held_out]
+        self.uneven_columns += columns
+        return rows
 
     def _rows_under_keys(self, document: Mapping[str, object]) -> list[Row]:
         """Tables of the same keys are of several runs. Others are parts of one, like `eval`."""
@@ -66,6 +78,39 @@ class JsonTable:
         if len(training) > 1:
             rows.sort(key=lambda row: to_record(row).step or 0)
         return rows
+
+
+def _singular(column: str) -> str:
+    """A column of counters may be named in the plural, like `iterations` or `eval_steps`."""
+    singular = column.removesuffix("s")
+    is_plural = counter_rank(state_name(singular)) and not counter_rank(state_name(column))
+    return singular if is_plural else column
+
+
+def _pop_rows(columns: dict[str, list[object]], length: int) -> list[Row]:
+    """Remove the columns of this length, and return them as rows."""
+    even = {key: columns.pop(key) for key in list(columns) if len(columns[key]) == length}
+    return [dict(zip(even, line, strict=True)) for line in zip(*even.values(), strict=True)]
+
+
+def _rows_of_points(table: Mapping[str, object]) -> list[Row]:
+    """Each metric has a list of `[step, value]`, or of objects with those two keys."""
+    rows: dict[int, Row] = {}
+    for name, points in table.items():
+        pairs = list(map(_step_and_value, points)) if isinstance(points, list) else []
+        if all(pairs):
+            for step, value in filter(None, pairs):
+                rows.setdefault(step, {"step": step})[name] = value
+    has_metrics = any(is_known(key) for key in set().union(*rows.values()))
+    return [rows[step] for step in sorted(rows)] if has_metrics else []
+
+
+def _step_and_value(point: object) -> tuple[int, object] | None:
+    if isinstance(point, dict) and VALUE_COLUMN in point and len(point) == 2:
+        point = [point.get("step"), point[VALUE_COLUMN]]
+    if isinstance(point, list) and len(point) == 2 and (step := as_step(point[0])) is not None:
+        return step, point[1]
+    return None
 
 
 def _has_step(row: Row) -> bool:

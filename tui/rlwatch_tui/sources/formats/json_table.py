@@ -10,7 +10,7 @@ from typing import Any
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.json_shapes import JsonTable, Row
 from rlwatch_tui.sources.formats.labels import (
-    KIND_COLUMNS,
+    LABEL_COLUMNS,
     RUN_COLUMN_NAME,
     RUN_COLUMNS,
     RunNames,
@@ -180,7 +180,7 @@ def _is_table(rows: list[Any]) -> bool:
     rows = [row for row in rows if isinstance(row, dict)]
     keys = {key for row in rows for key in row}
     counters = set(filter(counter_rank, keys))
-    has_labels = not keys.isdisjoint({*KIND_COLUMNS, *RUN_COLUMNS, "rank"})
+    has_labels = not keys.isdisjoint({*LABEL_COLUMNS, *RUN_COLUMNS, "rank"})
     epochs = [row[EPOCH_KEY] for row in rows if isinstance(row.get(EPOCH_KEY), (int, float))]
     has_whole_epochs = bool(epochs) and all(epoch % 1 == 0 for epoch in epochs)
     return bool(counters) and (counters != {"step"} or has_labels or has_whole_epochs)

@@ -1,25 +1,37 @@
-"""Columns that tell a table's rows apart: by run, by rank, and training from evaluation."""
+"""Columns that tell a table's rows apart: by run, rank or metric, and training from evaluation."""
 
 from collections.abc import Mapping
 
 from rlwatch_tui.sources.formats.records import Record, to_record
-from rlwatch_tui.sources.rows import as_step
+from rlwatch_tui.sources.rows import as_number, as_step
 from rlwatch_tui.sources.source import part_name
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.keys import evaluation_key, is_training
 from rlwatch_tui.trainers.spelling import words
 
-KIND_COLUMNS = frozenset({"split", "type", "phase", "mode", "stage", "kind", "event"})
+_KIND_COLUMNS = frozenset(
+    "split Split type Type phase Phase mode Mode stage Stage kind event set subset prefix "
+    "record_type row_type log_type event_type".split()
+)
+# True in a row of an evaluation.
+_EVALUATION_FLAGS = frozenset({"is_eval", "is_val", "is_validation", "eval"})
+_KINDS_OF_FLAGS = {"true": "eval", "false": "train"}
+# A table with one value a row names the metric in one of these.
+_METRIC_COLUMNS = ("metric", "tag", "key", "name")
+VALUE_COLUMN = "value"
+LABEL_COLUMNS = _KIND_COLUMNS.union(_EVALUATION_FLAGS, _METRIC_COLUMNS)
 # Our own export has the first. A script may write the others anew at each resume.
-RUN_COLUMNS = ("run", "run_name", "run_id", "experiment")
+RUN_COLUMNS = ("run", "run_name", "run_id", "experiment", "experiment_name", "exp_name")
 # One of those as a key in JSON, or as a heading in CSV.
 RUN_COLUMN_NAME = pattern(
     rb'(?im)(?:^|\W)(?:%s)["\s]*(?:[:,;\t]|$)' % "|".join(RUN_COLUMNS).encode()
 )
-_RANK_COLUMNS = ("rank", "global_rank", "process_index", "local_rank")
+_RANK_COLUMNS = ("rank", "global_rank", "process_index", "local_rank", "worker", "worker_id")
 _EVALUATION_WORDS = frozenset(
-    {"eval", "evaluation", "evaluate", "val", "valid", "validation", "dev"}
+    "eval evaluation evaluate evaluating val valid validation validate validating "
+    "dev heldout holdout".split()
 )
+_TEST_WORDS = frozenset({"test", "testing"})
 # Longer text in such a column is a message, and not the name of a kind.
 _LONGEST_KIND = 40
 
@@ -29,23 +41,40 @@ def evaluation_prefix(kind: str) -> str:
     kind_words = words(kind)
     if not _EVALUATION_WORDS.isdisjoint(kind_words):
         return evaluation_key("")
-    return "test_" if "test" in kind_words else ""
+    return "" if _TEST_WORDS.isdisjoint(kind_words) else "test_"
 
 
 def labelled_record(fields: Mapping[str, object]) -> Record:
     """Like `to_record`, but the keys of a row that is marked as evaluation are named so."""
-    if KIND_COLUMNS.isdisjoint(fields):
+    if LABEL_COLUMNS.isdisjoint(fields):
         return to_record(fields)
-    kinds = {
-        key: value
-        for key, value in fields.items()
-        if key in KIND_COLUMNS and isinstance(value, str) and _is_kind(value)
-    }
+    by_metric_name = _by_metric_name(fields)
+    fields = by_metric_name or fields
+    kinds = {key: kind for key in fields if (kind := _kind_under(key, fields[key]))}
     record = to_record({key: value for key, value in fields.items() if key not in kinds})
     if prefix := next(filter(None, map(evaluation_prefix, kinds.values())), ""):
         row = {_held_out(key, prefix): value for key, value in record.row.items()}
         record = record._replace(row=row, nulls=())
-    return record._replace(is_labelled=bool(kinds))
+    return record._replace(is_labelled=bool(kinds), is_one_metric=bool(by_metric_name))
+
+
+def _by_metric_name(fields: Mapping[str, object]) -> Mapping[str, object] | None:
+    """`{"metric": "loss", "value": 1}` is `{"loss": 1}`."""
+    if VALUE_COLUMN in fields:
+        for column in _METRIC_COLUMNS:
+            name = fields.get(column)
+            if isinstance(name, str) and as_number(name) is None:
+                rest = {key: fields[key] for key in fields if key not in (column, VALUE_COLUMN)}
+                return {name: fields[VALUE_COLUMN], **rest}
+    return None
+
+
+def _kind_under(column: str, value: object) -> str | None:
+    if column in _EVALUATION_FLAGS:
+        return _KINDS_OF_FLAGS.get(str(value).lower())
+    if column in _KIND_COLUMNS and isinstance(value, str) and _is_kind(value):
+        return value
+    return None
 
 
 def _is_kind(text: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from rlwatch_tui.sources.rows import as_number, as_step, nulls_in, numbers_in
+from rlwatch_tui.sources.rows import as_number, as_step, grouped_number, nulls_in, numbers_in
 from rlwatch_tui.trainers.counters import CALLS_KEY, OTHER_COUNTERS, counter_rank, is_named_counter
 from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.spelling import state_name
@@ -43,6 +43,8 @@ class Record(NamedTuple):
     nulls: tuple[str, ...] = ()
     # A column such as `type` says what kind of row it is.
     is_labelled: bool = False
+    # It is from a table with a row for each step and metric.
+    is_one_metric: bool = False
 
     @property
     def calls(self) -> int | None:
@@ -71,6 +73,7 @@ def to_record(raw: Mapping[str, object]) -> Record:
     has_text = False
     if len(row) < len(fields):
         nulls = nulls_in(fields)
+        row |= {key: number for key in fields if (number := grouped_number(fields[key]))}
         has_text = any(isinstance(value, str) and key not in row for key, value in fields.items())
     return Record(
         step, row, max_steps, clock, elapsed, has_text, counter, counters, has_zone, nulls
@@ -129,13 +132,15 @@ def _pop_step(fields: dict[str, Any]) -> tuple[str, dict[str, int], int | None]:
         # A counter can read `20/438`.
         done, _, total = str(fields[key]).partition("/")
         value = as_step(done)
+        if value is None:
+            value = as_step(grouped_number(done))
         if value is not None:
             counters[key] = value
             counter = counter or key
         if key == counter or is_named_counter(key):
             del fields[key]
             if total and not max_steps:
-                max_steps = as_step(total)
+                max_steps = as_step(grouped_number(total) or total)
     for key in _TOTAL_KEYS:
         if key in fields:
             stated_total = as_step(fields.pop(key))

@@ -21,6 +21,9 @@ _RISES_TO_SETTLE = 20
 # so many times in a row in between.
 _LAPSES_OF_A_QUANTITY = 3
 _RISES_THAT_CLEAR = 5
+# So is a key that has kept its first value through this many epochs or iterations.
+_ROUNDS_OF_A_CONSTANT = 20
+_ROUND_KEYS = (EPOCH_KEY, "iteration", "iter")
 # A counter that takes over from another may begin this many logging intervals ahead of it.
 _MAX_MISSED_ROWS = 10
 
@@ -48,6 +51,8 @@ class StepCounter:
         self._rises = 0
         self._rises_at_lapse = 0
         self._lapses = 0
+        # The epochs or iterations that have begun at the first step; None once it has changed.
+        self._rounds_at_first_step: int | None = 0
         # Some trainers give the tracker their step, so that its counter is theirs.
         self._calls_are_steps = True
 
@@ -64,7 +69,7 @@ class StepCounter:
         if record.counter in self._quantities:
             others = [key for key in _counters_in(record) if key not in self._quantities]
             if others:
-                row = {**record.row, record.counter: float(record.step or 0)}
+                row = {**record.row, _as_metric(record.counter): float(record.step or 0)}
                 return _counted_by(record._replace(row=row), others[0])
         elif main and record.counter != main and main in record.counters and self._is_settled:
             return _counted_by(record, main)
@@ -106,7 +111,8 @@ class StepCounter:
             self._main_names = {record.counter}
             self._main_keys = set()
             self._previous = None
-            self._rises = self._rises_at_lapse = 0
+            self._rises = 0
+            self._rises_at_lapse = 0
         elif self._is_new_name(record):
             self._main_names.add(record.counter)
         self._seen.add(record.counter)
@@ -134,6 +140,8 @@ class StepCounter:
 
     def _follow(self, record: Record) -> None:
         step = record.step or 0
+        if self._previous and self._rounds_at_first_step is not None:
+            self._require_change(self._previous, record, self._rounds_at_first_step)
         if step > self.step:
             self._gap = step - self.step
             self._rises += 1
@@ -148,6 +156,18 @@ class StepCounter:
         self._previous = record
         self._main_keys.update(record.row)
         self._calls_are_steps = record.counters.get(CALLS_KEY) == step
+
+    def _require_change(self, previous: Record, record: Record, rounds: int) -> None:
+        """With one step in each iteration, the iterations are the run's steps."""
+        if record.step != previous.step:
+            self._rounds_at_first_step = None
+            return
+        before = _counters_in(previous)
+        now = _counters_in(record)
+        if any(now.get(key, 0) > before[key] for key in _ROUND_KEYS if key in before):
+            self._rounds_at_first_step = rounds + 1
+        if rounds >= _ROUNDS_OF_A_CONSTANT and record.counter not in self._quantities:
+            raise ReadAgainError(record.counter)
 
     def _has_lapsed(self, previous: Record, record: Record) -> bool:
         """Whether the step has failed to rise, in a way that no counter does while others rise.
@@ -177,6 +197,11 @@ def _counters_in(record: Record) -> dict[str, int]:
     if epoch is not None:
         counters[EPOCH_KEY] = epoch
     return counters
+
+
+def _as_metric(counter: str) -> str:
+    """An export has a column `step` already."""
+    return "logged_step" if counter == "step" else counter
 
 
 def _counted_by(record: Record, counter: str) -> Record:

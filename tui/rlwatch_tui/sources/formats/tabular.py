@@ -1,12 +1,15 @@
 """The base of readers whose format has one record a row.
 
+A row passes through `labels` (its run and kind), `step_counter` and `inner_steps` (its step), this
+file (its place among the other steps) and `step_rows` (its place among the rows of its step).
+
 A row that goes back to an earlier step is a resume, or a stray row of a second job that writes
 to the same file. Only what follows tells which, so such rows are held back. If the run goes on
 from where it was, they were strays. If they carry on instead, they replace the run from there.
 """
 
 from array import array
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.growing import GrowingSource
@@ -15,6 +18,7 @@ from rlwatch_tui.sources.formats.labels import RunNames, rank_of
 from rlwatch_tui.sources.formats.records import Record
 from rlwatch_tui.sources.formats.step_counter import ReadAgainError, StepCounter
 from rlwatch_tui.sources.formats.step_order import StepOrder
+from rlwatch_tui.sources.formats.step_rows import StepRows
 from rlwatch_tui.sources.left_out import BEFORE_FRESH_START, NO_STEP
 from rlwatch_tui.sources.limits import NOT_IN_ORDER
 from rlwatch_tui.sources.problem import BadInputError
@@ -31,6 +35,7 @@ _OUT_OF_ORDER = "out of order; does a second job write to this file?"
 _AWAITS_MORE = "at the end, out of order, until more rows follow"
 _BLANK = "at the end, in which every value is missing"
 _OF_ANOTHER_KIND = "of another kind, such as single samples"
+_ONLY_ZEROS = "that repeated a step with nothing but zeros"
 _OF_OTHER_RUNS = "of other runs; name the file to see each"
 _BY_ANOTHER_COUNTER = "counted by another key than the run's step"
 
@@ -68,11 +73,9 @@ class TabularSource(GrowingSource):
         self._rows_before_fresh_starts = 0
         # The last step of each rank, in a log that has a column for it.
         self._rank_steps: dict[float, int] = {}
-        # The step of the row stored last, and the keys that rows without text gave that step.
+        self._step_rows = StepRows()
+        # The step of the row stored last.
         self._stored_step: int | None = None
-        self._summary_keys: Collection[str] = ()
-        # Some step has had two rows with a known key in common.
-        self._repeats_steps = False
         # Rows with a step and no value: how many end the log, and the most before in a row.
         self._blank_rows = 0
         self._most_blank_rows = 0
@@ -116,7 +119,7 @@ class TabularSource(GrowingSource):
         may_be_foreign = record.has_text or (
             record.is_labelled and record.step != self._counter.step
         )
-        if may_be_foreign and self._is_foreign(record.row, min_known_keys=2):
+        if may_be_foreign and self._is_foreign(record, min_known_keys=2):
             self.leave_out(_OF_ANOTHER_KIND)
             return
         if self._counter.is_overruled_by(record):
@@ -138,8 +141,9 @@ class TabularSource(GrowingSource):
             step += self._inner_steps.offset
         if step != record.step:
             record = record._replace(step=step)
-        if step == self._order.last and self._is_repeat_with_zeros(step, record.row):
-            self.leave_out("that repeated a step with nothing but zeros")
+        is_repeat = step == self._order.last and self._order.count > 1
+        if is_repeat and self._step_rows.is_repeat_with_zeros(self.store, step, record.row):
+            self.leave_out(_ONLY_ZEROS)
         elif is_training_row:
             self._take_training_row(step, record)
         elif self._held and step == self._held[-1].step:
@@ -182,7 +186,7 @@ class TabularSource(GrowingSource):
     def _take_training_row(self, step: int, record: Record) -> None:
         last = self._order.last
         goes_back = step < (last or 0)
-        if goes_back and self._is_foreign(record.row, min_known_keys=1):
+        if goes_back and self._is_foreign(record, min_known_keys=1):
             self.leave_out(_OF_ANOTHER_KIND)
         elif self._continues_held(step):
             self._hold(record)
@@ -364,10 +368,9 @@ class TabularSource(GrowingSource):
         """`is_new` is for a step's first training row, and `is_late` for one of an earlier step."""
         step = record.step or 0
         if is_new:
-            self.store.add(step, record.row)
-            self._summary_keys = () if record.has_text else record.row
+            self._step_rows.begin(self.store, step, record)
         elif step == self._order.last:
-            self._add_to_latest_step(step, record)
+            self._step_rows.add(self.store, step, record)
         elif is_late or step == self._stored_step:
             self.store.average(step, record.row)
         else:
@@ -383,22 +386,11 @@ class TabularSource(GrowingSource):
             self.clock_has_zone = record.clock_has_zone
         self.note_row(step, record.clock if self.has_clock else record.elapsed)
 
-    def _add_to_latest_step(self, step: int, record: Record) -> None:
-        """A row with text describes one sample, so it gives way to a row that sums the step up."""
-        repeated = {key: value for key, value in record.row.items() if key in self._summary_keys}
-        others = {key: value for key, value in record.row.items() if key not in repeated}
-        self._repeats_steps = self._repeats_steps or any(map(is_known, repeated))
-        if record.has_text:
-            self._repeats_steps = self._repeats_steps or not self._summary_keys
-            self.store.average(step, others)
-            return
-        self.store.average(step, repeated)
-        self.store.overwrite(step, others)
-        if others:
-            self._summary_keys = {*self._summary_keys, *others}
-
-    def _is_foreign(self, row: dict[str, float], min_known_keys: int) -> bool:
+    def _is_foreign(self, record: Record, min_known_keys: int) -> bool:
         """Whether a row is of some other kind, such as one sample, with a counter of its own."""
+        if record.is_one_metric:
+            return False
+        row = record.row
         logged = self.store.series
         known = list(filter(is_known, row))
         if len(known) >= min_known_keys or any(key in logged for key in known):
@@ -409,15 +401,3 @@ class TabularSource(GrowingSource):
         """Another part of the trainer may log keys of its own, and a timer, a little behind."""
         late = [key for key in row if not self.store.has_reached(key, step)]
         return late if 2 * len(late) > len(row) else []
-
-    def _is_repeat_with_zeros(self, step: int, row: dict[str, float]) -> bool:
-        """A script that logs `logs.get(key, 0)` turns the closing summary into a row of zeros.
-
-        In a log with several rows a step, such a row is one sample like the others.
-        """
-        logged = self.store.series
-        known = [key for key in row if is_known(key) and key in logged]
-        if any(row[key] for key in known):
-            return False
-        would_be_erased = [key for key in known if logged[key].at(step)]
-        return len(would_be_erased) > 1 and self._order.count > 1 and not self._repeats_steps

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 from zlib import crc32
 
-from rlwatch_tui.sources.formats.labels import KIND_COLUMNS
+from rlwatch_tui.sources.formats.labels import LABEL_COLUMNS
 from rlwatch_tui.sources.formats.protobuf_messages import message_classes
 
 MAGIC = b":W&B\xe1\xbe\x00"
@@ -123,7 +123,7 @@ def itemised_history(record: bytes) -> dict[str, object]:
     kept = {}
     for key, value in fields.items():
         is_media = key.startswith(media_prefixes) or (isinstance(value, dict) and "_type" in value)
-        if not is_media and (key in KIND_COLUMNS or not isinstance(value, str)):
+        if not is_media and (key in LABEL_COLUMNS or not isinstance(value, str)):
             kept[key] = value
     return kept
 
