@@ -2,6 +2,7 @@
 
 It needs the `training` dependency group, and notes the libraries' versions in `versions.json`.
 `old-stack-reward-dies` is recorded only when named, in an environment with transformers 4.57.
+It leaves out `srun/`, which needs Slurm: the same trainer, under `srun` and `srun -l`.
 """
 
 import argparse

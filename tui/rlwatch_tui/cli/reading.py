@@ -99,3 +99,6 @@ def discard_output() -> None:
 
 def complain(problem: object) -> None:
     print(f"rlwatch: {plain(str(problem))}", file=sys.stderr)
+    if isinstance(problem, Problem) and problem.config_entry:
+        heading = "# Add this to rlwatch.toml. Each group's name is its metric's."
+        print(heading, *map(plain, problem.config_entry), sep="\n", file=sys.stderr)

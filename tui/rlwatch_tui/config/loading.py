@@ -18,7 +18,7 @@ from rlwatch_tui.text.formatting import reason
 from rlwatch_tui.trainers.roles import Role
 
 _FILE_NAME = "rlwatch.toml"
-_TABLES = ("rules", "roles", "custom", "screen", "notify")
+_TABLES = ("rules", "roles", "custom", "lines", "screen", "notify")
 _SCREEN_KEYS = ("theme", "pinned")
 _NOTIFY_KEYS = ("urls", "severity", "command", "command_rules", "timeout")
 _CUSTOM_KEYS = ("name", "metric", "above", "below", "steps", "severity", "advice")
@@ -27,6 +27,7 @@ _TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Livene
 _BUILT_IN = (*_TUNABLE, CRASH, DISK)
 # A custom rule may take these names, since configs older than these rules may already use them.
 _NEWER_RULES = ("instability", DISK)
+_GROUP = r"(?P<reward>\S+)"
 _SEVERITIES = [severity.word for severity in Severity]
 
 
@@ -76,7 +77,8 @@ def _load(path: Path) -> Config:
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: not UTF-8 text") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{path}: invalid TOML: {error}") from None
+        hint = "; text with a backslash needs single quotes" if "\\" in str(error) else ""
+        raise ConfigError(f"{path}: invalid TOML: {error}{hint}") from None
     except MistakeError as error:
         raise ConfigError(f"{path}: {error}") from None
 
@@ -103,6 +105,7 @@ def _interpret(top: Table) -> Config:
         thresholds={name: _thresholds(rules, name) for name in rules.content},
         roles={Role(name): roles.text(name) for name in roles.content},
         custom=custom,
+        lines=_line_expressions(top),
         theme=screen.choice("theme", THEMES, DEFAULTS.theme),
         pinned=screen.texts("pinned"),
         delivery=_delivery(top, custom),
@@ -127,6 +130,30 @@ def _thresholds(rules: Table, name: str) -> dict[str, float]:
         raise MistakeError(f'to mute {name}, write mute = ["{name}"] at the top of the file')
     table = rules.table(name, rule.settings)
     return {key: table.amount(key, getattr(rule, key)) for key in table.content}
+
+
+def _line_expressions(top: Table) -> tuple[str, ...]:
+    expressions = []
+    group_names: set[str] = set()
+    for number, entry in enumerate(as_list(top.content.get("lines", [])), start=1):
+        if not isinstance(entry, dict):
+            raise MistakeError("lines must be written as [[lines]], with regex = '…' below it")
+        expression = Table("lines", entry, ("regex",)).text("regex")
+        group_names.update(_group_names(expression, f"lines.regex of entry {number}"))
+        expressions.append(expression)
+    if group_names == {"step"}:
+        raise MistakeError(f"lines.regex names only the step; name a metric too, as in {_GROUP}")
+    return tuple(expressions)
+
+
+def _group_names(expression: str, where: str) -> list[str]:
+    try:
+        names = list(re.compile(expression).groupindex)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise MistakeError(f"{where} is no regular expression of Python's: {error}") from None
+    if not names:
+        raise MistakeError(f"{where} has no named group, like {_GROUP}")
+    return names
 
 
 def _custom_rules(top: Table) -> tuple[Custom, ...]:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from rlwatch_tui.sources.combine.attempts import Plan, is_side_file, training_rows
 from rlwatch_tui.sources.combine.changed_settings import ChangedSettings
+from rlwatch_tui.sources.combine.console_steps import cadence_for, take_stated_steps
 from rlwatch_tui.sources.combine.identity import Identity
 from rlwatch_tui.sources.combine.job_console import shows_another_run
 from rlwatch_tui.sources.combine.merge import Merger
 from rlwatch_tui.sources.combine.summary import (
-    cadence_for,
     current,
     gather_facts,
     just_begun,
@@ -127,12 +127,14 @@ class Feed:
         return [*current(self._identity.plan), *self._begun]
 
     def _inform_consoles(self, progress: ReadProgress) -> None:
-        """A console without a progress bar takes its logging interval from the other logs."""
+        """A console whose rows state no step takes what the other logs know of its steps."""
         files = self._log_set.files.values()
         sources = [self._log_set.state, *(file.source for file in files if file.source)]
         for source in sources:
-            if isinstance(source, ConsoleSource) and source.inform(cadence_for(source, sources)):
-                source.poll(partial(progress, source.path))
+            if isinstance(source, ConsoleSource):
+                if source.inform(cadence_for(source, sources)):
+                    source.poll(partial(progress, source.path))
+                take_stated_steps(source, sources)
 
     @property
     def _logs(self) -> list[Source]:

@@ -85,7 +85,10 @@ class LogFile:
 
     def _no_metrics(self, source: Source | None) -> Problem:
         why = (source or Source).why_empty
-        return Problem(self.path, f"holds no metrics: {why}", cut_short=True)
+        entry = source.config_entry if source else ()
+        if entry:
+            why = "its numbers are in no form that rlwatch knows; a [[lines]] entry can read them"
+        return Problem(self.path, f"holds no metrics: {why}", cut_short=True, config_entry=entry)
 
     def _recognise(self, stamp: Stamp) -> None:
         earlier = self._stamp

@@ -57,8 +57,17 @@ def error_of(
         if not is_readable or (problem.path in named and not is_empty_extra):
             return problem
     if not has_log:
-        return Problem(log_set.path, f"no {STATE_NAME}, event file or other log with metrics here")
+        return _no_log(log_set)
     return None
+
+
+def _no_log(log_set: LogSet) -> Problem:
+    cause = f"no {STATE_NAME}, event file or other log with metrics here"
+    for file in log_set.files.values():
+        if file.source and (entry := file.source.config_entry):
+            cause += f"; a [[lines]] entry can read {file.path.name}"
+            return Problem(log_set.path, cause, config_entry=entry)
+    return Problem(log_set.path, cause)
 
 
 def _hides_latest(problem: Problem, log_set: LogSet, plan: Plan) -> bool:

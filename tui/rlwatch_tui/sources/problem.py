@@ -25,6 +25,8 @@ class Problem(NamedTuple):
     minor: bool = False
     # The run's latest rows may be among those that are not shown, so it cannot be called ok.
     hides_latest: bool = False
+    # The lines of a config entry that would mend it.
+    config_entry: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, path: Path, error: OSError | BadInputError) -> "Problem":

@@ -154,6 +154,16 @@ class Source(ABC):
         return False
 
     @property
+    def infers_steps_from(self) -> int | None:
+        """The first step of its latest rows, if they do not state their steps."""
+        return None
+
+    @property
+    def config_entry(self) -> tuple[str, ...]:
+        """For a log with no rows: the lines of a config entry that would read some."""
+        return ()
+
+    @property
     def is_confirmed(self) -> bool:
         """Whether its rows are surely the trainer's, and so may set off the user's command."""
         return True

@@ -19,7 +19,7 @@ from rlwatch_tui.sources.formats.format import Exactness
 from rlwatch_tui.sources.source import Source
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.trainers.choice import choose
-from rlwatch_tui.trainers.keys import SUMMARY_KEY, is_known, is_training
+from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_known, is_training
 
 # Each source in use, newest first, and the step from which it is superseded.
 Plan = dict[Source, float]
@@ -40,15 +40,23 @@ def plan_merge(sources: Sequence[Source], behind: Collection[Source] = ()) -> Pl
 
 def _newest_first(sources: Sequence[Source], behind: Collection[Source]) -> list[Source]:
     def age(source: Source, time: float) -> float:
-        return LONGEST_COPY_SECONDS * (source in behind) - time
+        if source in behind:
+            return LONGEST_COPY_SECONDS - time
+        return -time
 
-    ordered = sorted(
-        sources, key=lambda each: (is_side_file(each), age(each, each.written_at or 0))
-    )
+    def rank(source: Source) -> tuple[bool, bool, float]:
+        return is_side_file(source), _only_counts_rows(source), age(source, source.written_at or 0)
+
+    ordered = sorted(sources, key=rank)
     # Copying scrambles file times, so logs with a clock of their own are ranked by that.
     timed = [source for source in ordered if source.is_timed and not is_side_file(source)]
     by_clock = iter(sorted(timed, key=lambda source: age(source, source.times.last_value)))
     return [next(by_clock) if source in timed else source for source in ordered]
+
+
+def _only_counts_rows(source: Source) -> bool:
+    """With no bar and no epochs, nothing places a console's rows, so it overrules no other log."""
+    return source.estimates_steps and EPOCH_KEY not in source.store.series
 
 
 def is_side_file(source: Source) -> bool:
@@ -67,13 +75,15 @@ def training_rows(source: Source) -> SeriesView:
 
 
 def _superseded_from(old: Source, new: Source, new_until: float) -> float:
-    ours, theirs = training_rows(old), training_rows(new)
+    ours = training_rows(old)
+    theirs = training_rows(new)
     size = theirs.count_before(new_until)
     if not ours or not size or (SUMMARY_KEY in new.store.series and size == 1):
         return math.inf
     if _are_of_different_trainers(old, new):
         return 0
-    first, last = theirs.steps[0], theirs.steps[size - 1]
+    first = theirs.steps[0]
+    last = theirs.steps[size - 1]
     # A log that begins within one logging interval of step 0 resumed nothing.
     interval = theirs.steps[1] - first if size > 1 else new.facts.logging_steps or 1
     start = 0 if first <= interval else first
@@ -97,7 +107,8 @@ def _superseded_from(old: Source, new: Source, new_until: float) -> float:
 
 def _are_of_different_trainers(old: Source, new: Source) -> bool:
     """Such logs have no value in common to disagree on."""
-    ours, theirs = old.store.series, new.store.series
+    ours = old.store.series
+    theirs = new.store.series
     return (
         old.format is new.format
         and not old.format.is_general
@@ -120,16 +131,27 @@ def _is_older(old: Source, new: Source, by_seconds: float) -> bool:
 
 
 def agree_at(first: Source, second: Source, step: int) -> bool:
-    rounded = {first.format.exactness, second.format.exactness} & {
-        Exactness.ROUNDED,
-        Exactness.UNKNOWN,
-    }
-    tolerance = 1e-3 if rounded else 1e-6
-    compared = differing = 0
+    tolerance = tolerance_between(first, second)
+    compared = 0
+    differing = 0
     for key, series in first.store.series.items():
-        ours, theirs = series.at(step), second.store.series.get(key, EMPTY).at(step)
+        ours = series.at(step)
+        theirs = second.store.series.get(key, EMPTY).at(step)
         if ours is not None and theirs is not None and is_training(key):
             compared += 1
-            differing += abs(ours - theirs) > tolerance * max(abs(ours), 0.6)
+            if not is_close(ours, theirs, tolerance):
+                differing += 1
     # One key may be defined differently by two loggers.
     return differing < (2 if compared > 2 else 1)
+
+
+def tolerance_between(first: Source, second: Source) -> float:
+    """The share by which two logs' copies of one value may differ."""
+    kinds = {first.format.exactness, second.format.exactness}
+    return 1e-6 if kinds.isdisjoint((Exactness.ROUNDED, Exactness.UNKNOWN)) else 1e-3
+
+
+def is_close(ours: float, theirs: float, tolerance: float) -> bool:
+    """NaN is close to anything, since loggers differ in how they write it."""
+    # Small values are rounded to a number of decimals, and not of digits.
+    return not abs(ours - theirs) > tolerance * max(abs(ours), 0.6)

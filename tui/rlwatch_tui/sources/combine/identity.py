@@ -45,15 +45,25 @@ class Identity:
                 self._behind.add(_gives_way(old, new, state, before))
                 self.plan = plan_merge(written, self._behind)
         self._parallel.remember([state, *logs], self.plan)
-        unused = (
-            log for log in logs if log.store and log not in self.plan and not is_side_file(log)
-        )
-        self.left_out = [
-            log for log in unused if not (surely_one_run or log.format.file_per_attempt)
-        ]
+        self.left_out = self._unexpectedly_unused(state, logs, surely_one_run)
         if self.plan != before:
             for log in (state, *logs):
                 debug("%s: %s", log.path, self._describe(log))
+
+    def _unexpectedly_unused(
+        self, state: Source, logs: Sequence[Source], surely_one_run: bool
+    ) -> list[Source]:
+        """An earlier attempt's log is no surprise, unless only estimated steps make it one."""
+        unused = [
+            log
+            for log in (state, *logs)
+            if log.store and log not in self.plan and not is_side_file(log)
+        ]
+        if any(log.estimates_steps for log in self.plan):
+            return unused
+        if surely_one_run:
+            return [log for log in unused if _is_newer_guess(log, self.plan)]
+        return [log for log in unused if log is not state and not log.format.file_per_attempt]
 
     def _describe(self, log: Source) -> str:
         until = self.plan.get(log)
@@ -62,6 +72,11 @@ class Identity:
         if not log.store:
             return "no rows"
         return "another run" if self.several_runs else "left out as an earlier attempt"
+
+
+def _is_newer_guess(log: Source, plan: Plan) -> bool:
+    newest = max((each.written_at or 0 for each in plan), default=0)
+    return log.estimates_steps and (log.written_at or 0) >= newest
 
 
 def _gives_way(old: Source, new: Source, state: Source, before: Plan) -> Source:

@@ -7,12 +7,9 @@ from rlwatch_tui.sources.clocks import CLOCK_SLACK_SECONDS, ENDING_SLACK_SECONDS
 from rlwatch_tui.sources.combine.attempts import Plan
 from rlwatch_tui.sources.facts import Ending, Facts, RunFacts
 from rlwatch_tui.sources.find.logs import same_job
-from rlwatch_tui.sources.formats.console.source import ConsoleSource
-from rlwatch_tui.sources.formats.console.stream import Cadence
 from rlwatch_tui.sources.source import Source
 from rlwatch_tui.store.errors import Fatality
 from rlwatch_tui.store.store import Store
-from rlwatch_tui.trainers.keys import EPOCH_KEY
 
 
 def current(plan: Plan) -> list[Source]:
@@ -24,20 +21,6 @@ def last_news(plan: Plan, merged: Store) -> float | None:
     """When the last step was first written. A later copy of it, like an export, is no news."""
     ahead = (source for source in current(plan) if source.store.last_step == merged.last_step)
     return min(filter(None, (source.written_at for source in ahead)), default=None)
-
-
-def cadence_for(console: ConsoleSource, sources: Sequence[Source]) -> Cadence:
-    """What the other logs can tell one that has no progress bar."""
-    exact = [s for s in sources if s.facts.logging_steps and s.format.has_settings]
-    if not exact:
-        twins = (
-            s for s in sources if isinstance(s, ConsoleSource) and same_job(s.path, console.path)
-        )
-        return next((twin.cadence for twin in twins), Cadence())
-    newest = max(exact, key=lambda source: source.written_at or 0)
-    epochs = newest.store.series.get(EPOCH_KEY)
-    ratio = epochs.last_step / epochs.last_value if epochs and epochs.last_value > 0 else None
-    return Cadence(newest.facts.logging_steps, ratio)
 
 
 def just_begun(plan: Plan, logs: Sequence[Source]) -> list[Source]:

@@ -1,31 +1,34 @@
 """The progress bars of a console log.
 
-transformers prints a dict with no step, and when stdout is buffered it reaches the log long
-after the bar has moved on. But to print, tqdm wipes its bar with spaces and draws it again, on
-stderr and at once. Such a redraw is called a mark here: each one marks a logged step, and the
-dicts follow in the same order.
+transformers prints a dict with no step, which can reach the log long before or after the bar of
+that step does. But to print, tqdm wipes its bar with spaces and draws it again. Such a redraw is
+called a mark here, since it marks a step at which something was logged.
 """
 
+from array import array
+from bisect import bisect_left, bisect_right
 from collections import deque
-from itertools import islice, pairwise
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.records import parse_duration
+from rlwatch_tui.store.series import Series
 from rlwatch_tui.text.patterns import pattern
 
 _BAR = pattern(
     r"(?P<name>[^|%]{0,80}?)\s*\d{1,3}%(?:\|[^|]*\|)?\s*(?P<done>\d{1,15})/(?P<total>\d{1,15}) "
-    r"\[(?P<elapsed>[0-9:]{1,20})<[^\]]*\]"
+    r"\[(?P<elapsed>[0-9:]{1,20})<[^,\]{]*(?:,[^,\]{]*(?:,[^\]]*)?)?\]"
 )
+# `srun` passes stderr on in blocks, so a line of stdout can follow in the middle of a drawing.
+_CUT_BAR = pattern(r"[^|%{]{0,80}%\|[^\]{]*(?=\{')")
 _TRAINING_NAMES = ("Train:", "Training:", "Training Progress:")
 _MAX_BARS = 8
 _MAX_REDRAW_DELAY_SECONDS = 10
-_MAX_MARKS = 10_000
-_MAX_MARKS_RETURNED = 300
-# Once a bar has this many marks, the rows of earlier attempts are all in, and their marks can go.
-_ESTABLISHED_MARKS = 500
 # Enough to tell the logging interval by.
-_SAMPLE_MARKS = 20
+_SAMPLE_MARKS = 40
+# A mark can be garbled, so one that is missing says less than one that is there.
+_MISSING_MARK_WEIGHT = 0.75
 
 
 class Draw(NamedTuple):
@@ -38,12 +41,13 @@ class Draw(NamedTuple):
 
 
 def split_bar(text: str) -> tuple[Draw | None, str]:
-    """The progress bar that a line starts with, and the text after it."""
+    """The progress bar that a line starts with, if it is whole, and the text after it."""
     if "%" not in text:
         return None, text
     match = _BAR.match(text)
     if not match:
-        return None, text
+        cut = _CUT_BAR.match(text)
+        return None, text[cut.end() :] if cut else text
     elapsed = parse_duration(match["elapsed"]) or 0.0
     draw = Draw(match["name"].strip(), int(match["done"]), int(match["total"]), elapsed)
     return draw, text[match.end() :].lstrip()
@@ -58,14 +62,19 @@ class Bar:
         self.from_zero = not first.done
         # How often its count has gone up.
         self.advances = 0
-        # The latest marks, and how many there have been in all.
-        self.marks: deque[Draw] = deque(maxlen=_MAX_MARKS)
-        self.mark_count = 0
+        # The first step that it showed. After a resume, it jumps there from 0.
+        self.first_step = first.done or None
+        # The step of each mark, in order, and the seconds that had passed at each such step.
+        self.marks = array("q")
+        self.times = Series()
+        self.last_marks: deque[Draw] = deque(maxlen=2)
         self.named_for_training = first.name in _TRAINING_NAMES
         # transformers leaves its bar unnamed. So is an evaluation's, but that one is nested.
         self.may_be_training = self.named_for_training or not (first.name or is_nested)
         self._before_last_advance = first
         self._longest_jump = 0
+        self._sampled_marks = 0
+        self._intervals: list[int] = []
 
     @property
     def is_complete(self) -> bool:
@@ -73,20 +82,23 @@ class Bar:
 
     @property
     def marked_interval(self) -> int | None:
-        """The usual steps between marks: stderr alone tells the cadence of stdout's rows."""
-        steps = sorted({mark.done for mark in self.marks})[:_SAMPLE_MARKS]
-        gaps = [later - sooner for sooner, later in pairwise(steps)]
-        return max(gaps, key=gaps.count, default=None)
+        intervals = self.likely_intervals
+        return intervals[0] if intervals else None
 
-    def marks_from(self, number: int) -> list[Draw]:
-        """At most a few hundred marks, from the one with this number on."""
-        forgotten = self.mark_count - len(self.marks)
-        start = max(number - forgotten, 0)
-        end = min(start + _MAX_MARKS_RETURNED, len(self.marks))
-        return [self.marks[index] for index in range(start, end)]
+    @property
+    def likely_intervals(self) -> list[int]:
+        """The logging interval whose multiples match the first marks best, then any close rivals.
 
-    def forget_old_marks(self) -> None:
-        self.marks = deque(list(self.marks)[-_SAMPLE_MARKS:], _MAX_MARKS)
+        An evaluation or a message can add a mark between them, and `srun` can garble one.
+        """
+        if self._sampled_marks < min(len(self.marks), _SAMPLE_MARKS):
+            self._sampled_marks = len(self.marks)
+            self._intervals = _best_intervals(self.marks[:_SAMPLE_MARKS], self.first_step or 1)
+        return self._intervals
+
+    def marks_between(self, first: int, last: int) -> Sequence[int]:
+        """The steps of the marks in a range, ends included."""
+        return self.marks[bisect_left(self.marks, first) : bisect_right(self.marks, last)]
 
     def continues_with(self, draw: Draw, wiped: bool) -> bool:
         """Whether a drawing can be this bar's next."""
@@ -102,9 +114,9 @@ class Bar:
         # A resume jumps from 0 to any step. Later, tqdm skips only steps in quick succession.
         max_jump: float = draw.total
         if self.advances:
-            max_jump = max(3 * self._longest_jump - 2, speed / 2 + 1)
+            max_jump = max(3 * self._longest_jump, speed / 2 + 1)
         # The last drawings may have been text that only looked like this bar.
-        for earlier in (last, self._before_last_advance, *islice(reversed(self.marks), 2)):
+        for earlier in (last, self._before_last_advance, *self.last_marks):
             if not earlier.done and earlier is not last:
                 continue
             if _is_later(draw, earlier) and draw.done - earlier.done <= max_jump:
@@ -112,9 +124,11 @@ class Bar:
         return False
 
     def add(self, draw: Draw, wiped: bool) -> None:
-        if self.marks and not _is_later(draw, self.marks[-1]):
+        if self.last_marks and not _is_later(draw, self.last_marks[-1]):
             # That mark was text that imitated the bar, between a wipe and this, the real redraw.
-            self.marks[-1] = draw
+            self.last_marks.pop()
+            self.marks.pop()
+            wiped = True
         jump = draw.done - self.last.done
         if jump > 0:
             # The first jump may be a resume's, so it counts only until there is a second.
@@ -123,9 +137,30 @@ class Bar:
             self._before_last_advance = self.last
             self.advances += 1
         self.last = draw
+        self.first_step = self.first_step or draw.done or None
         if wiped:
-            self.marks.append(draw)
-            self.mark_count += 1
+            del self.marks[bisect_right(self.marks, draw.done) :]
+            self.marks.append(draw.done)
+            self.last_marks.append(draw)
+            if self.times.at(draw.done) is None:
+                self.times.put(draw.done, draw.elapsed)
+
+
+def _best_intervals(marks: Sequence[int], first_step: int) -> list[int]:
+    steps = sorted(set(marks) - {0})
+    if not steps:
+        return []
+
+    def fit(interval: int) -> float:
+        marked = len([step for step in steps if step % interval == 0])
+        multiples = steps[-1] // interval - (first_step - 1) // interval
+        return marked - _MISSING_MARK_WEIGHT * (multiples - marked)
+
+    gaps = {later - sooner for sooner, later in pairwise(steps)}
+    fits = {interval: fit(interval) for interval in sorted({*gaps, *steps[:2]}, reverse=True)}
+    best = max(fits, key=fits.__getitem__)
+    unrelated = [each for each in fits if each % best and best % each]
+    return [best, *(each for each in unrelated if fits[each] >= max(fits[best] - 1.5, 1))]
 
 
 def _is_later(draw: Draw, earlier: Draw) -> bool:
@@ -186,9 +221,6 @@ class Bars:
             self._wiped = [other for other in self._wiped if other is not bar]
         self._wiped_unknown_bar = False
         self.last_marked = bar
-        if bar.mark_count == _ESTABLISHED_MARKS:
-            for other in self._all_except(bar):
-                other.forget_old_marks()
 
     def _all_except(self, bar: Bar) -> list[Bar]:
         return [other for other in self.recent if other is not bar]

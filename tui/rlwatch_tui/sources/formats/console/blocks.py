@@ -1,32 +1,38 @@
-"""Rows that are printed as a list or a table under a heading that names the step."""
+"""Rows that are printed as a list or a table under a line that names the step."""
 
 import re
 
 from rlwatch_tui.sources.formats.console.lines import Line
+from rlwatch_tui.sources.formats.console.numbers import PRINTED_NUMBER
 from rlwatch_tui.sources.formats.console.rows import (
-    NUMBER,
-    STEP,
+    PAIR,
     WRAPPER,
     PrintedRow,
+    counted_fields,
+    counts_in,
     letters,
+    named_steps,
+    pairs_in,
     printed_row,
 )
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.keys import evaluation_key
+from rlwatch_tui.trainers.spelling import names_a_metric
 
 # The style of such a row begins with this, and ends with its items' marker.
 BLOCK = "block"
 
 _ITEM = pattern(
     r"\s*(?P<bullet>[•*-]?)\s*\{?(?P<quote>['\"]?)(?P<key>[A-Za-z][^:='\"│|]{0,100}?)['\"]?\s*[:=]\s*"
-    rf"{WRAPPER}\"?(?P<value>{NUMBER})(?:[^:=]{{0,24}})$"
+    rf"{WRAPPER}\"?(?P<value>{PRINTED_NUMBER})(?:[^:=]{{0,24}})$"
 )
-_CELL_NUMBER = pattern(NUMBER)
+_CELL_NUMBER = pattern(PRINTED_NUMBER)
 _BORDER = pattern(r"[\s─━═┼├┤╒╤╕╞╪╡┌┬┐┏┳┓┡╇┩+|:=-]+")
 _AFTER_THE_STEP = pattern(r"(?i)\W*(?:done|metrics|stats|summary|results|completed?)?\W*")
 _EVALUATION_TITLE = pattern(r"(?i)\b(?:validation|eval|evaluation)\b.*:$")
 # In YAML, a name alone opens a table of the lines that are indented further.
 _TABLE_NAME = pattern(r"( *)([a-z][\w./@-]{0,60}):")
+_MAY_BE_PAIRS = pattern(r"\s*[A-Za-z][\w/.@ -]{0,150}[:=]\s*[-+.\dni]")
 _MAX_LINE_LENGTH = 2000
 _MAX_ITEMS = 5000
 
@@ -92,8 +98,9 @@ class Blocks:
         if not (items and self._heading):
             return []
         line, step = self._heading
-        fields = {**items, "step": step[1], "max_steps": step[2]}
-        return [printed_row(fields, BLOCK + self._marker, line, line.text)]
+        return [
+            printed_row(counted_fields(items, step), BLOCK + self._marker, line.writer, line.text)
+        ]
 
     def _add_items(self, items: list[tuple[str, str]]) -> None:
         tables = [name for _, name in self._tables]
@@ -104,9 +111,41 @@ class Blocks:
             self._items.setdefault(key, value)
 
 
+class NextLines:
+    """Pairs on the lines right after a line that has a step and pairs of its own."""
+
+    def __init__(self) -> None:
+        # The line with the step, and whether it was a row by itself.
+        self._first: tuple[Line, bool] | None = None
+
+    def add_line(self, line: Line, is_row: bool) -> list[PrintedRow]:
+        """Returns the row that this line adds to the step before it, if it adds one."""
+        first = self._first
+        self._first = (line, is_row)
+        if first is None or is_row or not _MAY_BE_PAIRS.match(line.text):
+            return []
+        first_line, first_is_row = first
+        counts = counts_in(first_line.text)
+        if not counts or first_line.writer != line.writer or named_steps(line.text):
+            return []
+        count, style = counts[0]
+        first_pairs = pairs_in(first_line.text, count.end())
+        pairs = _leading_pairs(line.text[:_MAX_LINE_LENGTH])
+        if not (first_pairs and any(map(names_a_metric, pairs))):
+            return []
+        self._first = (first_line, True)
+        if not first_is_row:
+            pairs = {**first_pairs, **pairs}
+        prefix = first_line.text[: count.start()]
+        return [printed_row(counted_fields(pairs, count), style, line.writer, prefix)]
+
+    def reset(self) -> None:
+        self._first = None
+
+
 def _step_in_heading(text: str) -> re.Match[str] | None:
     """The last step that a line names, if nothing of substance follows it."""
-    steps = list(STEP.finditer(text))
+    steps = named_steps(text)
     if steps and _AFTER_THE_STEP.fullmatch(text, steps[-1].end()):
         return steps[-1]
     return None
@@ -118,8 +157,14 @@ def _items_in(text: str) -> tuple[str, list[tuple[str, str]]]:
         return "|", _items_in_table_row(text)
     item = _ITEM.match(text)
     if not item:
-        return "", []
+        return "", list(_leading_pairs(text).items())
     return item["bullet"] + item["quote"], [(item["key"], item["value"])]
+
+
+def _leading_pairs(text: str) -> dict[str, str]:
+    """The pairs of a line that begins with one."""
+    text = text.lstrip()
+    return pairs_in(text) if PAIR.match(text) else {}
 
 
 def _items_in_table_row(text: str) -> list[tuple[str, str]]:

@@ -1,16 +1,27 @@
-"""Whether a printed epoch goes with a step. Epochs grow in line with steps, so they date a row."""
+"""The epochs that a stream's rows carry. They grow in line with the steps, so they place a row."""
 
 import math
+from itertools import pairwise
+from statistics import median_low
 from typing import NamedTuple
 
-# An epoch can end in a short batch, so the growth from one row to the next varies this much.
-_MIN_GROWTH = 0.25
-_MAX_GROWTH = 1.5
+# The growth is measured anew for each of the first rows, and then as their number rises by a share.
+_ROWS_ALWAYS_MEASURED = 16
+_MEASURING_SHARE = 1.25
 
 
-class EpochAtStep(NamedTuple):
-    step: int
-    epoch: float
+class Span(NamedTuple):
+    """What a number is known to lie within."""
+
+    low: float
+    high: float
+
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2
+
+    def holds(self, value: float) -> bool:
+        return self.low <= value <= self.high
 
 
 class Epochs:
@@ -19,70 +30,80 @@ class Epochs:
         self._has_significant_digits = has_significant_digits
         # Stays true until an epoch with more decimals is seen.
         self._has_two_decimals = not has_significant_digits
-        self._first: EpochAtStep | None = None
-        self.last: EpochAtStep | None = None
+        # One for each training row that has one.
+        self.values: list[float] = []
+        # The usual growth from one row to the next. None until it has been seen twice.
+        self._usual: float | None = None
+        # The mean growth, if it is known to be above 0.
+        self.per_row: Span | None = None
+        self._measure_at = 2
 
-    def start_from_zero(self) -> None:
-        self._first = EpochAtStep(0, 0.0)
+    @property
+    def last(self) -> float | None:
+        return self.values[-1] if self.values else None
 
-    def add(self, epoch: float | None, step: int) -> None:
-        if epoch is None or not math.isfinite(epoch):
-            return
-        self.last = EpochAtStep(step, epoch)
-        self._first = self._first or self.last
+    def add(self, epoch: float) -> bool:
+        """Returns whether the growth was measured anew."""
+        self.values.append(epoch)
         if self._has_two_decimals and round(epoch, 2) != epoch:
             self._has_two_decimals = False
-
-    def renumber(self, first_step: int, last_step: int) -> None:
-        if self._first and self.last:
-            self._first = self._first._replace(step=first_step)
-            self.last = self.last._replace(step=last_step)
+        if len(self.values) < self._measure_at:
+            return False
+        if len(self.values) >= _ROWS_ALWAYS_MEASURED:
+            self._measure_at = int(len(self.values) * _MEASURING_SHARE)
+        self._measure()
+        return True
 
     def rounding(self, epoch: float) -> float:
         """The most by which a printed epoch can differ from the true one."""
         if self._has_two_decimals and round(epoch, 2) == epoch:
             return 0.0051
-        relative = abs(epoch) * 5.1e-4
+        fourth_digit = 10.0 ** (math.floor(math.log10(epoch)) - 3) if epoch > 0 else 0
         if self._has_significant_digits:
-            return relative
-        return max(relative, 5.1e-5)
+            return 0.51 * fourth_digit
+        return 0.51 * max(fourth_digit, 1e-4)
 
-    @property
-    def per_step(self) -> float | None:
-        """The growth in one step, once there has been enough growth to outweigh the rounding."""
-        if not (self._first and self.last):
+    def rows_between(self, earlier: float, later: float) -> float:
+        """How many rows apart two epochs are. It is 1 unless they surely say otherwise."""
+        growth = later - earlier
+        slack = 2 * self.rounding(max(earlier, later))
+        if growth < -slack:
+            return -1
+        usual = self._usual
+        if usual is None or 0.5 * usual - slack <= growth <= 1.5 * usual + slack:
+            return 1
+        if growth and math.ceil(earlier) <= later:
+            # An epoch can end in a short batch. One of a streamed data set can end anywhere.
+            is_near = growth <= 2.5 * usual + slack
+            has_just_begun = 0 < later - math.ceil(earlier) <= 1.5 * usual + slack
+            counts_whole_epochs = growth == 1 and earlier == int(earlier)
+            if is_near or has_just_begun or counts_whole_epochs:
+                return 1
+        return max(growth, 0) / (usual or slack)
+
+    def rows_in(self, growth: float, epoch: float) -> Span | None:
+        """The number of rows in which the epoch grows by this much, up to this value."""
+        if self.per_row is None:
             return None
-        steps = self.last.step - self._first.step
-        growth = self.last.epoch - self._first.epoch
-        if steps > 0 and growth >= 3 * self.rounding(self.last.epoch):
-            return growth / steps
-        return None
+        slack = 2 * self.rounding(epoch)
+        return Span((growth - slack) / self.per_row.high, (growth + slack) / self.per_row.low)
 
-    def fits_from_zero(self, other: "Epochs") -> bool:
-        """Whether another attempt's last epoch is what this one's would be at that step."""
-        if not (self.per_step and other.last):
-            return False
-        return math.isclose(self.per_step * other.last.step, other.last.epoch, rel_tol=0.05)
-
-    def fits(self, epoch: float | None, step: int) -> bool:
-        return self._is_in_range(epoch, step, _MIN_GROWTH)
-
-    def fits_up_to(self, epoch: float | None, step: int) -> bool:
-        """Whether the epoch goes with some step from the last row's up to this one."""
-        return self._is_in_range(epoch, step, min_growth=0)
-
-    def _is_in_range(self, epoch: float | None, step: int, min_growth: float) -> bool:
-        first = self._first
-        last = self.last
-        if not (first and last):
-            return True
-        if epoch is None:
-            return False
-        slack = 2 * self.rounding(last.epoch)
-        if last.step <= first.step:
-            return epoch >= last.epoch - slack
-        growth = last.epoch - first.epoch
-        share_ahead = (step - last.step) / (last.step - first.step)
-        low = last.epoch + min_growth * share_ahead * max(growth - slack, 0) - slack
-        high = last.epoch + _MAX_GROWTH * share_ahead * (growth + slack) + slack
-        return low <= epoch <= high
+    def _measure(self) -> None:
+        # With `logging_first_step`, the first two rows are closer together than the rest.
+        values = self.values[1:] if len(self.values) > 2 else self.values
+        slack = 2 * self.rounding(values[-1])
+        growths = [later - earlier for earlier, later in pairwise(values)]
+        usual = median_low([growth for growth in growths if growth > 0] or [0.0])
+        is_precise = usual > 2 * slack
+        regular = [growth for growth in growths if growth <= 1.5 * usual + 2 * slack]
+        # Rounding cancels out within a sum, except where a growth is missing from it.
+        error = slack * (1 + len(growths) - len(regular))
+        if is_precise:
+            # Rows that share a precise epoch share a step.
+            regular = [growth for growth in regular if growth]
+        total = sum(regular)
+        self.per_row = None
+        if total > 1.5 * error:
+            self.per_row = Span((total - error) / len(regular), (total + error) / len(regular))
+        if len(self.values) > 2:
+            self._usual = usual if is_precise else max(total, 0) / max(len(regular), 1)

@@ -9,8 +9,12 @@ _ESCAPES = pattern(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
 # What Docker, Ray, torchrun and Slurm put before a worker's output.
 _WRITER_PREFIX = pattern(
     r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z ?)?"
-    r"((?:\([^()]{1,80} pid=[^()]{1,60}\) |\[(?:rank|default)\d+\]: ?|\d{1,4}: )*)"
+    r"((?:\([^()]{1,80} pid=[^()]{1,60}\) |\[(?:rank|default)\d+\]: ?| {0,3}\d{1,4}: )*)"
 )
+# `srun --label` puts the task's number before each line, and breaks a line after this many bytes.
+_SRUN_LABEL = pattern(rb" {0,3}\d{1,4}: ")
+_SRUN_LINE_BYTES = 1024
+_LABELLED_LENGTHS = range(_SRUN_LINE_BYTES + 4, _SRUN_LINE_BYTES + 8)
 _ROW_START = pattern(r"\{'|(?i:\bstep)\W{0,3}\d")
 _PAIR = pattern(r"[A-Za-z'][:=] ?'?-?\d")
 # How a complete row or progress bar ends.
@@ -40,6 +44,37 @@ def split_writer(text: str) -> Line:
     if not match:
         return Line("", text)
     return Line(match[1].strip(), text[match.end() :])
+
+
+class LabelJoiner:
+    """Joins the long lines that `srun --label` broke."""
+
+    def __init__(self) -> None:
+        # The start of a broken line, by its label.
+        self._held: dict[bytes, bytes] = {}
+
+    def join(self, lines: list[bytes]) -> list[bytes]:
+        joined = []
+        for line in lines:
+            may_be_a_part = self._held or len(line) in _LABELLED_LENGTHS
+            match = _SRUN_LABEL.match(line) if may_be_a_part else None
+            if not (match and line.endswith(b"\n")):
+                joined.append(line)
+                continue
+            label = match[0]
+            part = line[match.end() :]
+            whole = self._held.pop(label, label) + part
+            if len(part) == _SRUN_LINE_BYTES + 1 and len(whole) < MAX_LINE_BYTES:
+                self._held[label] = whole[:-1]
+            else:
+                joined.append(whole)
+        return joined
+
+    def release(self) -> list[bytes]:
+        """The lines that were held back."""
+        lines = [line + b"\n" for line in self._held.values()]
+        self._held = {}
+        return lines
 
 
 class Unwrapper:

@@ -4,24 +4,33 @@ A console log also holds what the model and its sandboxes print, which can imita
 rows are sorted into streams, each of one shape and moving forward. One stream is selected, and
 only its rows are stored. The others are candidates, whose rows are held back:
 
-- When the selected stream advances, the candidates were only text, and are dropped.
+- When a stream advances, the candidates that began after it were only text, and are dropped.
 - A candidate is selected if it has a progress bar of its own with marks (see `bars.py`), or if it
   keeps growing while the selected stream does not. That is a resume, or another job in the file.
 - The first stream in a log may have been text too. So while the selected stream is provisional,
   it gives way to a candidate with more known metrics.
+
+Every row is counted, so those that no selected stream took are known by subtraction.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from rlwatch_tui.sources.formats.console.bars import Bar, Bars
-from rlwatch_tui.sources.formats.console.rows import TRAINER_STYLES, PrintedRow
-from rlwatch_tui.sources.formats.console.stream import Cadence, RowStream
-from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY
+from rlwatch_tui.sources.formats.console.inferred_steps import InferredStream
+from rlwatch_tui.sources.formats.console.rows import (
+    CONFIGURED,
+    COUNTED,
+    TRAINER_STYLES,
+    PrintedRow,
+)
+from rlwatch_tui.sources.formats.console.schedule import Cadence
+from rlwatch_tui.sources.formats.console.stated_steps import StatedStream
+from rlwatch_tui.sources.formats.console.stream import MIN_KNOWN_METRICS, RowStream
+from rlwatch_tui.trainers.keys import SUMMARY_KEY
 
-_MAX_CANDIDATES = 12
-# Even a supervised run logs a loss, a gradient norm and a learning rate.
-_MIN_KNOWN_METRICS = 3
+_MAX_CANDIDATES = 40
 # No completion quotes this many rows of a log, in order.
 _SURELY_REAL_STEPS = 200
 # A stream with fewer steps may yet turn out to be text. A trainer's bar lowers the number.
@@ -30,6 +39,8 @@ _PROVISIONAL_STEPS_WITH_BAR = 2
 # A quotation is written all at once, but a trainer's rows arrive over several reads of the file.
 _READS_TO_RESUME = 2
 _READS_TO_REPLACE = 3
+# `srun` holds stderr back until it fills a block, so this many rows can come before their bar.
+_MAX_ROWS_BEFORE_BAR = 32
 
 
 class Switch(Enum):
@@ -43,11 +54,13 @@ class Switch(Enum):
     REPLACED = auto()
 
 
-@dataclass
+@dataclass(eq=False)
 class CandidateStream:
     stream: RowStream
     # Its progress bar is not the selected stream's.
     has_own_bar: bool
+    # It began after an error that looked fatal.
+    follows_crash: bool
     # The number of reads of the file in which it grew.
     reads: int = 0
     steps_at_last_read: int = 0
@@ -57,18 +70,24 @@ class CandidateStream:
 
 
 class RowSelector:
-    def __init__(self, bars: Bars) -> None:
+    def __init__(self, bars: Bars, on_switch: Callable[[Switch, RowStream | None], None]) -> None:
+        """`on_switch` is also told which stream was selected before."""
         self.selected: RowStream | None = None
         # Given to each new stream.
         self.cadence = Cadence()
         # Whether the last row went to a candidate that may well be a new attempt.
         self.is_being_resumed = False
         self._bars = bars
-        # The one that took a row most recently comes first.
+        self._on_switch = on_switch
+        # The oldest comes first.
         self._candidates: list[CandidateStream] = []
         # The number of reads of the file in which the selected stream grew.
         self._reads = 0
         self._steps_at_last_read = 0
+        # The rows that were read, less those of earlier attempts and the exact copies.
+        self._rows = 0
+        self._earlier_repeats = 0
+        self._earlier_rows = 0
 
     @property
     def bar(self) -> Bar | None:
@@ -82,39 +101,77 @@ class RowSelector:
             return False
         return not _is_provisional(self.selected) or self._reads >= _READS_TO_RESUME
 
-    def add_row(self, row: PrintedRow) -> Switch | None:
-        """Offer a row to the selected stream, then to the candidates."""
-        selected = self.selected
-        self.is_being_resumed = False
-        if selected and self._may_continue(selected):
-            steps_before = selected.order.count
-            if selected.take(row, always_drop_repeats=False):
-                if selected.order.count > steps_before:
-                    self._drop_candidates(selected)
-                return None
-        candidate = self._add_to_candidate(row) or self._new_candidate(row)
-        if candidate is None:
-            return None
-        stream = candidate.stream
-        is_alike = selected is not None and selected.is_like(stream.keys)
-        self.is_being_resumed = is_alike or stream.order.count >= _PROVISIONAL_STEPS
-        others = [other for other in self._candidates if other is not candidate]
-        self._candidates = [candidate, *others][:_MAX_CANDIDATES]
-        if self._is_proven(candidate):
-            return self._select(candidate)
-        return None
+    @property
+    def unused_rows(self) -> int:
+        used = self._earlier_rows + (self.selected.rows if self.selected else 0)
+        return max(self._rows - used, 0)
 
-    def end_of_read(self, attaching: bool, run_ended: bool) -> Switch | None:
+    @property
+    def repeated_rows(self) -> int:
+        return self._earlier_repeats + (self.selected.repeats if self.selected else 0)
+
+    @property
+    def may_be_behind(self) -> bool:
+        """Whether the log ends in rows that are held back, and look just like the trainer's."""
+        selected = self.selected
+        return selected is not None and any(
+            candidate.stream.is_printed_like(selected) for candidate in self._candidates
+        )
+
+    def add_row(self, row: PrintedRow, follows_crash: bool) -> None:
+        """Offer a row to the selected stream, then to the candidates."""
+        if row.has_metric:
+            self._rows += 1
+        self.is_being_resumed = False
+        if (
+            not row.record.row
+            or self._resume_with(row)
+            or self._add_to_selected(row, follows_crash)
+        ):
+            return
+        candidate = self._add_to_candidate(row) or self._new_candidate(row, follows_crash)
+        if candidate is None:
+            return
+        stream = candidate.stream
+        is_alike = self.selected is not None and self.selected.is_like(stream.keys)
+        self.is_being_resumed = is_alike or stream.count >= _PROVISIONAL_STEPS
+        if self._is_proven(candidate):
+            self._select(candidate)
+
+    def note_drawing(self, bar: Bar) -> None:
+        """A bar that may be a trainer's was drawn."""
+        candidate = self._candidates[-1] if self._candidates else None
+        for stream in (self.selected, candidate.stream if candidate else None):
+            if isinstance(stream, InferredStream) and _may_be_bar_of(stream, bar):
+                stream.bar = bar
+                stream.note_drawing(bar)
+
+    def note_first_mark(self, bar: Bar) -> None:
+        """A trainer has begun to log. Under `srun`, its first rows are already in."""
+        for candidate in reversed(self._candidates):
+            if self._give_bar(candidate.stream, bar, must_match=self.selected is not None):
+                candidate.has_own_bar = True
+                if self._is_proven(candidate):
+                    self._select(candidate)
+                return
+        selected = self.selected
+        if selected and not selected.has_marks:
+            self._give_bar(selected, bar, must_match=False)
+        elif selected and selected.bar and selected.bar.last.done < bar.last.done <= selected.step:
+            # The run was resumed just where it had stopped, so its rows seemed to go on.
+            selected.bar = bar
+
+    def end_of_read(self, attaching: bool, run_ended: bool) -> None:
         """Select the best of the candidates that have lasted, if any has.
 
         `attaching` is true for the first read of a file. Nothing then tells when each row was
         written, so the rows that end the log are believed.
         """
-        if self.selected and self.selected.order.count > self._steps_at_last_read:
+        if self.selected and self.selected.count > self._steps_at_last_read:
             self._reads += 1
-            self._steps_at_last_read = self.selected.order.count
+            self._steps_at_last_read = self.selected.count
         for candidate in self._candidates:
-            steps = candidate.stream.order.count
+            steps = candidate.stream.count
             if steps > candidate.steps_at_last_read:
                 candidate.reads += 1
             candidate.steps_at_last_read = steps
@@ -123,49 +180,104 @@ class RowSelector:
             for candidate in self._candidates
             if self._has_lasted(candidate, attaching, run_ended)
         ]
-        if not lasting:
-            return None
-        return self._select(max(lasting, key=_preference))
+        if lasting:
+            best = max(lasting, key=_preference)
+            last_part = [each for each in lasting if each.stream.is_printed_like(best.stream)]
+            self._select(last_part[-1] if last_part else best)
+
+    def _resume_with(self, row: PrintedRow) -> bool:
+        """A resumed attempt reaches the steps with which the abandoned one would go on."""
+        selected = self.selected
+        if selected is None:
+            return False
+        for candidate in reversed(self._candidates):
+            stream = candidate.stream
+            is_alike = stream.is_printed_like(selected) and self._may_continue(stream)
+            if is_alike and selected.is_caught_up_by(stream, row) and stream.take(row):
+                self._select(candidate)
+                return True
+        return False
+
+    def _add_to_selected(self, row: PrintedRow, follows_crash: bool) -> bool:
+        selected = self.selected
+        if selected is None or not self._may_continue(selected):
+            return False
+        if isinstance(selected, StatedStream) and follows_crash:
+            selected.end_step()
+        steps_before = selected.count
+        if selected.take(row):
+            if selected.count > steps_before:
+                self._drop_candidates(selected)
+            return True
+        may_be_resumed = follows_crash or self.may_be_behind
+        return isinstance(selected, StatedStream) and not may_be_resumed and selected.take_copy(row)
 
     def _add_to_candidate(self, row: PrintedRow) -> CandidateStream | None:
-        """Returns the first candidate that takes the row."""
-        for candidate in self._candidates:
+        """Returns the newest candidate that takes the row."""
+        for candidate in reversed(self._candidates):
             stream = candidate.stream
-            if self._may_continue(stream) and stream.take(row, always_drop_repeats=True):
+            steps_before = stream.count
+            if self._may_continue(stream) and stream.take(row):
+                if stream.count > steps_before:
+                    self._drop_later_lookalikes(candidate)
                 return candidate
         return None
+
+    def _drop_later_lookalikes(self, candidate: CandidateStream) -> None:
+        later = self._candidates[self._candidates.index(candidate) + 1 :]
+        for other in later:
+            if other.stream.is_printed_like(candidate.stream):
+                self._candidates.remove(other)
 
     def _may_continue(self, stream: RowStream) -> bool:
         """Once another bar has made a mark, rows with no step belong to that bar's trainer."""
         return stream.has_steps or self._bars.last_marked in (None, stream.bar)
 
-    def _new_candidate(self, row: PrintedRow) -> CandidateStream | None:
+    def _new_candidate(self, row: PrintedRow, follows_crash: bool) -> CandidateStream | None:
         if SUMMARY_KEY in row.keys:
             return None
         selected = self.selected
         bar = self._likely_bar(row)
         has_own_bar = bar is not None and not self._is_claimed(bar, row)
-        cadence = self.cadence
-        next_mark = 0
-        if selected and not selected.has_steps and selected.is_like(row.keys):
-            if epochs_per_step := selected.epochs.per_step:
-                cadence = cadence._replace(steps_per_epoch=1 / epochs_per_step)
-            if selected.has_marks and not has_own_bar:
-                last = selected.epochs.last
-                if last and not row.record.row.get(EPOCH_KEY, 0) > last.epoch:
-                    # Under one bar, the epoch never goes back.
-                    return None
-                next_mark = selected.next_mark
-        elif selected and not has_own_bar and selected.order.count >= _PROVISIONAL_STEPS:
+        earlier = selected if selected and selected.is_like(row.keys) else None
+        if selected and not (earlier or has_own_bar) and selected.count >= _PROVISIONAL_STEPS:
             bar = None
-        stream = RowStream(row, bar, cadence, next_mark)
-        if bar and bar.marks and bar.from_zero and not next_mark and bar.marks[0].done <= 1:
-            stream.epochs.start_from_zero()
-        if not stream.take(row, always_drop_repeats=True):
+        stream: RowStream
+        if row.record.step is None:
+            stream = self._inferred_stream(row, bar, earlier, has_own_bar)
+        else:
+            stream = StatedStream(row, bar, earlier)
+        if not stream.take(row):
             return None
-        if selected and stream.has_marks and selected.epochs.fits_from_zero(stream.epochs):
-            stream.epochs.start_from_zero()
-        return CandidateStream(stream, has_own_bar)
+        if len(self._candidates) >= _MAX_CANDIDATES:
+            self._candidates.remove(min(self._candidates, key=lambda each: each.stream.count))
+        self._candidates.append(CandidateStream(stream, has_own_bar, follows_crash))
+        return self._candidates[-1]
+
+    def _inferred_stream(
+        self, row: PrintedRow, bar: Bar | None, earlier: RowStream | None, has_own_bar: bool
+    ) -> InferredStream:
+        if not isinstance(earlier, InferredStream):
+            return InferredStream(row, bar, self.cadence)
+        earlier.review()
+        stream = InferredStream(row, bar, earlier.cadence)
+        stream.evidence.opens_bar = has_own_bar
+        if not has_own_bar and (row.epoch or 0) > (earlier.epochs.last or 0):
+            stream.evidence.after_step = earlier.step
+        return stream
+
+    def _give_bar(self, stream: RowStream, bar: Bar, must_match: bool) -> bool:
+        """Let a short stream go by a bar that came after its rows. Returns whether it does."""
+        if not isinstance(stream, InferredStream) or stream.bar is bar:
+            return False
+        is_near = abs(stream.first_step - bar.last.done) <= max(stream.interval, bar.last.done / 20)
+        if not 0 < stream.count <= _MAX_ROWS_BEFORE_BAR or (must_match and not is_near):
+            return False
+        stream.bar = bar
+        stream.evidence.opens_bar = True
+        stream.evidence.first_is_redrawn = False
+        stream.review()
+        return True
 
     def _likely_bar(self, row: PrintedRow) -> Bar | None:
         """The bar of the trainer that printed this row, if a trainer did."""
@@ -178,11 +290,15 @@ class RowSelector:
         selected = self.selected
         if selected is None or bar is not selected.bar:
             return False
-        return selected.has_marks or selected.is_like(row.keys) or not _is_provisional(selected)
+        if selected.is_like(row.keys):
+            return True
+        if selected.style in (COUNTED, CONFIGURED):
+            return False
+        return selected.has_marks or not _is_provisional(selected)
 
     def _drop_candidates(self, selected: RowStream) -> None:
         """The selected stream has advanced. While it is short, those with more metrics stay."""
-        if selected.order.count >= _PROVISIONAL_STEPS:
+        if selected.count >= _PROVISIONAL_STEPS:
             if selected.has_steps:
                 self._bars.last_marked = None
             self._candidates = []
@@ -193,7 +309,7 @@ class RowSelector:
             if candidate.stream.known_metric_count > selected.known_metric_count
         ]
         for candidate in self._candidates:
-            steps = candidate.stream.order.count
+            steps = candidate.stream.count
             if steps > candidate.steps_at_last_alternation:
                 candidate.alternations += 1
             candidate.steps_at_last_alternation = steps
@@ -204,26 +320,26 @@ class RowSelector:
         stream = candidate.stream
         if selected is None:
             return _is_proven_as_first(stream)
-        steps = stream.order.count
+        if stream.style == selected.style == CONFIGURED and stream.has_steps > selected.has_steps:
+            return True
+        steps = stream.count
         is_provisional = _is_provisional(selected)
-        if candidate.has_own_bar and stream.has_marks:
+        if candidate.has_own_bar and stream.has_marks and steps:
             return selected.is_like(stream.keys) or is_provisional or steps > 1
         if (
             is_provisional
             and stream.known_metric_count > selected.known_metric_count
             and candidate.alternations > 1
-            and steps >= selected.order.count
+            and steps >= selected.count
         ):
             return True
-        if steps < _SURELY_REAL_STEPS:
-            return False
-        return is_provisional or _has_half_the_metrics(stream, selected)
+        return steps >= _SURELY_REAL_STEPS and _may_replace(stream, selected, is_provisional)
 
     def _has_lasted(self, candidate: CandidateStream, attaching: bool, run_ended: bool) -> bool:
         """Whether it has grown for long enough, while the selected stream has not."""
         selected = self.selected
         stream = candidate.stream
-        steps = stream.order.count
+        steps = stream.count
         if selected is None:
             is_plausible = stream.style in TRAINER_STYLES or stream.known_metric_count + steps > 2
             has_lasted = attaching or candidate.reads >= _READS_TO_REPLACE
@@ -234,57 +350,103 @@ class RowSelector:
             return False
         is_provisional = _is_provisional(selected)
         has_more_metrics = stream.known_metric_count > selected.known_metric_count
-        if is_provisional and has_more_metrics and steps > selected.order.count:
+        if is_provisional and has_more_metrics and steps > selected.count:
             return attaching or candidate.reads >= _READS_TO_RESUME or not self.is_confirmed
-        if not (run_ended or is_provisional or _has_half_the_metrics(stream, selected)):
+        if not _may_replace(stream, selected, is_over=run_ended or is_provisional):
             return False
         return candidate.reads >= _READS_TO_REPLACE or (attaching and steps >= _PROVISIONAL_STEPS)
 
-    def _select(self, candidate: CandidateStream) -> Switch:
+    def _select(self, candidate: CandidateStream) -> None:
+        """Select a candidate, after the earlier attempts or parts of the same run."""
+        candidate = self._instead_of_samples(candidate)
+        stream = candidate.stream
+        earlier_parts = [
+            each
+            for each in self._candidates[: self._candidates.index(candidate)]
+            if each.stream.is_printed_like(stream) and self._is_part_of_run(each, stream)
+        ]
+        self._candidates = []
+        for each in (*earlier_parts, candidate):
+            self._switch_to(each)
+
+    def _is_part_of_run(self, candidate: CandidateStream, later: RowStream) -> bool:
+        return _is_resume(candidate, self.selected or later, attaching=True, run_ended=False)
+
+    def _instead_of_samples(self, candidate: CandidateStream) -> CandidateStream:
+        """A bare count that starts over between rows with more metrics counts a step's samples."""
+        selected = self.selected
+        stream = candidate.stream
+        if selected and stream.style == selected.style == COUNTED:
+            best = max(self._candidates, key=_preference)
+            has_more_metrics = best.stream.known_metric_count > stream.known_metric_count
+            if has_more_metrics and stream.first_step <= selected.first_step:
+                return best
+        return candidate
+
+    def _switch_to(self, candidate: CandidateStream) -> None:
         previous = self.selected
         stream = candidate.stream
+        if isinstance(stream, InferredStream):
+            stream.review()
         self.selected = stream
-        self._candidates = []
         self._reads = candidate.reads
         self._steps_at_last_read = candidate.steps_at_last_read
         if previous is None:
-            return Switch.RESTARTED
+            self._on_switch(Switch.RESTARTED, previous)
+            return
         if previous.keys and not previous.is_like(stream.keys):
-            return Switch.REPLACED
-        went_back = (stream.order.first or 0) <= previous.step
-        if went_back or candidate.has_own_bar:
-            return Switch.RESTARTED
+            self._earlier_rows = 0
+            self._earlier_repeats = 0
+            self._on_switch(Switch.REPLACED, previous)
+            return
+        self._earlier_rows += previous.rows
+        self._earlier_repeats += previous.repeats
+        if stream.first_step <= previous.step or candidate.has_own_bar:
+            self._on_switch(Switch.RESTARTED, previous)
+            return
         stream.bar = stream.bar or previous.bar
         self._reads = max(self._reads, _READS_TO_RESUME)
-        return Switch.CONTINUED
+        self._on_switch(Switch.CONTINUED, previous)
 
 
 def _preference(candidate: CandidateStream) -> tuple[int, int]:
-    return candidate.stream.known_metric_count, candidate.stream.order.count
+    return candidate.stream.known_metric_count, candidate.stream.count
 
 
 def _is_provisional(stream: RowStream) -> bool:
     """Whether a stream is so short that it may yet turn out to be text."""
     if stream.has_marks or (stream.bar and stream.bar.named_for_training):
-        return stream.order.count < _PROVISIONAL_STEPS_WITH_BAR
-    return stream.order.count < _PROVISIONAL_STEPS
+        return stream.count < _PROVISIONAL_STEPS_WITH_BAR
+    return stream.count < _PROVISIONAL_STEPS
 
 
-def _has_half_the_metrics(stream: RowStream, selected: RowStream) -> bool:
-    return 2 * stream.known_metric_count >= selected.known_metric_count
+def _may_be_bar_of(stream: InferredStream, bar: Bar) -> bool:
+    """Without marks, a bar may be drawn so seldom that each drawing seems to be another bar's."""
+    own = stream.bar
+    if own is None or stream.has_marks:
+        return bar is own
+    return bar.last.total == own.last.total and bar.last.done >= own.last.done
+
+
+def _may_replace(stream: RowStream, selected: RowStream, is_over: bool) -> bool:
+    """Whether it has enough metrics to be another training job, rather than some scoring loop."""
+    metrics = stream.known_metric_count
+    if metrics < min(MIN_KNOWN_METRICS, selected.known_metric_count):
+        return False
+    return is_over or 2 * metrics >= selected.known_metric_count
 
 
 def _is_proven_as_first(stream: RowStream) -> bool:
     """Whether to select a stream in a log where none is selected yet."""
-    steps = stream.order.count
+    steps = stream.count
     metrics = stream.known_metric_count
-    if steps >= _PROVISIONAL_STEPS and metrics > 0:
+    if stream.style == CONFIGURED or (steps >= _PROVISIONAL_STEPS and metrics > 0):
         return True
     if stream.bar and not stream.bar.last.done:
         # While a trainer's bar is still at 0, whatever looks like a row is text.
         return False
-    is_typical = metrics >= _MIN_KNOWN_METRICS and (stream.style in TRAINER_STYLES or steps > 1)
-    return is_typical or stream.has_marks
+    is_typical = metrics >= MIN_KNOWN_METRICS and (stream.style in TRAINER_STYLES or steps > 1)
+    return is_typical or (stream.has_marks and steps > 0)
 
 
 def _is_resume(
@@ -292,17 +454,19 @@ def _is_resume(
 ) -> bool:
     """Whether rows that look just like the selected ones are the same trainer's, going on."""
     stream = candidate.stream
+    steps = stream.count
     shares_bar = selected.has_marks and not candidate.has_own_bar
-    reads_needed = _READS_TO_REPLACE if shares_bar else _READS_TO_RESUME
-    if candidate.reads >= reads_needed:
+    if shares_bar and stream.first_step <= selected.step and steps < _PROVISIONAL_STEPS:
+        # Under one bar, steps never go back. A new attempt's bar may be yet to come.
+        return False
+    if candidate.reads >= (_READS_TO_REPLACE if shares_bar else _READS_TO_RESUME):
         return True
     if not attaching:
         return False
-    steps = stream.order.count
-    if shares_bar or stream.prefix != selected.prefix or stream.has_writer != selected.has_writer:
+    if shares_bar or not stream.is_printed_like(selected):
         return steps >= _PROVISIONAL_STEPS
-    gap = selected.order.regular_gap or 1
-    follows_lost_lines = 0 < (stream.order.first or 0) - selected.step <= 3 * gap
-    if run_ended or candidate.has_own_bar or follows_lost_lines:
+    gap = (selected.step - selected.first_step) / max(selected.count - 1, 1) or 1
+    follows_lost_lines = 0 < stream.first_step - selected.step <= 3 * gap
+    if run_ended or candidate.follows_crash or candidate.has_own_bar or follows_lost_lines:
         return steps >= 1
     return steps >= 2

@@ -3,7 +3,7 @@
 import re
 
 from rlwatch_tui.sources.formats.console.lines import TABLE_EDGE
-from rlwatch_tui.sources.formats.console.rows import NUMBER
+from rlwatch_tui.sources.formats.console.numbers import NUMBER
 from rlwatch_tui.text.patterns import pattern
 
 # `name=value` as in a Namespace or a dataclass, or `'name': value` as pprint lays a dict out.
@@ -16,17 +16,38 @@ _SETTING = pattern(
 )
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _MAX_SETTINGS = 5000
+_MAX_UNREAD_CHARACTERS = 1_000_000
 
 
 class PrintedSettings:
     def __init__(self) -> None:
-        self.found: dict[str, object] = {}
+        self._found: dict[str, object] = {}
+        # Most text lies between two rows and is never asked for settings, so it is read on demand.
+        self._unread: list[str] = []
+        self._unread_characters = 0
         # The dicts that are open, each as the column of its name and the name.
         self._tables: list[tuple[int, str]] = []
 
+    @property
+    def found(self) -> dict[str, object]:
+        self._read_lines()
+        return self._found
+
     def add_line(self, text: str) -> None:
+        self._unread.append(text)
+        self._unread_characters += len(text) + 1
+        if self._unread_characters > _MAX_UNREAD_CHARACTERS:
+            self._read_lines()
+
+    def _read_lines(self) -> None:
+        for text in self._unread:
+            self._read_line(text)
+        self._unread = []
+        self._unread_characters = 0
+
+    def _read_line(self, text: str) -> None:
         """The first value of a name counts: what the model prints comes after the real ones."""
-        if text.startswith(TABLE_EDGE) or len(self.found) > _MAX_SETTINGS:
+        if text.startswith(TABLE_EDGE) or len(self._found) > _MAX_SETTINGS:
             return
         for match in _SETTING.finditer(text):
             name = match["bare"]
@@ -36,7 +57,7 @@ class PrintedSettings:
                 # In the middle of a line, `name: value` is prose or a logger's prefix.
                 continue
             if not match["table"]:
-                self.found.setdefault(name, _value(match))
+                self._found.setdefault(name, _value(match))
 
     def _follow_nesting(self, match: re.Match[str], text: str) -> str:
         """Note the dicts that an entry opens or closes, and return its dotted name."""

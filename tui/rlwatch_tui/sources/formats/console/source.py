@@ -1,28 +1,38 @@
 """Console logs: nohup, Slurm, `tee`, `tmux pipe-pane`, or text copied from a terminal."""
 
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 from rlwatch_tui.sources.facts import Ending, Facts
 from rlwatch_tui.sources.formats.console.bars import Bar, Bars, Draw, split_bar
-from rlwatch_tui.sources.formats.console.blocks import BLOCK, Blocks
+from rlwatch_tui.sources.formats.console.blocks import BLOCK, Blocks, NextLines
+from rlwatch_tui.sources.formats.console.configured import ConfiguredLines
 from rlwatch_tui.sources.formats.console.errors import ErrorTracker
+from rlwatch_tui.sources.formats.console.inferred_steps import InferredStream
 from rlwatch_tui.sources.formats.console.lines import (
     COMPLETE_ENDINGS,
     MAX_LINE_BYTES,
+    LabelJoiner,
     Line,
     Unwrapper,
     decode,
     split_writer,
 )
-from rlwatch_tui.sources.formats.console.renumbering import renumber_from_bar
 from rlwatch_tui.sources.formats.console.row_selector import RowSelector, Switch
-from rlwatch_tui.sources.formats.console.rows import PrintedRow, rows_in
+from rlwatch_tui.sources.formats.console.rows import COUNTED, PAIRS, PrintedRow, rows_in
+from rlwatch_tui.sources.formats.console.schedule import Cadence
 from rlwatch_tui.sources.formats.console.settings import PrintedSettings
-from rlwatch_tui.sources.formats.console.stream import Cadence, RowStream
+from rlwatch_tui.sources.formats.console.stated_steps import StatedStream
+from rlwatch_tui.sources.formats.console.stream import RowStream
+from rlwatch_tui.sources.formats.console.suggestion import Suggestion
 from rlwatch_tui.sources.formats.console.wipes import Wipes
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
+from rlwatch_tui.sources.left_out import BEFORE_FRESH_START
 from rlwatch_tui.store.errors import Fatality
+from rlwatch_tui.store.store import Store, StoreView
+from rlwatch_tui.trainers.keys import EPOCH_KEY, is_training
 
 # The suffix of our copy of a tmux pane, in which a bar is only ever seen as it was last drawn.
 PANE_SUFFIX = ".pane"
@@ -31,6 +41,16 @@ _CURSOR_UP = b"\x1b[A"
 _CONTROL_BYTES = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
 _MAX_CONTROL_SHARE = 0.05
 _COMPLETE_ENDINGS = tuple(map(str.encode, COMPLETE_ENDINGS))
+_UNUSED = "unlike the trainer's own, or out of order"
+_REPEATED = "with other values for a step that was already printed"
+
+
+class _Earlier(NamedTuple):
+    rows: StoreView
+    restarts: list[int]
+    has_started_over: bool
+    # False for the rows of a file that this one has replaced.
+    are_of_this_file: bool
 
 
 class ConsoleSource(GrowingSource):
@@ -59,12 +79,16 @@ class ConsoleSource(GrowingSource):
         return control_bytes <= _MAX_CONTROL_SHARE * len(head)
 
     def restart(self) -> None:
+        self._label_joiner = LabelJoiner()
         self._unwrapper = Unwrapper()
+        self._configured: ConfiguredLines | None = None
+        self._next_lines = NextLines()
         self._blocks = Blocks()
+        self._suggestion = Suggestion()
         self._bars = Bars()
         self._wipes = Wipes()
         self._errors = ErrorTracker()
-        self._selector = RowSelector(self._bars)
+        self._selector = RowSelector(self._bars, self._switch_stream)
         self._selector.cadence = self._known_cadence
         # The settings printed since the last new step. They count if a new attempt follows.
         self._settings = PrintedSettings()
@@ -75,9 +99,17 @@ class ConsoleSource(GrowingSource):
         # W&B's copy of a console holds one drawing of the bar, where it was first drawn.
         self._opening_bar: Bar | None = None
         self._furthest_step = -1
+        # The store as it was before the selected stream, whose steps may yet change.
+        self._earlier = _Earlier(StoreView(), [], has_started_over=False, are_of_this_file=False)
+        # The rows that were dropped because a stream before the selected one began afresh.
+        self._rows_of_earlier_starts = 0
+        # A key with a value that could not be read.
+        self._unclear_key: str | None = None
         self._errors_reported = 0
         # True while reading what was already in the file, as opposed to following it live.
         self._is_attaching = True
+        # An error at the end of a read came after the rows that are selected then.
+        self._is_ending_read = False
         self.facts = Facts()
 
     @property
@@ -91,7 +123,19 @@ class ConsoleSource(GrowingSource):
     @property
     def estimates_steps(self) -> bool:
         stream = self._selector.selected
-        return stream is not None and stream.has_estimates
+        return stream is not None and stream.is_estimated
+
+    @property
+    def infers_steps_from(self) -> int | None:
+        stream = self._selector.selected
+        return stream.first_step if isinstance(stream, InferredStream) else None
+
+    @property
+    def config_entry(self) -> tuple[str, ...]:
+        expression = None if self.store else self._suggestion.expression
+        if expression is None:
+            return ()
+        return "[[lines]]", f"regex = '{expression}'"
 
     @property
     def is_confirmed(self) -> bool:
@@ -115,6 +159,14 @@ class ConsoleSource(GrowingSource):
         self.read_again()
         return True
 
+    def correct(self, step: int, true_step: int, true_interval: int | None) -> None:
+        """Tell it that a log which states its steps has the row of `step` at `true_step`."""
+        stream = self._selector.selected
+        if isinstance(stream, InferredStream):
+            stream.correct(step, true_step, true_interval)
+            self._update_facts()
+            self.publish_notice()
+
     def consume(self, data: bytes, at_end: bool) -> int:
         lines = data.splitlines(keepends=True)
         last = lines[-1]
@@ -123,24 +175,24 @@ class ConsoleSource(GrowingSource):
         used = len(data)
         if not (has_line_end or looks_complete or len(last) > MAX_LINE_BYTES):
             used -= len(lines.pop())
-        for line in self._unwrapper.join(lines):
+        if self._configured is None:
+            self._configured = ConfiguredLines(self.options.lines)
+        for line in self._unwrapper.join(self._label_joiner.join(lines)):
             self._take_line(line)
         return used
 
     def end_of_read(self) -> None:
-        if self._wipes.is_redrawn:
-            self._add_rows(self._wipes.release())
-        else:
+        if self._wipes.drawn_step is None:
             self._add_rows(self._wipes.release_burst())
-        error = self._errors.error
-        has_crashed = error is not None and error.fatality >= Fatality.LIKELY
-        run_ended = self.finished or has_crashed
-        if switch := self._selector.end_of_read(self._is_attaching, run_ended):
-            self._switch_stream(switch)
+        else:
+            self._add_rows(self._wipes.release())
+        self._is_ending_read = True
+        self._selector.end_of_read(self._is_attaching, self.finished or self._has_crashed)
+        self._is_ending_read = False
         self._update_facts()
 
     def on_idle(self, unconsumed: bytes) -> None:
-        for line in self._unwrapper.release():
+        for line in (*self._unwrapper.release(), *self._label_joiner.release()):
             self._take_line(line)
         self._add_rows(self._wipes.release())
         self._add_rows(self._blocks.close())
@@ -148,31 +200,59 @@ class ConsoleSource(GrowingSource):
         self._take_unterminated_line(unconsumed)
         self._is_attaching = False
 
+    @property
+    def _has_crashed(self) -> bool:
+        error = self._errors.error
+        return error is not None and error.fatality >= Fatality.LIKELY
+
     def _take_line(self, raw: bytes) -> None:
         if raw.isspace():
             self._take_blank_line(raw)
             return
-        line = split_writer(decode(raw).rstrip())
+        text = decode(raw).rstrip()
+        line = split_writer(text)
         draw, after_bar = split_bar(line.text)
         is_only_a_bar = draw is not None and not after_bar
         self._wipes.may_come_next = is_only_a_bar or raw.endswith(b"\r")
         if draw:
             self._take_draw(draw, is_nested=raw.rstrip().endswith(_CURSOR_UP))
             line = split_writer(after_bar)
-            if not line.text:
-                return
+        elif after_bar != line.text:
+            # What followed the wipe was a part of a drawing.
+            self._wipes.note_text()
+            line = line._replace(text=after_bar)
+        if self._configured and (row := self._configured.row_in(text, line)):
+            if row.keys or row.unclear_key:
+                self._take_row(row)
+        elif line.text or not draw:
+            self._take_rows_or_text(line)
+
+    def _take_rows_or_text(self, line: Line) -> None:
         rows = rows_in(line)
+        if rows and rows[0].style not in (PAIRS, COUNTED):
+            self._next_lines.reset()
+        elif not self._is_in_blocks:
+            rows += self._next_lines.add_line(line, is_row=bool(rows))
         if not rows:
             self._take_text(line)
         for row in rows:
-            if not self._wipes.hold(row):
-                self._add_row(row)
+            self._take_row(row)
+
+    @property
+    def _is_in_blocks(self) -> bool:
+        stream = self._selector.selected
+        return stream is not None and stream.style.startswith(BLOCK)
+
+    def _take_row(self, row: PrintedRow) -> None:
+        if not self._wipes.hold(row):
+            self._add_row(row)
 
     def _take_blank_line(self, raw: bytes) -> None:
         if self._wipes.add_blank_line(raw):
             self._add_rows(self._wipes.release())
             self._bars.wipe(self._selector.bar)
             self._wipes.start_waiting()
+        self._next_lines.reset()
         if self._blocks.is_open:
             self._add_rows(self._blocks.close())
 
@@ -181,7 +261,8 @@ class ConsoleSource(GrowingSource):
         line = split_writer(decode(raw).rstrip())
         for row in rows_in(line):
             step = row.record.step
-            if step is not None and self._is_complete_next_row(row, step):
+            stream = self._selector.selected
+            if step is not None and isinstance(stream, StatedStream) and stream.is_whole_next(row):
                 self.add(step, row.record.row)
                 self._furthest_step = step
                 self._errors.note_progress()
@@ -191,20 +272,14 @@ class ConsoleSource(GrowingSource):
             self._errors.add_line(line)
             self._update_facts()
 
-    def _is_complete_next_row(self, row: PrintedRow, step: int) -> bool:
-        stream = self._selector.selected
-        if stream is None:
-            return False
-        return (
-            row.keys >= stream.keys and row.prefix == stream.prefix and stream.order.is_next(step)
-        )
-
     def _take_text(self, line: Line) -> None:
         """A line that is no row by itself may be part of an error, a block or the settings."""
         self._wipes.note_text()
         self._errors.add_line(line)
         stream = self._selector.selected
-        if stream and stream.style.startswith(BLOCK):
+        if stream is None:
+            self._suggestion.add_line(line.text)
+        if stream and self._is_in_blocks:
             self._add_rows(self._blocks.add_line(line, known_heading=stream.prefix))
         elif not self._selector.is_confirmed or self.finished or self._errors.error:
             self._add_rows(self._blocks.add_line(line, known_heading=None))
@@ -214,17 +289,24 @@ class ConsoleSource(GrowingSource):
         trainers_bar = self._selector.bar
         previous_draw = trainers_bar.last if trainers_bar else None
         bar, advanced = self._bars.draw(draw, is_nested, trainers_bar)
+        is_mark = (
+            bar is self._bars.last_marked and bool(bar.last_marks) and bar.last_marks[-1] is draw
+        )
+        if is_mark and draw.done and not (len(bar.marks) > 1 and bar.marks[-2]):
+            self._selector.note_first_mark(bar)
+            trainers_bar = self._selector.bar
         if bar.may_be_training:
             self._trailing_bar = bar
+            self._selector.note_drawing(bar)
         if bar.named_for_training and not bar.is_complete:
             stream = self._selector.selected
-            if stream is None or stream.order.count < 2:
+            if stream is None or stream.count < 2:
                 self._opening_bar = bar
         if advanced and not self._is_attaching:
             self.note_activity()
         wipes = self._wipes
-        if wipes.waiting is not None and bar is self._bars.last_marked and bar.marks[-1] is draw:
-            wipes.is_redrawn = True
+        if wipes.waiting is not None and is_mark:
+            wipes.drawn_step = draw.done
             # A drawing that differs from the last may be text, with the real one yet to come.
             if not wipes.waiting or (bar is trainers_bar and draw == previous_draw):
                 self._add_rows(wipes.release())
@@ -247,16 +329,13 @@ class ConsoleSource(GrowingSource):
 
     def _add_row(self, row: PrintedRow) -> None:
         selector = self._selector
-        if selector.selected is None:
+        if selector.selected is None and row.record.step is None:
             selector.cadence = self._cadence_from_settings()
-        switch = selector.add_row(row)
+        selector.add_row(row, follows_crash=self._has_crashed)
         if selector.is_being_resumed:
             self._errors.note_restart()
-        if switch:
-            if switch is not Switch.CONTINUED:
-                self._errors.note_restart()
-            self._switch_stream(switch)
-        self._store_records(may_clear_errors=True)
+        self._unclear_key = row.unclear_key or self._unclear_key
+        self._store_records(selector.selected, may_clear_errors=True)
 
     def _cadence_from_settings(self) -> Cadence:
         printed = Facts()
@@ -264,27 +343,57 @@ class ConsoleSource(GrowingSource):
         logging_steps = printed.logging_steps or self._known_cadence.logging_steps
         return self._known_cadence._replace(logging_steps=logging_steps)
 
-    def _switch_stream(self, switch: Switch) -> None:
+    def _switch_stream(self, switch: Switch, previous: RowStream | None) -> None:
+        stream = self._selector.selected
+        assert stream is not None
+        self._settle_steps(previous)
+        self._rows_of_earlier_starts += self._rows_started_over_by(previous)
         if switch is Switch.REPLACED:
             self.store.clear()
             self.times.cut(0)
         if switch is not Switch.CONTINUED:
+            if not self._is_ending_read:
+                self._errors.note_restart()
             settings = {**self.facts.settings, **self._settings.found}
             self.facts = Facts()
             self.facts.note_settings(settings)
             self._furthest_step = -1
-        self._store_records(may_clear_errors=False)
+        store = self.store
+        self._earlier = _Earlier(
+            store.view(),
+            list(store.restarts),
+            store.has_started_over,
+            are_of_this_file=previous is not None,
+        )
+        if not isinstance(stream, InferredStream):
+            _cut_for(stream, store)
+        self._store_records(stream, may_clear_errors=False)
 
-    def _store_records(self, may_clear_errors: bool) -> None:
-        stream = self._selector.selected
+    def _rows_started_over_by(self, stream: RowStream | None) -> int:
+        """How many rows there were before a stream, if it has replaced them all."""
+        if stream is None or not self._earlier.are_of_this_file:
+            return 0
+        earlier = [each for key, each in self._earlier.rows.series.items() if is_training(key)]
+        rows = max(earlier, key=len, default=None)
+        return len(rows) if rows and stream.first_step <= rows.steps[0] else 0
+
+    def _settle_steps(self, stream: RowStream | None) -> None:
+        """Store inferred steps, and their times, by all that is known now."""
+        if isinstance(stream, InferredStream):
+            stream.review()
+            self._store_records(stream, may_clear_errors=False)
+            self._note_times(stream)
+
+    def _store_records(self, stream: RowStream | None, may_clear_errors: bool) -> None:
         if not (stream and stream.records):
             return
-        records = stream.records
-        stream.records = []
-        for record in records:
+        if isinstance(stream, InferredStream) and stream.is_renumbered:
+            self._store_renumbered(stream)
+        for record in stream.records:
             self.facts.max_steps = record.max_steps or self.facts.max_steps
             self.add(record.step or 0, record.row, record.elapsed)
             self.store.nulls.update(record.nulls)
+        stream.records = []
         step = stream.step
         if step <= self._furthest_step:
             return
@@ -296,6 +405,18 @@ class ConsoleSource(GrowingSource):
         if may_clear_errors and not may_be_late_flush:
             self._errors.note_progress()
 
+    def _store_renumbered(self, stream: InferredStream) -> None:
+        """Start again from the earlier attempts' rows, so that a wrong guess has cost none."""
+        earlier = self._earlier
+        columns = {key: each.columns_from(-math.inf) for key, each in earlier.rows.series.items()}
+        self.store.revise(-math.inf, columns)
+        self.store.restarts = list(earlier.restarts)
+        self.store.has_started_over = earlier.has_started_over
+        _cut_for(stream, self.store)
+        self.times.cut(stream.first_step)
+        self._furthest_step = min(self._furthest_step, stream.step)
+        stream.is_renumbered = False
+
     def _update_facts(self) -> None:
         stream = self._selector.selected
         if stream:
@@ -303,6 +424,7 @@ class ConsoleSource(GrowingSource):
             bar = stream.bar
         else:
             bar = self._bars.in_progress()
+        self._settle_steps(stream)
         self._update_steps(bar)
         self._update_attempt()
         ends_in_a_bar = self._trailing_bar and not self._errors.error
@@ -310,11 +432,43 @@ class ConsoleSource(GrowingSource):
             # The file's time is then that of the trainer's last progress.
             self.alive_at = self.modified
         self._update_ending(bar)
-        self.notice = None
-        if stream and stream.has_estimates:
-            interval = stream.cadence.logging_steps
-            how = f"{interval} a row" if interval else "by counting rows"
-            self.notice = f"steps are estimated ({how}): the log has no progress bar to tell them"
+        self._update_notices()
+
+    def _note_times(self, stream: InferredStream) -> None:
+        """The bar's clock at each mark tells when the row of that step was logged."""
+        rows = self.store.series.get(EPOCH_KEY) or self.store.series.get(
+            min(stream.keys, default="")
+        )
+        if not (stream.bar and rows):
+            return
+        after = max(self.times.last_step + 1 if self.times else 0, stream.first_step)
+        marks = stream.bar.times.between(after, rows.last_step)
+        for step, seconds in zip(marks.steps, marks.values, strict=True):
+            if rows.at(step) is not None:
+                self.times.put(step, seconds)
+
+    def _update_notices(self) -> None:
+        selector = self._selector
+        self.left_out.clear()
+        self.leave_out(_UNUSED, selector.unused_rows, may_be_latest=selector.may_be_behind)
+        self.leave_out(_REPEATED, selector.repeated_rows)
+        started_over = self._rows_of_earlier_starts + self._rows_started_over_by(selector.selected)
+        self.leave_out(BEFORE_FRESH_START, started_over)
+        notices = []
+        stream = selector.selected
+        if isinstance(stream, InferredStream) and stream.is_estimated:
+            how = "by counting rows"
+            if stream.interval > 1 or stream.evidence.cadence.logging_steps:
+                how = f"{stream.interval} a row"
+            why = "the log has no progress bar to tell them"
+            if stream.bar:
+                why = "the progress bar does not settle them"
+            notices.append(f"steps are estimated ({how}): {why}")
+        if self._unclear_key:
+            notices.append(
+                f"left out values of {self._unclear_key[:60]} that are not plain numbers"
+            )
+        self.notice = "; ".join(notices) or None
 
     def _update_steps(self, bar: Bar | None) -> None:
         facts = self.facts
@@ -333,7 +487,7 @@ class ConsoleSource(GrowingSource):
         """A buffered log holds a new attempt's rows back, but its bar shows it at once."""
         bar = self._bar_of_new_attempt()
         if bar and bar is self._bars.last_marked and self.store:
-            self.store.cut(bar.marks[0].done)
+            self.store.cut(bar.marks[0])
             self.facts.step = bar.last.done
         starting = bar is not None and not bar.last.done
         if starting and not self.starting:
@@ -371,7 +525,7 @@ class ConsoleSource(GrowingSource):
         )
 
     def _attach_bar(self, stream: RowStream) -> None:
-        """Give the stream a bar that goes with its steps, or take its steps from the last bar."""
+        """Give the stream a bar that goes with its steps, if it has none."""
         if stream.has_steps:
             stream.bar = stream.bar or self._opening_bar
         bar = self._trailing_bar
@@ -379,10 +533,12 @@ class ConsoleSource(GrowingSource):
             return
         if stream.has_steps:
             self._adopt_bar_if_in_step(stream, bar)
-        elif self._is_attaching or stream.has_summary or (self._is_pane and stream.order.count > 1):
-            logging_steps = self.facts.logging_steps or self._known_cadence.logging_steps
-            if renumber_from_bar(self.store, stream, bar, logging_steps):
-                self._furthest_step = stream.step
+        elif isinstance(stream, InferredStream) and stream.bar is None:
+            # Text can imitate a bar, but would hardly stay at the end of the log.
+            is_final = self._is_attaching or stream.has_summary or self._is_pane
+            if is_final and bar.last.done >= stream.count:
+                stream.bar = bar
+                stream.note_drawing(bar)
 
     def _adopt_bar_if_in_step(self, stream: RowStream, bar: Bar) -> None:
         """In a live log, a bar has to be level with the rows at two different steps."""
@@ -396,3 +552,11 @@ class ConsoleSource(GrowingSource):
             if earlier_bar is bar and earlier_step < stream.step:
                 stream.bar = bar
         self._bar_in_step = (bar, stream.step)
+
+
+def _cut_for(stream: RowStream, store: Store) -> None:
+    """A new attempt replaces the rows from its first training row on."""
+    for record in stream.records:
+        if any(map(is_training, record.row)):
+            store.cut(record.step or 0)
+            return

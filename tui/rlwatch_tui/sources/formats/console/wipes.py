@@ -13,8 +13,8 @@ class Wipes:
     def __init__(self) -> None:
         # The rows since the wipe. None when no wipe is waiting for its redraw.
         self.waiting: list[PrintedRow] | None = None
-        # The bar has been drawn again since the wipe.
-        self.is_redrawn = False
+        # The step at which the bar has been drawn again since the wipe, if it has.
+        self.drawn_step: int | None = None
         # The last line was a bar, or ended in a carriage return, so the next may be a wipe.
         self.may_come_next = False
         self._text_came_first = False
@@ -60,12 +60,12 @@ class Wipes:
             # In a log that is not buffered, any rows after the first are what the model printed.
             is_unbuffered = self._on_time_streak > 1
             if len(rows) == 1 or (rows and is_unbuffered):
-                rows[0] = rows[0]._replace(on_time=True, redrawn=self.is_redrawn)
+                rows[0] = rows[0]._replace(on_time=True, drawn_step=self.drawn_step)
                 self._on_time_streak += 1
-            elif not rows and self.is_redrawn:
+            elif not rows and self.drawn_step is not None:
                 self._on_time_streak = 0
         self.waiting = None
-        self.is_redrawn = False
+        self.drawn_step = None
         return rows
 
     def release_burst(self) -> list[PrintedRow]:
