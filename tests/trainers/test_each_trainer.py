@@ -2,15 +2,21 @@
 
 import json
 import math
+import os
 import pprint
+import shutil
+import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from rlwatch_tui.alerts.verdict import rollback
+from rlwatch_tui.runs import keeping
 from rlwatch_tui.trainers.choice import apply_settings, choose
 from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.views.resume import resume_of
 from tests.support.logs import as_events, as_json_lines, event
 from tests.support.runs import changed, healthy, read
 
@@ -499,6 +505,97 @@ def test_the_last_whole_checkpoint_before_the_trouble_is_offered(tmp_path, name,
     if whole:
         save(tmp_path, name, 60)
     assert way_back(tmp_path, name) == tmp_path / CHECKPOINTS[name][0].format(step)
+
+
+def resume_in(folder, name):
+    rows = NAN if LOGS[name].on_nan else TIED
+    return resume_of(LOGS[name].read(folder, rows).snapshot)
+
+
+# With the run's folder for RUN and the checkpoint for PATH.
+RESUMES = {
+    "async-grpo": 'trainer.train(resume_from_checkpoint="PATH")',
+    "online-dpo": 'trainer.train(resume_from_checkpoint="PATH")',
+    "megatron": "--mcore_model 'PATH' --finetune false",
+    "verl": "trainer.resume_mode=resume_path trainer.resume_from_path='PATH'",
+    "openrlhf": "--ckpt.load_enable --ckpt.path 'RUN'",
+    "easyr1": "trainer.load_checkpoint_path='PATH'",
+    "slime": "--load 'RUN' --ckpt-step 30",
+    "nemo": "checkpointing.checkpoint_dir='RUN-from-30'",
+    "areal": "actor.path='PATH'  # weights only",
+    "skyrl": "trainer.resume_mode=from_path trainer.resume_path='PATH'",
+    "prime-rl": "--resume.step 30",
+    "roll": "resume_from_checkpoint='PATH'",
+    "open-instruct": "--model_name_or_path 'PATH'  # weights only",
+    "art": 'await backend._experimental_fork_checkpoint(model, from_model="my $run", not_after',
+}
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_what_to_set_to_resume(tmp_path, name):
+    run = tmp_path / "my $run"
+    save(run, name, 30)
+    save(run, name, 60)
+    path = run / CHECKPOINTS[name][0].format(30)
+    expected = RESUMES[name].replace("PATH", str(path)).replace("RUN", str(run))
+    assert resume_in(run, name).lines[-1].startswith(expected)
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_a_kept_copy_is_resumed_from_after_rotation(tmp_path, name, monkeypatch):
+    monkeypatch.setattr(keeping, "_QUIET_SECONDS", 0)
+    run = tmp_path / "my $run"
+    save(run, name, 30)
+    save(run, name, 60)
+    snapshot = LOGS[name].read(run, NAN if LOGS[name].on_nan else TIED).snapshot
+    original = snapshot.last_good_checkpoint
+    (news,) = keeping.keep(snapshot, original, 1)
+    shutil.rmtree(original.path)
+    assert way_back(run, name) == news.copy.path == run / "rlwatch-kept" / original.path.name
+
+    *commands, setting = resume_in(run, name).lines
+    for command in commands:
+        subprocess.run(command, shell=True, check=True)
+    if name == "nemo":
+        assert os.listdir(f"{run}-from-30") == ["step_30"]
+    elif commands:
+        assert original.path.is_dir()
+    else:
+        assert str(news.copy.path) in setting
+    if name == "openrlhf":
+        assert (run / "_actor" / "latest").read_text() == "global_step30\n"
+
+
+def test_a_remote_checkpoint_is_looked_up_by_the_user(tmp_path):
+    resume = resume_in(tmp_path, "tinker")
+    assert resume.lines[0].startswith("load_checkpoint_path=")
+    assert f"from before step {ONSET} in checkpoints.jsonl" in resume.note
+
+
+def test_open_instruct_saves_beside_its_output_folder(tmp_path):
+    (tmp_path / "out").mkdir()
+    save(tmp_path / "out_checkpoints", "open-instruct", 30)
+    assert way_back(tmp_path / "out", "open-instruct") == tmp_path / "out_checkpoints" / "step_30"
+
+
+def test_openrlhfs_best_checkpoint_is_offered_and_never_rotated(tmp_path):
+    (tmp_path / "_actor" / "best_global_step30").mkdir(parents=True)
+    save(tmp_path, "openrlhf", 60)
+    run = LOGS["openrlhf"].read(tmp_path, TIED).snapshot
+    assert run.verdict.last_good_checkpoint.name == "best_global_step30"
+    assert run.saved._replace(limit=1).saves_until_deleted(30) is None
+
+
+def test_nemo_may_delete_any_checkpoint_but_open_instruct_none(tmp_path):
+    for name in ("nemo", "open-instruct"):
+        for step in (10, 20, 30):
+            save(tmp_path / name, name, step)
+    nemo, open_instruct = (
+        LOGS[name].read(tmp_path / name, TIED).snapshot.saved._replace(limit=3, still_saving=True)
+        for name in ("nemo", "open-instruct")
+    )
+    assert "Rotation may delete it after the next save" in rollback.way_back(nemo, ONSET)
+    assert rollback.way_back(open_instruct, 11) == "Go back to step_10."
 
 
 def test_the_advice_names_the_checkpoint(tmp_path):

@@ -37,6 +37,7 @@ _DEFAULTS = {
     "notify": None,
     "on_alert": None,
     "stop_on": None,
+    "keep_good": False,
 }
 
 
@@ -184,6 +185,11 @@ def _add_delivery(parser: ArgumentParser) -> None:
     )
     group.add_argument(
         "--stop-on", metavar="RULES", help="stop the job when one of these rules turns critical"
+    )
+    group.add_argument(
+        "--keep-good",
+        action="store_true",
+        help="when trouble starts, keep the last good checkpoint in RUN/rlwatch-kept/",
     )
 
 

@@ -33,6 +33,7 @@ def delivery_for(options: Namespace) -> Delivery:
         command=command,
         command_rules=rules or configured.command_rules,
         stop_rules=stop_rules,
+        keep_good=options.keep_good,
     )
 
 

@@ -19,10 +19,13 @@ from rlwatch_tui.notify.channels import RETRY_SECONDS, CommandResult, push
 from rlwatch_tui.notify.dispatcher import Dispatcher
 from rlwatch_tui.notify.events import RESOLVED, Changes, Event, alert_events
 from rlwatch_tui.notify.message import sample_message
+from rlwatch_tui.runs.keeping import KeepNews
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.formatting import reason
+from rlwatch_tui.views.json_report import resume_as_json
+from rlwatch_tui.views.resume import resume_from
 
 # When a job is cancelled, its own last message should still get out.
 _SECONDS_AFTER_SIGNAL = 10
@@ -45,7 +48,9 @@ def run(options: Namespace) -> int:
     monitor.on_failure = partial(_tell_of_notice, output)
     dispatcher.on_outcome = partial(_tell_of_notice, output)
     dispatcher.on_command = partial(_tell_of_command, options, output)
-    printer = _Printer(keeps_going=bool(delivery.urls or delivery.command or delivery.stop_rules))
+    dispatcher.on_keep = partial(_tell_of_keep, options, output)
+    has_more_to_do = any((delivery.urls, delivery.command, delivery.stop_rules, delivery.keep_good))
+    printer = _Printer(keeps_going=has_more_to_do)
     previous = signal.signal(signal.SIGTERM, lambda number, _: output.put(_SIGNALLED + number))
     every_try = (len(RETRY_SECONDS) + 2) * delivery.timeout + sum(RETRY_SECONDS)
     with monitor:
@@ -98,6 +103,18 @@ def _tell_of_command(
         line = json.dumps(
             {**told.as_json(), told.kind: {"exit_code": result.code, "message": result.text}}
         )
+    output.put(partial(say, line, options))
+
+
+def _tell_of_keep(options: Namespace, output: _Output, event: Event, news: KeepNews) -> None:
+    resume = resume_from(event.run, news.copy) if news.copy else None
+    line = f"{_opening(event)} {news.text}"
+    if resume:
+        line += f". To resume: {'; then '.join(resume.shown_lines)}"
+    if options.json:
+        path = news.copy and str(news.copy.path)
+        details = {"path": path, "message": news.text, **resume_as_json(resume)}
+        line = json.dumps({**event.as_json(), "kept": details})
     output.put(partial(say, line, options))
 
 

@@ -29,8 +29,10 @@ def run(
     if not has_terminal():
         from rlwatch_tui.cli import check
 
-        if options.notify or options.on_alert or options.stop_on:
-            complain("with no terminal this is one report and sends nothing; use `rlwatch follow`")
+        if options.notify or options.on_alert or options.stop_on or options.keep_good:
+            complain(
+                "with no terminal this is one report and does nothing else; use `rlwatch follow`"
+            )
         return check.run(options)
     monitor = live_monitor(options)
     dispatcher = Dispatcher(monitor, options.delivery or delivery_for(options))

@@ -23,6 +23,8 @@ class Delivery(NamedTuple):
     command_rules: tuple[str, ...] = ()
     timeout: float = 30.0
     stop_rules: tuple[str, ...] = ()
+    # Whether to keep the last good checkpoint from rotation when trouble starts.
+    keep_good: bool = False
 
 
 class Config(NamedTuple):

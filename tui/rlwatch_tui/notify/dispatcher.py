@@ -10,11 +10,13 @@ from queue import SimpleQueue
 from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify.channels import CommandResult, push, run_command
 from rlwatch_tui.notify.command_guard import CommandGuard
-from rlwatch_tui.notify.events import COMMAND, FINISHED, STOP, STOPPED, Change, Changes, Event
+from rlwatch_tui.notify.events import COMMAND, FINISHED, KEPT, STOP, STOPPED, Change, Changes, Event
 from rlwatch_tui.notify.incidents import Incidents
-from rlwatch_tui.notify.message import message_for
+from rlwatch_tui.notify.keeper import Keeper
+from rlwatch_tui.notify.message import keep_message, message_for
 from rlwatch_tui.notify.stop_plans import StopPlans
 from rlwatch_tui.runs.control import StopNews, StopStage
+from rlwatch_tui.runs.keeping import KeepNews
 from rlwatch_tui.runs.monitor import Monitor
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.debug_log import debug, failure
@@ -83,6 +85,9 @@ class Dispatcher:
         self.on_outcome: Callable[[str | None], None] = lambda _: None
         # Called, on a delivery thread, when the command has run and with all news of a stop.
         self.on_command: Callable[[Event, CommandResult], None] = lambda *_: None
+        # Called, on a delivery thread, when `--keep-good` has kept a checkpoint or has failed to.
+        self.on_keep: Callable[[Event, KeepNews], None] = lambda *_: None
+        self.keeper = Keeper(monitor.control, self._tell_of_keep)
         self._pushes = {url: _Channel(self._note) for url in delivery.urls}
         self._command = _Channel(self._note) if delivery.command else None
         self._stops: list[threading.Thread] = []
@@ -103,6 +108,8 @@ class Dispatcher:
         """Wait a while for what is still on its way. A stop needs the monitor to be running."""
         self._is_finishing = True
         deadline = time.monotonic() + seconds
+        if not self.keeper.finish(deadline):
+            self._note(KEPT, "rlwatch ended before it had kept the checkpoint")
         for thread in self._stops:
             thread.join(max(deadline - time.monotonic(), 0))
         channels = [*self._pushes.values(), *filter(None, [self._command])]
@@ -124,12 +131,22 @@ class Dispatcher:
             for event in events:
                 self._push(event, actions)
                 actions = []
+            if self._delivery.keep_good:
+                self.keeper.see(change)
         if self._delivery.stop_rules and self._monitor.knows_jobs:
             self._stop_plans.see(runs)
 
     def _push(self, event: Event, actions: Sequence[_Action]) -> None:
         for url, channel in self._pushes.items():
             channel.jobs.put(partial(_push_event, url, event, actions, self._delivery.timeout))
+
+    def _tell_of_keep(self, event: Event, news: KeepNews) -> None:
+        # The verdict says that its checkpoint is kept, so only a failure needs a notice.
+        self._notices[KEPT, event.run.path] = news.text if news.has_failed else None
+        self.on_keep(event, news)
+        message = keep_message(event.run, news)
+        for url, channel in self._pushes.items():
+            channel.jobs.put(partial(push, url, message, self._delivery.timeout))
 
     def _start_actions(self, change: Change) -> list[_Action]:
         actions = []

@@ -21,6 +21,9 @@ COMMAND = "command"
 STOP = "stop"
 # It has seen the job end after that.
 STOPPED = "stopped"
+# It has kept a checkpoint from rotation, or has failed to.
+KEPT = "kept"
+NOT_KEPT = "not-kept"
 
 
 @dataclass(frozen=True)

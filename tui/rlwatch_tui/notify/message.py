@@ -6,9 +6,11 @@ from typing import NamedTuple
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.notify.events import COMMAND, FINISHED, RESOLVED, STOP, Event
+from rlwatch_tui.runs.keeping import KeepNews
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.views import labels
+from rlwatch_tui.views.resume import Resume, advised_resume, resume_from
 
 
 class Message(NamedTuple):
@@ -28,6 +30,14 @@ def message_for(event: Event, command: str | None = None) -> Message:
     if command is None:
         return message
     return message._replace(body=f"{as_sentence(command)}\n{message.body}")
+
+
+def keep_message(run: Snapshot, news: KeepNews) -> Message:
+    lines = [as_sentence(news.text), run.verdict.summary]
+    if news.copy is None:
+        return _message(run, "Checkpoint not kept", lines, "failure")
+    lines += _how_to_resume(resume_from(run, news.copy))
+    return _message(run, f"Kept {plain(news.copy.path.name)}", lines)
 
 
 def as_sentence(text: str) -> str:
@@ -78,9 +88,14 @@ def _alert_message(run: Snapshot, alert: Alert) -> Message:
         rule = alert.rule
     lines += [line for line in (verdict.cost, verdict.way_back) if line]
     lines += [f"- {each}" for each in advice]
+    lines += _how_to_resume(advised_resume(run))
     severity = alert.current or alert.severity
     tone = "failure" if severity is Severity.CRITICAL else severity.word
     return _message(run, f"{severity.name} {rule}", lines, tone)
+
+
+def _how_to_resume(resume: Resume | None) -> list[str]:
+    return ["To resume:", *resume.paragraphs] if resume else []
 
 
 def _message(run: Snapshot, heading: str, lines: list[str], tone: str = "info") -> Message:

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.liveness.checks import HALTS, State
+from rlwatch_tui.runs import keeping
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.sources.find.checkpoints import Checkpoint
 from rlwatch_tui.sources.formats.opening import open_log
 from rlwatch_tui.sources.jobs.provider import Stopping
 from rlwatch_tui.sources.jobs.status import JobStatus
@@ -162,6 +164,13 @@ class RunControl:
                 arrivals = now.liveness.arrivals
             yield now, now.liveness.arrivals >= arrivals + _ARRIVALS_OF_A_FAILED_STOP
             time.sleep(_POLL_SECONDS)
+
+    @staticmethod
+    def keep(
+        run: Snapshot, checkpoint: Checkpoint, most_copies: int = keeping.MOST_COPIES
+    ) -> Iterator[keeping.KeepNews]:
+        """Keep a checkpoint from rotation, unless the run has that many kept copies already."""
+        return keeping.keep(run, checkpoint, most_copies)
 
     @staticmethod
     def console_tail(console: Console, most_bytes: int) -> bytes:

@@ -17,6 +17,7 @@ from rlwatch_tui.alerts.verdict.verdict import (
 )
 from rlwatch_tui.config.config import DEFAULTS, Config
 from rlwatch_tui.runs.arrivals import live_logs
+from rlwatch_tui.runs.checkpoints import saved_checkpoints, whole_checkpoints
 from rlwatch_tui.runs.judge import RunJudge
 from rlwatch_tui.runs.liveness import LivenessTracker
 from rlwatch_tui.runs.snapshot import Judgement, Logs, Origin, Progress, RunSettings, Snapshot
@@ -241,7 +242,8 @@ class Run:
 
     def _take_snapshot(self, data: RunData, job: JobStatus | None) -> Snapshot:
         findings = self._judge.findings
-        saved = _saved_checkpoints(data)
+        checkpoints = whole_checkpoints(data)
+        saved = saved_checkpoints(checkpoints, data.facts)
         alerts = (*findings.alerts, *self._liveness.alerts)
         notices = [*findings.notices, *self._liveness.notices]
         if job and job.notice:
@@ -266,6 +268,7 @@ class Run:
             liveness=self._liveness.status,
             settings=RunSettings(findings.trainer, data.facts.settings, data.changed_settings),
             saved=saved,
+            checkpoints=checkpoints,
             job=job,
             host=_host(data, job),
             logs=Logs.of(data, self._problems(data, notices)),
@@ -307,12 +310,6 @@ class Run:
             # A job that has logged nothing yet is no fault of any file's.
             problems = [each for each in problems if not (each.missing or each.cut_short)]
         return (*problems, *(Problem(self.path, notice, minor=True) for notice in notices))
-
-
-def _saved_checkpoints(data: RunData) -> SavedCheckpoints:
-    facts = data.facts
-    paths = {each.step: each.path for each in data.checkpoints if each.saved_at}
-    return SavedCheckpoints(paths, facts.save_steps, facts.checkpoints_kept, not facts.finished)
 
 
 def _host(data: RunData, job: JobStatus | None) -> Host:

@@ -10,6 +10,7 @@ from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
 from rlwatch_tui.alerts.verdict.verdict import NO_DATA, Health, Verdict
+from rlwatch_tui.sources.find.checkpoints import Checkpoint
 from rlwatch_tui.sources.jobs.status import Host, JobStatus
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.run_data import Console, RunData, StopRequest
@@ -166,6 +167,8 @@ class Snapshot(NamedTuple):
     liveness: LivenessStatus = LivenessStatus()
     settings: RunSettings = RunSettings()
     saved: SavedCheckpoints = SavedCheckpoints({})
+    # The same checkpoints as in `saved`, in order, with their layouts and kept copies.
+    checkpoints: tuple[Checkpoint, ...] = ()
     job: JobStatus | None = None
     # The job's machine, or else what a tracker recorded of it.
     host: Host = Host()
@@ -210,6 +213,14 @@ class Snapshot(NamedTuple):
     @property
     def alerts_by_urgency(self) -> list[Alert]:
         return sorted(self.alerts, key=lambda alert: alert.urgency)
+
+    @property
+    def last_good_checkpoint(self) -> Checkpoint | None:
+        named = self.verdict.last_good_checkpoint
+        return next((each for each in self.checkpoints if each.path == named), None)
+
+    def checkpoint_at(self, step: int | None) -> Checkpoint | None:
+        return next((each for each in self.checkpoints if each.step == step), None)
 
     @property
     def reward_functions(self) -> frozenset[str]:

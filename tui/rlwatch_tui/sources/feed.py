@@ -154,7 +154,9 @@ class Feed:
 
     def _complete_plan(self) -> Plan:
         settings = self._facts.settings
-        return self._resumed_from.complete(self._identity.plan, settings, self._log_set.folder)
+        return self._resumed_from.complete(
+            self._identity.plan, settings, self._log_set.folder, self._trainer
+        )
 
     def _follow_resume(self) -> None:
         """The settings that name the checkpoint are known only once the logs have been merged."""
@@ -189,6 +191,7 @@ class Feed:
             named_logs=tuple(file.real_path for file in log_set.files.values() if file.named),
             consoles=self._consoles(),
             checkpoints=self._checkpoints(),
+            kept_copies=self._kept_copies(),
             resumes=resumes,
             changed_settings=self._changed_settings.of(plan),
             written_at=last_news(plan, store),
@@ -255,8 +258,17 @@ class Feed:
         )
         origin = self._resumed_from.checkpoint
         if origin and all(each.step > origin.step for each in own):
-            return (origin, *own)
+            return (origin._replace(is_borrowed=True), *own)
         return own
+
+    def _kept_copies(self) -> tuple[Checkpoint, ...]:
+        """Those of this attempt."""
+        logged = self._merger.store.series
+        return tuple(
+            copy.checkpoint
+            for copy in self._log_set.kept_copies
+            if copy.checkpoint.step <= (self._facts.step or 0) and copy.is_of_attempt(logged)
+        )
 
     def _consoles(self) -> tuple[Console, ...]:
         """The one that ends in an error comes first, or else the one with the rows."""

@@ -5,12 +5,13 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from rlwatch_tui.sources.find.checkpoints import Checkpoint, find_checkpoints, output_folder
+from rlwatch_tui.sources.find.checkpoints import Checkpoint, checkpoint_folder, find_checkpoints
 from rlwatch_tui.sources.find.logs import Found, find_logs, job_files
 from rlwatch_tui.sources.find.trackers import Tracked, is_wandb_run, tracked_logs, wandb_files
 from rlwatch_tui.sources.formats.registry import is_trainer_file, runs_in
 from rlwatch_tui.sources.formats.state import STATE_NAME, StateSource
 from rlwatch_tui.sources.formats.trackio_inbox import is_writer_folder
+from rlwatch_tui.sources.kept_copies import KeptCopy, find_kept_copies
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.run_data import WatchedFolder
@@ -49,6 +50,7 @@ class LogSet:
         self._own_checkpoints: list[Checkpoint] = []
         # Those in the folder that the settings name, for a run that has none beside its logs.
         self._checkpoints_elsewhere: list[Checkpoint] = []
+        self.kept_copies: list[KeptCopy] = []
         # Trainers share checkpoint names, so the folder is listed by this one's layout first.
         self._trainer = choose(()).trainer
 
@@ -129,29 +131,35 @@ class LogSet:
 
     def scan_for(self, trainer: Trainer, settings: Mapping[str, object]) -> bool:
         """Find what only the trainer and its settings lead to. Returns whether that changed."""
-        before = (self._own_checkpoints, self._checkpoints_elsewhere)
+        before = (self.checkpoints, self.kept_copies)
         is_new_trainer = trainer is not self._trainer
         self._trainer = trainer
         folder = self.folder
         self._checkpoints_elsewhere = []
+        saves_to = self.path
         with suppress(OSError):
             if self._own_checkpoints and is_new_trainer:
                 self._own_checkpoints = find_checkpoints(self.path, trainer.checkpoints)
-            elif not self._own_checkpoints and (named := output_folder(settings, folder)):
+            elif not self._own_checkpoints and (
+                named := checkpoint_folder(trainer, settings, folder)
+            ):
+                saves_to = named
                 self._checkpoints_elsewhere = find_checkpoints(named, trainer.checkpoints)
+        self.kept_copies = find_kept_copies(saves_to, trainer.checkpoints)
         paths = []
         if self.is_folder or self.path.name == STATE_NAME:
             saved = [each.path for each in self.checkpoints if each.saved_at]
             paths += [each / PICKLED_NAME for each in (folder, *saved[-1:])]
         paths += [folder / name for name in trainer.settings_files]
         settings_changed = self.settings_files.poll(paths)
-        return settings_changed or before != (self._own_checkpoints, self._checkpoints_elsewhere)
+        return settings_changed or before != (self.checkpoints, self.kept_copies)
 
     def folders_to_watch(self, active: Collection[Source]) -> frozenset[WatchedFolder]:
         """`active` are the logs that the trainer writes now."""
         folders = {file.path.parent for file in self.files.values() if file.named}
         folders.update(log.parent for log in self.job_logs)
         folders.update(log.path.parent for log in active if log.path != self.path)
+        folders.update(copy.checkpoint.path.parent for copy in self.kept_copies)
         if self.is_folder:
             unfinished = [each.path for each in self._own_checkpoints if each.saved_at is None]
             log_folders = self._found.folders[1:]

@@ -11,6 +11,7 @@ from rlwatch_tui.sources.formats.state import STATE_NAME, StateSource
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.store.settings import resumed_checkpoint
+from rlwatch_tui.trainers.trainer import Trainer
 
 _MAX_LEVELS_UP = 4
 
@@ -25,7 +26,9 @@ class ResumedFrom:
         self._state: StateSource | None = None
         self._named: str | None = None
 
-    def complete(self, plan: Plan, settings: Mapping[str, object], folder: Path) -> Plan:
+    def complete(
+        self, plan: Plan, settings: Mapping[str, object], folder: Path, trainer: Trainer
+    ) -> Plan:
         """The plan with the earlier rows, if the run's own logs lack them."""
         self.notice = None
         self.checkpoint = None
@@ -38,7 +41,7 @@ class ResumedFrom:
         # A run that loads only the weights counts from 0 again.
         if not (lacks_history or any(_goes_on_from(step, rows) for rows in logs)):
             return plan
-        saves = _saves_from(Path(named), step, folder)
+        saves = _saves_from(Path(named), step, folder, trainer)
         if saves and saves[0].step == step:
             self.checkpoint = saves[0]
         if not lacks_history:
@@ -58,14 +61,14 @@ def _goes_on_from(step: int, rows: SeriesView) -> bool:
     return len(rows) > 1 and 0 < rows.steps[0] - step <= rows.steps[1] - rows.steps[0]
 
 
-def _saves_from(checkpoint: Path, step: int, near: Path) -> list[Checkpoint]:
+def _saves_from(checkpoint: Path, step: int, near: Path, trainer: Trainer) -> list[Checkpoint]:
     """The whole checkpoints beside the named one, from its step on."""
     real = Path(os.path.realpath(near))
     # A relative path starts where the job was started, at or above the run's folder.
     starts = (real, *real.parents[:_MAX_LEVELS_UP])
     for folder in dict.fromkeys((start / checkpoint).parent for start in starts):
         with suppress(OSError):
-            found = find_checkpoints(folder)
+            found = find_checkpoints(folder, trainer.checkpoints)
             if saves := [each for each in found if each.step >= step and each.saved_at]:
                 return saves
     return []

@@ -98,6 +98,8 @@ class RunData(NamedTuple):
     named_logs: tuple[Path, ...] = ()
     consoles: tuple[Console, ...] = ()
     checkpoints: tuple[Checkpoint, ...] = ()
+    # The copies of this attempt's checkpoints that rlwatch has kept from rotation.
+    kept_copies: tuple[Checkpoint, ...] = ()
     # The first step of each attempt that took over from an earlier one.
     resumes: tuple[int, ...] = ()
     # For the first step of each resumed attempt, each changed setting before and after.

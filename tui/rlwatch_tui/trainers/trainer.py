@@ -5,15 +5,44 @@ anything. Settings are matched by their whole name or by its last parts.
 """
 
 from collections.abc import Callable, Mapping
+from enum import Enum
 from typing import NamedTuple
 
 from rlwatch_tui.trainers.roles import Role
 
 
+class Rotation(Enum):
+    """Which checkpoint a trainer deletes when it has too many."""
+
+    OLDEST = "oldest"
+    WORST_SCORE = "worst score"
+    NONE = "none"
+
+
+class Restart(NamedTuple):
+    """How to start training from a checkpoint.
+
+    The texts may name the checkpoint's `{path}`, `{name}` and `{number}`, the `{parent}` that the
+    trainer saved it in, the `{run}` folder and its `{run_name}`, and an unused `{new_run}` folder.
+    If neither names `{path}`, a kept copy is first copied back to `{parent}`.
+    """
+
+    # What to add to the trainer's command line, or to write in its script.
+    setting: str
+    # What would go wrong otherwise, in whole sentences.
+    note: str = ""
+    # A shell command to run first.
+    preparation: str = ""
+    # What to set for a kept copy, if that differs.
+    setting_for_copy: str = ""
+    # Whether values in the setting are quoted for Python, and not for a shell.
+    is_python: bool = False
+
+
 class CheckpointLayout(NamedTuple):
     # A regular expression for a checkpoint folder's name, which captures the step.
     name: str
-    # The file or folder inside it that shows that it can be resumed from.
+    # The file or folder inside it that shows that it has been saved in full.
     complete_with: str = ""
     # A file beside the checkpoints whose first number is the step of the last complete one.
     marker: str = ""
@@ -21,6 +50,13 @@ class CheckpointLayout(NamedTuple):
     folder: str = ""
     # The number in the name plus this is the last logged step whose update it holds.
     step_offset: int = 0
+    rotation: Rotation = Rotation.OLDEST
+    # How to go on with the optimizer's state. None if it holds only weights.
+    resume: Restart | None = None
+    # A setting that, when true, makes it hold only weights.
+    weights_only_setting: str = ""
+    # How to start from one that holds only weights.
+    from_weights: Restart | None = None
 
 
 class Formula(NamedTuple):
@@ -105,5 +141,9 @@ class Trainer(NamedTuple):
     # The JSON files beside its checkpoints that hold its settings.
     settings_files: tuple[str, ...] = ()
     checkpoints: tuple[CheckpointLayout, ...] = ()
+    # If it saves them beside its output folder, what it adds to that folder's name.
+    checkpoint_folder_suffix: str = ""
+    # For a trainer whose checkpoints are not on this disk, how to start from one before `{step}`.
+    remote_restart: Restart | None = None
     # Of trainers that explain a log equally well, the one with the lowest rank is chosen.
     rank: int = 1

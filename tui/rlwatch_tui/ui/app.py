@@ -76,6 +76,7 @@ class WatchApp(App[None]):
             report_failure=monitor.note_failure,
             control=monitor.control,
             stop=self._dispatcher.stop,
+            keep=self._dispatcher.keeper.keep,
             saved=SavedMarks(marks_path()),
             pinned=list(config.pinned),
         )
@@ -98,6 +99,7 @@ class WatchApp(App[None]):
         self._session.saved.on_notice = self._announce
         self._dispatcher.on_outcome = self._announce
         self._dispatcher.on_command = self._announce
+        self._dispatcher.on_keep = self._announce
         self._session.runs = self._monitor.snapshots
         self.push_screen(self._root_screen())
         self._open_first()
@@ -148,6 +150,11 @@ class WatchApp(App[None]):
 
         if isinstance(self.screen, BaseScreen):
             self.push_screen(PaletteScreen(self.screen))
+
+    def action_keep(self) -> None:
+        """Keep the checkpoint that the screen has chosen."""
+        if screen := self._top_screen:
+            self._open("keep", Place(screen.here().path, step=screen.checkpoint_to_keep()))
 
     def _root_screen(self) -> BaseScreen:
         runs = self._session.runs

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
 
+from rlwatch_tui.alerts.verdict.rollback import KEEP_KEY
+
 # Further than any list is long.
 FAR = 1_000_000
 
@@ -93,6 +95,12 @@ MACHINE = Key(
 )
 LOG = Key(
     "L", {"L": "open('log')"}, "Log: the console's text, or a crash's traceback", ("L", "log")
+)
+KEEP = Key(
+    KEEP_KEY,
+    {KEEP_KEY: "app.keep"},
+    "Back up a checkpoint: keep it from rotation",
+    (KEEP_KEY, "keep"),
 )
 STOP = Key("X", {"X": "open('stop')"}, "Stop the job, after a question")
 

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.control import RunControl, StopNews
+from rlwatch_tui.runs.keeping import KeepNews
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
+from rlwatch_tui.sources.find.checkpoints import Checkpoint
 from rlwatch_tui.text.formatting import guess, plain, printable
 from rlwatch_tui.trainers.keys import TRAINERS_KEYS
 from rlwatch_tui.trainers.roles import Role
@@ -45,6 +47,8 @@ class Session:
     control: RunControl
     # Stops a run's job, and calls back from another thread with each piece of news.
     stop: Callable[[Snapshot, Callable[[StopNews], None]], None]
+    # Keeps a checkpoint from rotation, and calls back in the same way.
+    keep: Callable[[Snapshot, Checkpoint, Callable[[KeepNews], None]], None]
     saved: SavedMarks
     # The config's pins: keys, labels or role names. Taking one off lasts only until the user quits.
     pinned: list[str] = field(default_factory=list)

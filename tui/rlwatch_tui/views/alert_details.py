@@ -5,6 +5,7 @@ from typing import NamedTuple
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.verdict.rollback import way_back
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.views.resume import advised_resume
 
 ADVICE_LABEL = "Do"
 
@@ -30,6 +31,8 @@ def alert_details(run: Snapshot, alert: Alert) -> AlertDetails:
     if is_cause:
         message = verdict.summary
         sections[ADVICE_LABEL] = verdict.advice
+        if resume := advised_resume(run):
+            sections["Resume"] = resume.paragraphs
         if verdict.cost:
             sections["Cost"] = (verdict.cost,)
     else:

@@ -3,10 +3,18 @@
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.secrets import masked, masked_names
+from rlwatch_tui.views.resume import Resume, is_resumable, resume_of
 
 SCHEMA = 1
 # Scripts open what these fields name, so they are never masked.
-_PATH_FIELDS = ("path", "last_good_checkpoint", "best_eval_checkpoint", "best_checkpoint")
+_PATH_FIELDS = (
+    "path",
+    "last_good_checkpoint",
+    "best_eval_checkpoint",
+    "best_checkpoint",
+    "kept_copy",
+    "resume",
+)
 
 
 def without_tokens(value: object) -> object:
@@ -38,6 +46,24 @@ def alert_as_json(alert: Alert) -> dict[str, object]:
     }
 
 
+def resume_as_json(resume: Resume | None) -> dict[str, object]:
+    if resume is None:
+        return {"resume": None, "resume_note": None}
+    return {"resume": "\n".join(resume.lines), "resume_note": resume.note or None}
+
+
+def _checkpoints_as_json(run: Snapshot) -> list[dict[str, object]]:
+    return [
+        {
+            "path": str(each.path),
+            "step": each.step,
+            "resumable": is_resumable(run, each),
+            "kept_copy": each.kept_copy and str(each.kept_copy),
+        }
+        for each in run.checkpoints
+    ]
+
+
 def run_as_json(run: Snapshot) -> dict[str, object]:
     checkpoint = run.verdict.last_good_checkpoint
     return {
@@ -56,6 +82,8 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "effects": list(run.verdict.effects),
         "advice": list(run.verdict.advice),
         "way_back": run.verdict.way_back,
+        **resume_as_json(resume_of(run)),
+        "checkpoints": _checkpoints_as_json(run) or None,
         "cost": run.verdict.cost,
         "trainer": run.settings.trainer,
         "sources": list(run.logs.formats),

@@ -8,6 +8,7 @@ from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.formatting import count, plain
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.machine import job_line
+from rlwatch_tui.views.resume import advised_resume
 
 _LABEL_WIDTH = 10
 _MIN_WIDTH = 40
@@ -45,7 +46,19 @@ def _report(run: Snapshot, now: float, width: int, told: Collection[Problem]) ->
         if paragraphs and label in (run.health.name, "Alerts", "Latest"):
             lines.append("")
         lines += _labelled(label, paragraphs, width)
+        if label == "Do":
+            lines += _resume(run, width)
     return "\n".join(lines)
+
+
+def _resume(run: Snapshot, width: int) -> Iterator[str]:
+    """What is to be typed is never wrapped, so that it can be pasted."""
+    if resume := advised_resume(run):
+        label = "Resume"
+        for line in resume.shown_lines:
+            yield label.ljust(_LABEL_WIDTH) + line
+            label = ""
+        yield from _labelled("", [resume.note], width)
 
 
 def _labelled(label: str, paragraphs: list[str], width: int) -> Iterator[str]:

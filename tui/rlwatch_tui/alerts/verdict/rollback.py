@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
-from rlwatch_tui.store.settings import output_folders, resumed_checkpoint
 from rlwatch_tui.text.formatting import count, duration, percent, plain, seconds
 
-# With at most this many saves to go before a checkpoint is deleted, copying it is urgent.
+# With at most this many saves to go before a checkpoint is deleted, keeping it is urgent.
 _URGENT_SAVES = 2
+# The key on the screens that keeps a checkpoint.
+KEEP_KEY = "b"
 
 
 class SavedCheckpoints(NamedTuple):
@@ -18,43 +19,54 @@ class SavedCheckpoints(NamedTuple):
     checkpoints: dict[int, Path]
     save_steps: int | None = None
     # How many the trainer keeps, if its log says.
-    kept: int | None = None
+    limit: int | None = None
     still_saving: bool = True
-    # The name of the one that the run resumed from, if it lies in another run's folder.
-    borrowed: str | None = None
+    # The steps of those that the trainer's rotation counts, and may delete.
+    rotating: frozenset[int] = frozenset()
+    # It deletes the one with the worst score, and not the oldest.
+    rotates_by_score: bool = False
+    # The step of the one that the run resumed from, if that lies in another run's folder.
+    began_at: int = 0
+    # The copies that rlwatch has kept from rotation, by step.
+    kept_copies: Mapping[int, Path] = {}
 
     def last_before(self, step: int) -> int | None:
         """Strictly before: a checkpoint saved at a step already holds that step's update."""
         return max((each for each in self.checkpoints if each < step), default=None)
 
+    def name_of(self, step: int) -> str:
+        """A kept copy whose original is gone is named with its folder."""
+        path = self.checkpoints[step]
+        if self.kept_copies.get(step) == path:
+            return plain(f"{path.parent.name}/{path.name}")
+        return plain(path.name)
+
     def saves_until_deleted(self, step: int) -> int | None:
-        """None if the trainer is not known to delete checkpoints, or will save no more."""
-        own = [each for each, path in self.checkpoints.items() if path.name != self.borrowed]
-        if step not in own:
+        """At the soonest. None if the trainer is not known to delete it, or will save no more."""
+        if step not in self.rotating or not self.still_saving:
             return None
-        began_at = min(self.checkpoints.keys() - own, default=0)
-        kept = self.kept
-        if not kept and self.save_steps and min(own) > began_at + self.save_steps:
-            # The first checkpoint is gone, so the trainer keeps as many as there are now.
-            kept = len(own)
-        if not (kept and self.still_saving):
+        limit = self.limit
+        if not limit and self._has_deleted_some():
+            limit = len(self.rotating)
+        if not limit:
             return None
-        newer = [each for each in self.checkpoints if each > step]
-        return max(kept - len(newer), 1)
+        if self.rotates_by_score:
+            return max(limit - len(self.rotating) + 1, 1)
+        newer = [each for each in self.rotating if each > step]
+        return max(limit - len(newer), 1)
 
-
-def borrowed_checkpoint(settings: Mapping[str, object]) -> str | None:
-    """The name of the checkpoint that was resumed from, unless it is in the run's own folder."""
-    resumed = Path(resumed_checkpoint(settings) or "")
-    own_folders = [Path(folder).name for folder in output_folders(settings)]
-    return None if resumed.parent.name in own_folders else resumed.name or None
+    def _has_deleted_some(self) -> bool:
+        if not self.save_steps:
+            return False
+        if self.rotates_by_score:
+            return len(self.rotating) < (max(self.rotating) - self.began_at) // self.save_steps
+        return min(self.rotating) > self.began_at + self.save_steps
 
 
 def latest_is_usable(saved: SavedCheckpoints) -> str:
     checkpoint = "the latest checkpoint"
     if saved.checkpoints:
-        latest = saved.checkpoints[max(saved.checkpoints)]
-        checkpoint += f" ({plain(latest.name)})"
+        checkpoint += f" ({saved.name_of(max(saved.checkpoints))})"
     return f"The weights are unharmed, so {checkpoint} is usable."
 
 
@@ -68,18 +80,22 @@ def checkpoint_to_keep(saved: SavedCheckpoints, from_step: int) -> str | None:
 def way_back(
     saved: SavedCheckpoints, first_bad_step: int, template: str = "Go back to {}."
 ) -> str | None:
-    """Names the last good checkpoint, and urges a copy if it is about to be deleted."""
+    """Names the last good checkpoint, and says how to keep it if it is about to be deleted."""
     step = saved.last_before(first_bad_step)
     if step is None:
         if not saved.checkpoints or first_bad_step <= 1:
             return None
         return f"No checkpoint from before step {first_bad_step:,} is on disk."
-    sentence = template.format(plain(saved.checkpoints[step].name))
+    sentence = template.format(saved.name_of(step))
+    copy = saved.kept_copies.get(step)
+    if copy and copy != saved.checkpoints[step]:
+        return f"{sentence} It is kept in {plain(copy.parent.name)}/."
     saves = saved.saves_until_deleted(step)
-    if saves is not None and saves <= _URGENT_SAVES:
-        when = "the next save" if saves == 1 else f"{saves} more saves"
-        return f"{sentence} Copy it now: rotation deletes it after {when}."
-    return sentence
+    if saves is None or saves > _URGENT_SAVES:
+        return sentence
+    deletes = "may delete" if saved.rotates_by_score else "deletes"
+    when = "the next save" if saves == 1 else f"{saves} more saves"
+    return f"{sentence} Rotation {deletes} it after {when}; key {KEEP_KEY} or --keep-good keeps it."
 
 
 def cost(cause: Alert, step: int, seconds_per_step: float | None) -> str | None:

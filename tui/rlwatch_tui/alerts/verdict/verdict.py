@@ -20,7 +20,6 @@ from rlwatch_tui.alerts.verdict.progress import (
 )
 from rlwatch_tui.alerts.verdict.rollback import (
     SavedCheckpoints,
-    borrowed_checkpoint,
     checkpoint_to_keep,
     cost,
     latest_is_usable,
@@ -104,8 +103,7 @@ def reach_verdict(
         specific = [each for each in advice if not isinstance(each, Fallback)]
         advice = (trigger.advice, *specific)
     first_bad_step = _first_bad_step(explanation, trigger, firing, past)
-    saved = context.saved._replace(borrowed=borrowed_checkpoint(history.settings))
-    good_step, restart = _restart(explanation, firing, saved, first_bad_step)
+    good_step, restart = _restart(explanation, firing, context.saved, first_bad_step)
     return Verdict(
         Health(max(alert.current or 0 for alert in firing)),
         summary,

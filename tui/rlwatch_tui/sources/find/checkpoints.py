@@ -11,7 +11,10 @@ from rlwatch_tui.sources.formats.state import STATE_NAME
 from rlwatch_tui.store.settings import output_folders
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.registry import TRAINERS
-from rlwatch_tui.trainers.trainer import CheckpointLayout
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer
+
+# The folder, in a run's own, that holds the checkpoints which rlwatch has kept from rotation.
+KEPT_FOLDER = "rlwatch-kept"
 
 _LAYOUTS = tuple(dict.fromkeys(layout for trainer in TRAINERS for layout in trainer.checkpoints))
 # Those whose checkpoints lie directly in the run's folder.
@@ -27,6 +30,21 @@ class Checkpoint(NamedTuple):
     path: Path
     # None while the trainer is still writing the folder.
     saved_at: float | None
+    layout: CheckpointLayout
+    # Its copy in `KEPT_FOLDER`. Once the trainer has deleted the original, this is `path` too.
+    kept_copy: Path | None = None
+    # It lies in the folder of another run, which this one resumed from.
+    is_borrowed: bool = False
+
+    @property
+    def is_copy(self) -> bool:
+        return self.path.parent.name == KEPT_FOLDER
+
+    @property
+    def run_folder(self) -> Path:
+        if self.is_copy:
+            return self.path.parents[1]
+        return self.path.parents[len(Path(self.layout.folder).parts)]
 
 
 def is_checkpoint_name(name: str) -> bool:
@@ -44,6 +62,11 @@ def find_checkpoints(folder: Path, prefer: Iterable[CheckpointLayout] = ()) -> l
     """A folder's checkpoints in order of step. Trainers share names, so `prefer` is tried first."""
     names = os.listdir(folder)
     layouts = [*prefer, *_LAYOUTS]
+    if folder.name == KEPT_FOLDER:
+        # Copies lie side by side whatever their layout, and no marker names them.
+        as_copies = [layout._replace(marker="") for layout in layouts]
+        copies = _checkpoints_in(folder, names, as_copies)
+        return sorted((each._replace(kept_copy=each.path) for each in copies), key=_order)
     top_layouts = [layout for layout in layouts if not layout.folder]
     found = _checkpoints_in(folder, filter(is_checkpoint_name, names), top_layouts)
     for subfolder in _SUBFOLDERS:
@@ -53,7 +76,11 @@ def find_checkpoints(folder: Path, prefer: Iterable[CheckpointLayout] = ()) -> l
         with suppress(OSError):
             inside = folder / subfolder
             found += _checkpoints_in(inside, os.listdir(inside), its_layouts)
-    return sorted(found, key=lambda checkpoint: (checkpoint.step, checkpoint.path))
+    return sorted(found, key=_order)
+
+
+def _order(checkpoint: Checkpoint) -> tuple[int, Path]:
+    return checkpoint.step, checkpoint.path
 
 
 def _checkpoints_in(
@@ -78,7 +105,7 @@ def _as_checkpoint(
         saved_at = None
         if not layout.marker or number <= last_complete[layout.marker]:
             saved_at = _modified_at(folder / name / layout.complete_with)
-        checkpoint = Checkpoint(number + layout.step_offset, folder / name, saved_at)
+        checkpoint = Checkpoint(number + layout.step_offset, folder / name, saved_at, layout)
         if saved_at:
             return checkpoint
         incomplete = incomplete or checkpoint
@@ -102,13 +129,23 @@ def _modified_at(path: Path) -> float | None:
         return None
 
 
-def output_folder(settings: Mapping[str, object], near: Path) -> Path | None:
+def output_folder(settings: Mapping[str, object], near: Path, suffix: str = "") -> Path | None:
     """The folder that the settings name. A relative path starts at or above the log's folder."""
     for output in output_folders(settings):
         for start in (near, *Path(os.path.realpath(near)).parents[:_MAX_LEVELS_UP]):
-            if os.path.isdir(start / output):
-                return start / output
+            folder = Path(f"{start / output}{suffix}")
+            if os.path.isdir(folder):
+                return folder
     return None
+
+
+def checkpoint_folder(trainer: Trainer, settings: Mapping[str, object], near: Path) -> Path | None:
+    """Where a run saves that has no checkpoints in `near`, the folder of its logs."""
+    suffix = trainer.checkpoint_folder_suffix
+    beside = Path(os.path.abspath(near) + suffix)
+    if suffix and os.path.isdir(beside):
+        return beside
+    return output_folder(settings, near, suffix)
 
 
 def has_saves(folder: Path) -> bool:
@@ -121,6 +158,8 @@ def has_saves(folder: Path) -> bool:
 def run_folder_of(path: Path) -> Path:
     """For a checkpoint or its state file, the folder that later checkpoints will appear in."""
     folder = path.parent if path.name == STATE_NAME else path
+    if folder.parent.name == KEPT_FOLDER:
+        return folder.parents[1]
     if is_checkpoint_name(folder.name):
         return folder.parent
     # The path may be `.`, inside a checkpoint.

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rlwatch_tui.sources.find.checkpoints import has_saves
+from rlwatch_tui.sources.find.checkpoints import KEPT_FOLDER, has_saves
 from rlwatch_tui.sources.find.logs import find_logs, is_attempt_folder, is_log_folder, one_log_a_job
 from rlwatch_tui.sources.find.trackers import (
     WANDB_FOLDERS,
@@ -158,6 +158,8 @@ def is_one_run(path: Path) -> bool:
 
 
 def _may_hold_runs(name: str) -> bool:
+    if name == KEPT_FOLDER:
+        return False
     return name in WANDB_FOLDERS or not (_NOT_RUNS.fullmatch(name) or is_attempt_folder(name))
 
 

@@ -3,7 +3,7 @@
 from operator import sub
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Rotation, Trainer
 
 # Older releases put everything under `grpo_actor`.
 _SCOPES = ("ppo_actor", "grpo_actor")
@@ -68,6 +68,11 @@ TRAINER = Trainer(
             "tokenizer_config.json",
             folder="default",
             step_offset=1,
+            rotation=Rotation.NONE,
+            from_weights=Restart(
+                "actor.path={path}",
+                "Use a new trial_name, or recover.mode=auto resumes from the latest state.",
+            ),
         ),
     ),
 )

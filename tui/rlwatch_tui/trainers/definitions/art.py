@@ -1,7 +1,7 @@
 """OpenPipe's ART. Checked against ART 0.5.23."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Rotation, Trainer
 
 _GROUPS = ("data/step_num_groups_trainable", "data/step_num_groups_submitted")
 
@@ -35,5 +35,18 @@ TRAINER = Trainer(
         "show_completions": "the files under trajectories/",
     },
     how_to_log={Role.KL: "kl_penalty_coef above 0", Role.EVAL_REWARD: 'model.log(split="val")'},
-    checkpoints=(CheckpointLayout(r"(\d{4,})", "adapter_model.safetensors", folder="checkpoints"),),
+    checkpoints=(
+        CheckpointLayout(
+            r"(\d{4,})",
+            "adapter_model.safetensors",
+            folder="checkpoints",
+            rotation=Rotation.NONE,
+            from_weights=Restart(
+                "await backend._experimental_fork_checkpoint("
+                "model, from_model={run_name}, not_after_step={number})",
+                "Give the model a new name: under the old one it takes the latest.",
+                is_python=True,
+            ),
+        ),
+    ),
 )

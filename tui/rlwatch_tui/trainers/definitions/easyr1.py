@@ -2,7 +2,7 @@
 
 from rlwatch_tui.trainers.definitions.verl import TRAINER as VERL
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer, Variant
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Trainer, Variant
 
 _ACTOR = "worker.actor"
 _ROLLOUT = "worker.rollout"
@@ -50,6 +50,14 @@ TRAINER = Trainer(
     output_settings=("trainer.save_checkpoint_path",),
     settings_files=("experiment_config.json",),
     # Its tracker file begins with the best step and not the last, so it cannot be the marker.
-    checkpoints=(CheckpointLayout(r"global_step_(\d+)", "dataloader.pt"),),
+    checkpoints=(
+        CheckpointLayout(
+            r"global_step_(\d+)",
+            "dataloader.pt",
+            resume=Restart(
+                "trainer.load_checkpoint_path={path}", "By default it takes the latest."
+            ),
+        ),
+    ),
     rank=2,
 )

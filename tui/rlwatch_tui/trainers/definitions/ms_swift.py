@@ -1,9 +1,9 @@
 """ms-swift's GRPO, which is built on TRL's. Checked against ms-swift 4.6."""
 
-from rlwatch_tui.trainers.definitions.trl import ALREADY_BY_TOKEN, GRPO_OPTIONS
+from rlwatch_tui.trainers.definitions.trl import ALREADY_BY_TOKEN, CHECKPOINT, GRPO_OPTIONS
 from rlwatch_tui.trainers.definitions.trl import TRAINER as TRL
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Variant
+from rlwatch_tui.trainers.trainer import Restart, Variant
 
 
 def _as_flag(option: str) -> str:
@@ -47,5 +47,15 @@ TRAINER = TRL._replace(
     },
     text_settings=("advantage_estimator", "rlhf_type", "rollout_importance_sampling_mode"),
     settings_files=("args.json",),
+    checkpoints=(
+        CHECKPOINT._replace(
+            resume=Restart(
+                "--resume_from_checkpoint {path}",
+                "It writes to a new folder, unless you add --add_version false. "
+                "The saved learning rate overrules a new one.",
+            ),
+            from_weights=Restart("--model {path}", "For LoRA, use --adapters instead."),
+        ),
+    ),
     rank=1,
 )

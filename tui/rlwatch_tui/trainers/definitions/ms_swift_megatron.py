@@ -2,7 +2,7 @@
 
 from rlwatch_tui.trainers.definitions.ms_swift import TRAINER as SWIFT
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart
 
 _NOT_LOGGED = (Role.TRUNCATED, Role.STEP_TIME)
 
@@ -22,6 +22,16 @@ TRAINER = SWIFT._replace(
         "micro_batch": "--micro_batch_size",
     },
     schedule_names={"train_iters": "max_steps"},
-    checkpoints=(CheckpointLayout(r"checkpoint-(\d+)", "latest_checkpointed_iteration.txt"),),
+    checkpoints=(
+        CheckpointLayout(
+            r"checkpoint-(\d+)",
+            "latest_checkpointed_iteration.txt",
+            resume=Restart(
+                "--mcore_model {path} --finetune false", "For LoRA, use --mcore_adapter instead."
+            ),
+            weights_only_setting="no_save_optim",
+            from_weights=Restart("--mcore_model {path} --finetune true"),
+        ),
+    ),
     rank=2,
 )

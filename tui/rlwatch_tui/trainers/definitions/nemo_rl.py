@@ -1,7 +1,7 @@
 """NeMo-RL, in its loggers' names and its console's. Checked against commit 7ea279abf."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer, Variant
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Rotation, Trainer, Variant
 
 _SAMPLING = "policy.generation"
 
@@ -56,9 +56,24 @@ TRAINER = Trainer(
         ),
         Role.EVAL_REWARD: "grpo.val_period",
     },
-    schedule_names={"save_period": "save_steps", "val_period": "eval_steps"},
+    schedule_names={
+        "save_period": "save_steps",
+        "val_period": "eval_steps",
+        "keep_top_k": "save_total_limit",
+    },
     text_settings=("precision", "reference_policy_kl_type"),
     output_settings=("checkpointing.checkpoint_dir",),
     # The folder is `tmp_step_N` until it is whole.
-    checkpoints=(CheckpointLayout(r"step_(\d+)", "training_info.json"),),
+    checkpoints=(
+        CheckpointLayout(
+            r"step_(\d+)",
+            "training_info.json",
+            rotation=Rotation.WORST_SCORE,
+            resume=Restart(
+                "checkpointing.checkpoint_dir={new_run}",
+                "It always takes the latest in its folder, so this one needs a folder of its own.",
+                preparation="mkdir {new_run} && cp -a {path} {new_run}",
+            ),
+        ),
+    ),
 )

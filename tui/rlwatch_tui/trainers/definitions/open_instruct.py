@@ -1,7 +1,7 @@
 """open-instruct's GRPO. Checked against commit e6c3044aa."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Rotation, Trainer
 
 TRAINER = Trainer(
     "open-instruct",
@@ -31,7 +31,6 @@ TRAINER = Trainer(
         "learning_rate": "--learning_rate",
         "temperature": "--temperature",
         "gradient_clip": "--max_grad_norm",
-        "checkpoints_kept": "--keep_last_n_checkpoints",
         "micro_batch": "--per_device_train_batch_size",
         "kl_weight": "--beta",
         "no_kl": "--beta 0",
@@ -53,7 +52,18 @@ TRAINER = Trainer(
     },
     schedule_names={"local_eval_every": "eval_steps"},
     text_settings=("exp_name", "advantage_normalization_type"),
-    checkpoints=(CheckpointLayout(r"step_(\d+)", ".checkpoint_complete"),),
+    checkpoints=(
+        CheckpointLayout(
+            r"step_(\d+)",
+            ".checkpoint_complete",
+            rotation=Rotation.NONE,
+            from_weights=Restart(
+                "--model_name_or_path {path}",
+                "Use a new --checkpoint_state_dir, or it resumes from the latest state there.",
+            ),
+        ),
+    ),
+    checkpoint_folder_suffix="_checkpoints",
     # It shares some keys with TRL's PPO.
     rank=2,
 )

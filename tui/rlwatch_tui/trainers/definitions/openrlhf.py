@@ -1,7 +1,20 @@
 """OpenRLHF. Checked against OpenRLHF 0.11."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Rotation, Trainer
+
+# DeepSpeed names the last whole checkpoint in `latest`.
+_CHECKPOINT = CheckpointLayout(
+    r"global_step(\d+)",
+    marker="latest",
+    folder="_actor",
+    rotation=Rotation.WORST_SCORE,
+    resume=Restart(
+        "--ckpt.load_enable --ckpt.path {run}",
+        "It takes the one that _actor/latest names. A critic has its own, in _critic.",
+        preparation="echo {name} > {parent}/latest",
+    ),
+)
 
 TRAINER = Trainer(
     "OpenRLHF",
@@ -50,6 +63,8 @@ TRAINER = Trainer(
     schedule_names={"max_num": "save_total_limit"},
     text_settings=("is_correction_level", "estimator", "param_dtype"),
     output_settings=("ckpt.path",),
-    # DeepSpeed names the last whole checkpoint in `latest`.
-    checkpoints=(CheckpointLayout(r"global_step(\d+)", marker="latest", folder="_actor"),),
+    checkpoints=(
+        _CHECKPOINT,
+        _CHECKPOINT._replace(name=r"best_global_step(\d+)", rotation=Rotation.NONE),
+    ),
 )

@@ -1,7 +1,7 @@
 """prime-rl. Checked against commit 559b44772."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Trainer
 
 # An environment names its agents. One that has a single agent calls it `agent`.
 _AGENTS = ("train/agg/all/agent", "train/agg/all/*")
@@ -62,5 +62,16 @@ TRAINER = Trainer(
     how_to_log={Role.EVAL_REWARD: "orchestrator.eval"},
     output_settings=("output_dir",),
     # PyTorch writes a distributed checkpoint's `.metadata` last.
-    checkpoints=(CheckpointLayout(r"step_(\d+)", "trainer/.metadata", folder="checkpoints"),),
+    checkpoints=(
+        CheckpointLayout(
+            r"step_(\d+)",
+            "trainer/.metadata",
+            folder="checkpoints",
+            resume=Restart(
+                "--resume.step {number}",
+                "A bare --resume takes the latest. Later rollouts may be deleted.",
+                setting_for_copy="--resume.dir {path}",
+            ),
+        ),
+    ),
 )

@@ -1,7 +1,7 @@
 """ROLL's RLVR pipeline. Checked against commit 8eb27cc2."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer, Variant
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Trainer, Variant
 
 _TRAINING = "actor_train.training_args"
 _SAMPLING = "actor_infer.generating_args"
@@ -71,7 +71,13 @@ TRAINER = Trainer(
     schedule_names={"max_ckpt_to_keep": "save_total_limit"},
     text_settings=("loss_agg_mode", "adv_estimator", "exp_name"),
     output_settings=("checkpoint_config.output_dir",),
-    checkpoints=(CheckpointLayout(r"checkpoint-(\d+)", "pipeline/worker_state_pipeline.json"),),
+    checkpoints=(
+        CheckpointLayout(
+            r"checkpoint-(\d+)",
+            "pipeline/worker_state_pipeline.json",
+            resume=Restart("resume_from_checkpoint={path}"),
+        ),
+    ),
     # It shares some of verl's keys.
     rank=2,
 )

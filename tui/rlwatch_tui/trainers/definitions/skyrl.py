@@ -1,7 +1,7 @@
 """SkyRL's own trainer. Checked against commit a9564572e."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer, Variant
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Trainer, Variant
 
 _ALGORITHM = "trainer.algorithm"
 _OPTIMIZER = "trainer.policy.optimizer_config"
@@ -66,6 +66,14 @@ TRAINER = Trainer(
     text_settings=("advantage_estimator", "loss_reduction", "policy_loss_type"),
     output_settings=("trainer.ckpt_path",),
     checkpoints=(
-        CheckpointLayout(r"global_step_(\d+)", "trainer_state.pt", "latest_ckpt_global_step.txt"),
+        CheckpointLayout(
+            r"global_step_(\d+)",
+            "trainer_state.pt",
+            "latest_ckpt_global_step.txt",
+            resume=Restart(
+                "trainer.resume_mode=from_path trainer.resume_path={path}",
+                "The default mode takes the latest.",
+            ),
+        ),
     ),
 )

@@ -1,7 +1,7 @@
 """slime. Checked against commit 624b824a8."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Trainer
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Trainer
 
 _TIE_FILTER = "slime.rollout.filter_hub.dynamic_sampling_filters.check_reward_nonzero_std"
 
@@ -62,5 +62,15 @@ TRAINER = Trainer(
     schedule_names={"num_rollout": "max_steps"},
     text_settings=("advantage_estimator", "kl_loss_type", "hf_checkpoint"),
     output_settings=("save",),
-    checkpoints=(CheckpointLayout(r"iter_(\d{7})", marker="latest_checkpointed_iteration.txt"),),
+    checkpoints=(
+        CheckpointLayout(
+            r"iter_(\d{7})",
+            marker="latest_checkpointed_iteration.txt",
+            resume=Restart(
+                "--load {run} --ckpt-step {number}", "Without --ckpt-step it takes the latest."
+            ),
+            weights_only_setting="no_save_optim",
+            from_weights=Restart("--load {run} --ckpt-step {number} --no-load-optim"),
+        ),
+    ),
 )

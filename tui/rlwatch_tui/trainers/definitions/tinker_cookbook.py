@@ -1,7 +1,7 @@
 """tinker-cookbook, whose checkpoints are remote. Checked against tinker-cookbook 0.8.1."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import Formula, Trainer
+from rlwatch_tui.trainers.trainer import Formula, Restart, Trainer
 
 TRAINER = Trainer(
     "tinker-cookbook",
@@ -33,4 +33,9 @@ TRAINER = Trainer(
     how_to_log={Role.KL: "kl_penalty_coef above 0", Role.EVAL_REWARD: "eval_every"},
     text_settings=("loss_fn", "renderer_name"),
     settings_files=("config.json",),
+    remote_restart=Restart(
+        "load_checkpoint_path=STATE_PATH log_path=NEW_FOLDER",
+        "Take the last state_path from before step {step} in checkpoints.jsonl. "
+        "The same log_path takes the latest.",
+    ),
 )

@@ -1,7 +1,7 @@
 """TRL's GRPOTrainer and RLOOTrainer, and Unsloth, which patches them. Checked against TRL 1.20."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer, Variant
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Trainer, Variant
 
 # The options of every trainer that is built on transformers.
 TRANSFORMERS_OPTIONS = {
@@ -27,6 +27,18 @@ GRPO_OPTIONS = {
 }
 # Advice to set an option to the value that it has is of no use.
 ALREADY_BY_TOKEN = Variant("loss_type", ("dapo",), options={"token_loss": ""})
+
+CHECKPOINT = CheckpointLayout(
+    r"checkpoint-(\d+)",
+    "trainer_state.json",
+    resume=Restart(
+        "trainer.train(resume_from_checkpoint={path})",
+        "True in place of the path takes the latest. The saved learning rate overrules a new one.",
+        is_python=True,
+    ),
+    weights_only_setting="save_only_model",
+    from_weights=Restart("model={path}", is_python=True),
+)
 
 TRAINER = Trainer(
     "TRL",
@@ -128,6 +140,6 @@ TRAINER = Trainer(
     },
     output_settings=("output_dir",),
     resume_settings=("resume_from_checkpoint",),
-    checkpoints=(CheckpointLayout(r"checkpoint-(\d+)", "trainer_state.json"),),
+    checkpoints=(CHECKPOINT,),
     rank=0,
 )

@@ -1,7 +1,7 @@
 """TRL's PPOTrainer, and its RLOOTrainer from before that took GRPO's names."""
 
+from rlwatch_tui.trainers.definitions.trl import CHECKPOINT, TRANSFORMERS_OPTIONS
 from rlwatch_tui.trainers.definitions.trl import TRAINER as TRL
-from rlwatch_tui.trainers.definitions.trl import TRANSFORMERS_OPTIONS
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import Trainer
 
@@ -32,5 +32,6 @@ TRAINER = Trainer(
         "show_completions": "num_sample_generations",
     },
     output_settings=TRL.output_settings,
-    checkpoints=TRL.checkpoints,
+    # Its `train()` takes no checkpoint.
+    checkpoints=(CHECKPOINT._replace(resume=None),),
 )

@@ -1,7 +1,7 @@
 """verl. Checked against verl 0.9."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Trainer, Variant
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Trainer, Variant
 
 _ACTOR = "actor_rollout_ref.actor"
 _ROLLOUT = "actor_rollout_ref.rollout"
@@ -102,6 +102,14 @@ TRAINER = Trainer(
     output_settings=("trainer.default_local_dir",),
     # Rotation removes `actor` and leaves the folder around it.
     checkpoints=(
-        CheckpointLayout(r"global_step_(\d+)", "actor", "latest_checkpointed_iteration.txt"),
+        CheckpointLayout(
+            r"global_step_(\d+)",
+            "actor",
+            "latest_checkpointed_iteration.txt",
+            resume=Restart(
+                "trainer.resume_mode=resume_path trainer.resume_from_path={path}",
+                "The default mode, auto, takes the latest.",
+            ),
+        ),
     ),
 )

@@ -85,6 +85,13 @@ class BaseScreen(Screen[None]):
         """What a screen that is opened from this one should show."""
         return self.place
 
+    def checkpoint_to_keep(self) -> int | None:
+        """The step of the one that the keep key acts on: the verdict's, or else the latest."""
+        run = self.session.run(self.here().path)
+        if run.verdict.way_back and run.last_good_checkpoint:
+            return run.last_good_checkpoint.step
+        return max(run.saved.checkpoints, default=None)
+
     def clicked(self, panel: Widget, index: int) -> None:
         """The mouse chose an entry of a widget."""
 

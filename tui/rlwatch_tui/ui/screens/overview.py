@@ -12,8 +12,10 @@ from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import (
     ABOUT_A_RUN,
+    ALERTS,
     BACK,
     EVERYWHERE,
+    KEEP,
     LOG,
     MACHINE,
     PROMPTS,
@@ -76,6 +78,7 @@ class OverviewScreen(ListScreen):
         PROMPTS,
         LOG,
         MACHINE,
+        KEEP,
         STOP,
         Key(
             "w",
@@ -102,7 +105,13 @@ class OverviewScreen(ListScreen):
 
     @property
     def keys(self) -> tuple[Key, ...]:
-        return tuple(key for key in self.KEYS if key is not BACK or len(self.session.runs) > 1)
+        keys = [key for key in self.KEYS if key is not BACK or len(self.session.runs) > 1]
+        checkpoint = self.run.last_good_checkpoint
+        is_named = self.run.verdict.way_back is not None and self.run.saved.still_saving
+        if checkpoint and is_named and not checkpoint.kept_copy:
+            # A narrow footer shows only the first keys.
+            keys.sort(key=lambda key: key not in (KEEP, ALERTS))
+        return tuple(keys)
 
     def widgets(self) -> Iterable[Widget]:
         return self._verdict, self._placeholder, self._body, self._alerts, self._machine

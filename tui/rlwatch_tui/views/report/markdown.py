@@ -7,6 +7,7 @@ from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import count, printable
 from rlwatch_tui.text.secrets import masked
 from rlwatch_tui.views import comparison_table, labels, settings
+from rlwatch_tui.views.resume import advised_resume
 
 # Emphasis, links, tags and entities, and what hosts turn into mentions, links, maths or emoji.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|#~&@$]|:\S|\w\.[A-Za-z]")
@@ -27,6 +28,9 @@ def _one_run(run: Snapshot) -> Iterator[str]:
     yield f"### {_code(run.name)}: {run.health.name}"
     yield f"**Verdict:** {_prose(' '.join(filter(None, (verdict.summary, verdict.cost))))}"
     yield _bullets([each for each in (verdict.way_back, *verdict.advice) if each])
+    if resume := advised_resume(run):
+        lines = ", then ".join(map(_code, resume.lines))
+        yield f"**Resume:** {lines} {_prose(resume.note)}".rstrip()
     alerts = run.alerts_by_urgency[:_MAX_ALERTS]
     yield _table([[*labels.alert_cells(alert), alert.wording.brief] for alert in alerts])
     yield f"**Latest:** {_prose(labels.outline(run))} · {_prose(labels.latest_values(run))}"

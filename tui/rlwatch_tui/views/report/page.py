@@ -16,6 +16,7 @@ from rlwatch_tui.views.charts.traces import marks_for, overlaid, run_style, with
 from rlwatch_tui.views.report.markup import Html, table, tag, together
 from rlwatch_tui.views.report.samples import Sample, samples_of
 from rlwatch_tui.views.report.svg import figure
+from rlwatch_tui.views.resume import advised_resume
 
 DOCTYPE = "<!doctype html>"
 # Should anything ever get through unescaped, the browser still runs and fetches nothing.
@@ -120,6 +121,10 @@ def _verdict(run: Snapshot) -> Html:
     parts = [tag("p", tag("b", run.health.name, class_=run.health.word), " ", verdict.summary)]
     if advice := [tag("li", each) for each in (verdict.way_back, *verdict.advice) if each]:
         parts.append(tag("ul", *advice))
+    if resume := advised_resume(run):
+        parts += [tag("p", "To resume:"), *(tag("pre", line) for line in resume.shown_lines)]
+        if resume.note:
+            parts.append(_small_print(resume.note))
     notices = [labels.notice(run, problem) for problem in run.problems[:_MAX_ALERTS]]
     remarks = (verdict.cost, *settings.changes_at_resumes(run), *notices)
     parts += [_small_print(each) for each in remarks if each]
