@@ -78,6 +78,22 @@ def test_a_shell_is_never_signalled():
         assert ("is no Python program" in news.text, shell.poll()) == (True, None)
 
 
+def test_a_screen_that_keeps_failing_still_stops_the_job(trainer, pane):
+    job = trainer().start("--output_dir", "out", "--dies-at", 70)
+    script = (
+        "import sys; from rlwatch_tui.cli import main; "
+        "from rlwatch_tui.ui.screens.overview import OverviewScreen; "
+        "OverviewScreen._show_metrics = lambda *_: 1 / 0; sys.exit(main())"
+    )
+    screen = pane([sys.executable, "-c", script, "--pid", job.pid, "--stop-on", "zero-std"])
+    screen.wait_for("! updating this screen failed: ZeroDivisionError")
+    screen.wait_for("SIGTERM")
+    for step in range(61, 90):
+        job.go_to(step)
+    assert job.process.wait(20) == -signal.SIGTERM
+    screen.wait_for("CRITICAL")
+
+
 def test_the_key_asks_first_and_names_the_job(trainer, pane):
     job = trainer().start("--output_dir", "out", "--dies-at", 40)
     screen = pane([RLWATCH, "--pid", job.pid])
