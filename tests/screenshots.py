@@ -11,7 +11,7 @@ from tests.support.browser import CHROMIUM, chromium
 from tests.support.picture import DARK, LIGHT, to_png
 from tests.support.recorded import NAMES, unpack
 from tests.support.tmux import RLWATCH, Pane
-from tests.support.trainer import Trainer
+from tests.support.trainer import SCRIPT, Trainer
 
 FOLDER = Path(__file__).parent.parent / "screenshots"
 
@@ -67,9 +67,17 @@ def settled(pane):
     return now
 
 
+class PlainTrainer(Trainer):
+    """Its command is in the picture, so it names no path of this machine."""
+
+    def command(self, *options):
+        (self.folder / "train.py").symlink_to(SCRIPT)
+        return ["python", "train.py", *map(str, options), "--gate", self.gate.name]
+
+
 def shots_of_a_job(scratch):
     """Of a made-up trainer, on the stand-in for a GPU driver."""
-    job = Trainer(scratch / "project").start("--output_dir", "qwen-math", "--raises-at", 70)
+    job = PlainTrainer(scratch / "project").start("--output_dir", "qwen-math", "--raises-at", 70)
     try:
         with Pane([RLWATCH, "--pid", job.pid], env=build_driver(scratch) | on_gpus(job)) as pane:
             time.sleep(30)

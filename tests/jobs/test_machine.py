@@ -92,11 +92,17 @@ def test_bindings_without_the_old_temperature_call_lose_no_other_reading(driver)
 def test_gpus_with_missing_readings_and_a_lost_one(trainer, pane, driver):
     job = trainer().start()
     screen = pane([RLWATCH, "--pid", job.pid], env=driver | on_gpus(job, "bisxo"))
-    screen.wait_for("GPU 3 does not answer 3 GPUs 0–97% 75% full")
+    screen.wait_for(f"GPU 3 does not answer pid {job.pid} 3 GPUs 0–97% 75% full")
     screen.press("m")
     screen.wait_for("GPU 0 97% 60 GiB 75% 412 W 63°C")
     assert "412 W" not in next(line for line in screen.text().splitlines() if "GPU 2" in line)
     assert ("GPU 4" in screen.words(), "machine's" in screen.words()) == (False, False)
+
+
+def test_a_narrow_pane_has_room_for_the_notice_of_faults(trainer, pane, driver):
+    job = trainer().start()
+    screen = pane([RLWATCH, "--pid", job.pid], (50, 12), env=driver | on_gpus(job, "bxr"))
+    screen.wait_for("GPU 1 does not answer; GPU 2 needs a reset")
 
 
 def test_the_screens_say_when_the_gpus_may_not_be_the_jobs(trainer, pane, driver):

@@ -59,9 +59,10 @@ def machine_summary(run: Snapshot) -> tuple[str, ...]:
     """Short facts for one line, the most important first."""
     if not (run.job and run.job.alive):
         return ()
-    facts = [f"pid {run.job.pid}"]
+    facts = []
     if run.host.notice:
         facts.append(run.host.notice)
+    facts.append(f"pid {run.job.pid}")
     facts += _gpu_facts(run.host)
     for template, gauge in zip(("CPU {}", "RAM {}", "{} free"), _job(run.host).gauges, strict=True):
         if gauge.text:
