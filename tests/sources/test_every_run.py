@@ -71,6 +71,42 @@ def test_a_job_that_resumes_another_is_shown_with_it(tmp_path):
     assert runs_under(tmp_path) == {tmp_path.name: "ok"}
 
 
+def test_jobs_with_the_same_seed_are_each_shown(tmp_path):
+    for number in range(3):
+        write(tmp_path / f"slurm-{number}.out", as_console(ROWS), age=30 - number)
+    assert len(runs_under(tmp_path)) == 3
+
+
+@pytest.mark.parametrize(
+    "logs_of_runs",
+    [
+        [[{"step": s, "reward": run + s / 100} for s in range(1, 30)] for run in range(3)],
+        [changed(ROWS, 1, reward=run) for run in range(3)],
+        [ROWS, changed(ROWS, 30, grad_norm=math.nan)],
+    ],
+    ids=["one key", "one key differs", "one turns NaN"],
+)
+def test_logs_side_by_side_are_runs_however_little_they_differ(tmp_path, logs_of_runs):
+    for number, rows in enumerate(logs_of_runs):
+        write(tmp_path / f"lr{number}.jsonl", as_json_lines(rows), age=10 - number)
+    assert len(runs_under(tmp_path)) == len(logs_of_runs)
+
+
+def test_a_run_whose_only_log_is_in_its_log_folder(tmp_path):
+    for name in "ab":
+        write_log(tmp_path / name / "logs", "jsonl", ROWS)
+    assert runs_under(tmp_path) == {"a": "ok", "b": "ok"}
+
+
+def test_a_run_that_lies_too_deep_is_named(tmp_path, capsys):
+    sweep(tmp_path, 2)
+    write_log(tmp_path / "a/b/c/data", "jsonl", [{"prompt": "2 + 2"}])
+    assert checked(tmp_path) == 0
+    save_checkpoint(tmp_path / "a/b/c/d/e", ROWS)
+    assert checked(tmp_path) == 2
+    assert "left out a/b/c/d/e" in capsys.readouterr().out
+
+
 def sweep(folder, count):
     for number in range(count):
         write_log(folder / f"r{number}", "jsonl", ROWS)
@@ -152,3 +188,11 @@ def test_a_resume_into_a_new_folder_keeps_its_history(tmp_path, is_relative):
     assert (column(run), run.snapshot.verdict.last_good_checkpoint) == (expected(ROWS), None)
     shutil.rmtree(checkpoint.parent)
     assert "steps up to 30 are missing" in read(folder).snapshot.problems[0].cause
+
+
+@pytest.mark.parametrize("named", ["{}/v0/last", "/moved/output/v0/checkpoint-30"])
+def test_a_resume_from_a_link_or_a_moved_folder(tmp_path, named):
+    folder = resumed_in_a_new_folder(tmp_path, named.format(tmp_path))
+    (tmp_path / "v0/last").symlink_to("checkpoint-30")
+    (folder / "logging.jsonl").write_bytes(as_json_lines(ROWS[30:]))
+    assert column(read(folder)) == expected(ROWS)

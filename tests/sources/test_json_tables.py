@@ -24,6 +24,7 @@ def keyed(rows, form="{}"):
 SHAPES = {
     "columns": columns(ROWS),
     "columns beside settings": {"name": "x", "lr": 0.1, "config": {"a": 1}, **columns(ROWS)},
+    "columns of text": {key: list(map(str, values)) for key, values in columns(ROWS).items()},
     "keyed by step": keyed(ROWS),
     "keyed by words": keyed(ROWS, "step_{}"),
     "keyed by index": dict(enumerate(ROWS)),

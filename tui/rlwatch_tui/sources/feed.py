@@ -202,13 +202,16 @@ class Feed:
         )
 
     def _holds_several_jobs(self) -> bool:
-        """Whether some job's output is no part of the run, in a folder of a scheduler's outputs."""
+        """In a folder of a scheduler's outputs, whether some job does not resume another."""
         if self._log_set.is_surely_one_run:
             return False
-        jobs = {job_number(log.path) for log in self._logs if log.store or log.facts.ending}
-        shown = {job_number(log.path) for log in self._identity.plan if log.store}
-        jobs.discard(None)
-        return len(jobs) > 1 and not jobs <= shown
+        jobs = {log: number for log in self._logs if (number := job_number(log.path))}
+        begun = {jobs[log] for log in jobs if log.store or log.facts.ending}
+        shown = {jobs[log] for log in jobs if log.store and log in self._identity.plan}
+        starts = {(rows.steps[0], jobs[log]) for log in jobs if (rows := training_rows(log))}
+        first_step = min((step for step, _ in starts), default=0)
+        fresh_starts = [job for step, job in starts if step == first_step]
+        return len(fresh_starts) > 1 or (len(begun) > 1 and begun != shown)
 
     def _describe_log(self, source: Source) -> LogInfo:
         file = self._log_set.files.get(source.path)

@@ -18,6 +18,7 @@ from rlwatch_tui.sources.run_data import WatchedFolder
 from rlwatch_tui.sources.settings_files import PICKLED_NAME, SettingsFiles
 from rlwatch_tui.sources.source import ReadOptions, Source
 from rlwatch_tui.trainers.choice import choose
+from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.trainer import Trainer
 
 _NEWEST_FOLDERS_WATCHED = 8
@@ -150,7 +151,9 @@ class LogSet:
         if self.is_folder or self.path.name == STATE_NAME:
             saved = [each.path for each in self.checkpoints if each.saved_at]
             paths += [each / PICKLED_NAME for each in (folder, *saved[-1:])]
-        paths += [folder / name for name in trainer.settings_files]
+        log_names = {path.name for path in self.files}
+        writers = [each for each in TRAINERS if not log_names.isdisjoint(each.log_files)]
+        paths += [folder / name for each in (*writers, trainer) for name in each.settings_files]
         settings_changed = self.settings_files.poll(paths)
         return settings_changed or before != (self.checkpoints, self.kept_copies)
 

@@ -33,15 +33,18 @@ class ResumedFrom:
         self.notice = None
         self.checkpoint = None
         named = resumed_checkpoint(settings)
-        step = checkpoint_step(Path(named).name) if named else None
-        if not (named and step):
+        if not named:
+            return plan
+        places = _places_of(Path(named), folder)
+        step = next(filter(None, (checkpoint_step(place.name) for place in places)), None)
+        if not step:
             return plan
         logs = [rows for rows in map(training_rows, plan) if rows]
         lacks_history = bool(logs) and all(rows.steps[0] > step for rows in logs)
         # A run that loads only the weights counts from 0 again.
         if not (lacks_history or any(_goes_on_from(step, rows) for rows in logs)):
             return plan
-        saves = _saves_from(Path(named), step, folder, trainer)
+        saves = _saves_from(places, step, trainer)
         if saves and saves[0].step == step:
             self.checkpoint = saves[0]
         if not lacks_history:
@@ -61,12 +64,20 @@ def _goes_on_from(step: int, rows: SeriesView) -> bool:
     return len(rows) > 1 and 0 < rows.steps[0] - step <= rows.steps[1] - rows.steps[0]
 
 
-def _saves_from(checkpoint: Path, step: int, near: Path, trainer: Trainer) -> list[Checkpoint]:
-    """The whole checkpoints beside the named one, from its step on."""
+def _places_of(checkpoint: Path, near: Path) -> list[Path]:
+    """Where the named checkpoint may be, the likeliest first, with links like `last` followed."""
     real = Path(os.path.realpath(near))
     # A relative path starts where the job was started, at or above the run's folder.
-    starts = (real, *real.parents[:_MAX_LEVELS_UP])
-    for folder in dict.fromkeys((start / checkpoint).parent for start in starts):
+    places = [start / checkpoint for start in (real, *real.parents[:_MAX_LEVELS_UP])]
+    if checkpoint.parent.name not in ("", real.name):
+        # The folders of both attempts may have been moved together.
+        places.append(real.parent / checkpoint.parent.name / checkpoint.name)
+    return list(dict.fromkeys(Path(os.path.realpath(place)) for place in places))
+
+
+def _saves_from(places: list[Path], step: int, trainer: Trainer) -> list[Checkpoint]:
+    """The whole checkpoints beside the named one, from its step on."""
+    for folder in dict.fromkeys(place.parent for place in places):
         with suppress(OSError):
             found = find_checkpoints(folder, trainer.checkpoints)
             if saves := [each for each in found if each.step >= step and each.saved_at]:

@@ -140,6 +140,8 @@ class Trainer(NamedTuple):
     resume_settings: tuple[str, ...] = ()
     # The JSON files beside its checkpoints that hold its settings.
     settings_files: tuple[str, ...] = ()
+    # The names of logs that only it writes. Beside one, those files are read whatever its keys.
+    log_files: tuple[str, ...] = ()
     checkpoints: tuple[CheckpointLayout, ...] = ()
     # If it saves them beside its output folder, what it adds to that folder's name.
     checkpoint_folder_suffix: str = ""

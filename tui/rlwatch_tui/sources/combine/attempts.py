@@ -67,6 +67,13 @@ def is_side_file(source: Source) -> bool:
     )
 
 
+def main_logs(sources: Sequence[Source]) -> list[Source]:
+    """The logs with rows, without side files. Where there are only those, each may be a run's."""
+    with_rows = [source for source in sources if source.store and not source.is_doubtful]
+    fuller = [source for source in with_rows if not is_side_file(source)]
+    return fuller or [source for source in with_rows if any(map(is_known, source.store.series))]
+
+
 def training_rows(source: Source) -> SeriesView:
     logged = source.store.series
     # A tracker also holds timers, from before the first step of an attempt.
@@ -132,6 +139,8 @@ def _is_older(old: Source, new: Source, by_seconds: float) -> bool:
 
 def agree_at(first: Source, second: Source, step: int) -> bool:
     tolerance = tolerance_between(first, second)
+    has_same_keys = first.store.series.keys() == second.store.series.keys()
+    is_same_logger = first.format is second.format and has_same_keys
     compared = 0
     differing = 0
     for key, series in first.store.series.items():
@@ -139,10 +148,11 @@ def agree_at(first: Source, second: Source, step: int) -> bool:
         theirs = second.store.series.get(key, EMPTY).at(step)
         if ours is not None and theirs is not None and is_training(key):
             compared += 1
-            if not is_close(ours, theirs, tolerance):
+            differs_in_nan = is_same_logger and math.isnan(ours) != math.isnan(theirs)
+            if differs_in_nan or not is_close(ours, theirs, tolerance):
                 differing += 1
     # One key may be defined differently by two loggers.
-    return differing < (2 if compared > 2 else 1)
+    return differing < (2 if compared > 2 and not is_same_logger else 1)
 
 
 def tolerance_between(first: Source, second: Source) -> float:

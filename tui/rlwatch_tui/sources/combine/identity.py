@@ -12,7 +12,7 @@ Otherwise each would take the lead whenever it was written, and the verdict woul
 import math
 from collections.abc import Sequence
 
-from rlwatch_tui.sources.combine.attempts import Plan, is_side_file, plan_merge
+from rlwatch_tui.sources.combine.attempts import Plan, main_logs, plan_merge
 from rlwatch_tui.sources.combine.parallel_runs import ParallelRuns
 from rlwatch_tui.sources.source import Source
 from rlwatch_tui.text.debug_log import debug
@@ -38,7 +38,7 @@ class Identity:
         self._behind &= set(written)
         self.plan = plan_merge(written, self._behind)
         pairs = self._parallel.find([state, *logs], self.plan)
-        apart = any(pair.are_alike and pair.superseded not in self.plan for pair in pairs)
+        apart = any(pair.are_alike and not pair.may_be_a_resume(self.plan) for pair in pairs)
         self.several_runs = (self.several_runs or apart) and not surely_one_run
         for old, new, certain in pairs:
             if certain and self._behind.isdisjoint((old, new)):
@@ -54,11 +54,7 @@ class Identity:
         self, state: Source, logs: Sequence[Source], surely_one_run: bool
     ) -> list[Source]:
         """An earlier attempt's log is no surprise, unless only estimated steps make it one."""
-        unused = [
-            log
-            for log in (state, *logs)
-            if log.store and log not in self.plan and not is_side_file(log)
-        ]
+        unused = [log for log in main_logs([state, *logs]) if log not in self.plan]
         if any(log.estimates_steps for log in self.plan):
             return unused
         if surely_one_run:

@@ -15,7 +15,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from rlwatch_tui.sources.clocks import CLOCK_SLACK_SECONDS
-from rlwatch_tui.sources.combine.attempts import Plan, is_side_file
+from rlwatch_tui.sources.combine.attempts import Plan, main_logs, training_rows
 from rlwatch_tui.sources.find.logs import same_job
 from rlwatch_tui.sources.source import Source
 from rlwatch_tui.text.patterns import pattern
@@ -44,6 +44,13 @@ class Pair(NamedTuple):
     # False if only file times say so, which copying changes.
     certain: bool
 
+    def may_be_a_resume(self, plan: Plan) -> bool:
+        """Two runs with one seed agree at first too, but begin at the same step."""
+        first_steps = {
+            tuple(training_rows(log).steps[:1]) for log in (self.superseded, self.current)
+        }
+        return self.superseded in plan and len(first_steps) > 1
+
     @property
     def are_alike(self) -> bool:
         """One run's different logs can disagree too: by rank, or in how they count or average."""
@@ -63,7 +70,7 @@ class ParallelRuns:
 
     def find(self, logs: Sequence[Source], plan: Plan) -> list[Pair]:
         crashed = [log for log in logs if log.facts.ending]
-        logs = [log for log in logs if log.store and not is_side_file(log)]
+        logs = main_logs(logs)
         pairs = []
         for old, new in permutations(logs, 2):
             if plan.get(old) != math.inf and plan.get(new) == math.inf:

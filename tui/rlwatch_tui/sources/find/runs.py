@@ -1,6 +1,7 @@
 """Finding the runs under a folder."""
 
 import os
+from itertools import islice
 from pathlib import Path
 
 from rlwatch_tui.sources.find.checkpoints import KEPT_FOLDER, has_saves
@@ -31,6 +32,8 @@ from rlwatch_tui.text.patterns import pattern
 _NOT_RUNS = pattern(r"\..*|.*venv|node_modules|site-packages|__pycache__|completions|lost\+found")
 _MAX_DEPTH = 3
 _MAX_FOLDERS = 2000
+# So many of the folders that are too deep are looked at, only to say that a run is left out.
+_MAX_DEEP_FOLDERS = 200
 
 
 class RunSearch:
@@ -73,6 +76,7 @@ class RunSearch:
         """A breadth-first search, which does not go on into a folder that is a run."""
         queue = [(self._root / name, 1) for name in top_folders]
         seen = {os.path.realpath(self._root)}
+        too_deep: list[Path] = []
         for folder, depth in queue:
             real = os.path.realpath(folder)
             if real in seen or not _may_hold_runs(folder.name):
@@ -84,6 +88,11 @@ class RunSearch:
             inside = self._visit(folder)
             if depth < _MAX_DEPTH:
                 queue += [(folder / name, depth + 1) for name in inside]
+            else:
+                too_deep += [folder / name for name in inside if _may_hold_runs(name)]
+        if run := _first_run_under(too_deep):
+            place = run.relative_to(self._root)
+            self.limits.append(f"left out {place}, which is over {_MAX_DEPTH} folders deep")
 
     def _visit(self, folder: Path) -> list[str]:
         """Add a folder's runs. Returns the folders in it that are still to be searched."""
@@ -100,7 +109,7 @@ class RunSearch:
             if _is_run(folder, files, folders) or not (files or folders or _can_list(folder)):
                 self.runs.append(folder)
                 return []
-            if _may_hold_logs(folder, files):
+            if _may_hold_logs(folder, files) or any(map(is_log_folder, folders)):
                 self._add_folder(folder, files)
         self.runs += _runs_inside_files(folder, files)
         return folders
@@ -155,6 +164,18 @@ def find_runs(path: Path) -> list[Path]:
 def is_one_run(path: Path) -> bool:
     files, folders = _listing(path)
     return _is_run(path, files, folders)
+
+
+def _first_run_under(top_folders: list[Path]) -> Path | None:
+    queue = top_folders.copy()
+    for folder in islice(queue, _MAX_DEEP_FOLDERS):
+        if os.path.islink(folder):
+            continue
+        files, folders = _listing(folder)
+        if _is_run(folder, files, folders):
+            return folder
+        queue += [folder / name for name in folders if _may_hold_runs(name)]
+    return None
 
 
 def _may_hold_runs(name: str) -> bool:

@@ -31,7 +31,7 @@ from rlwatch_tui.trainers.counters import counter_rank
 from rlwatch_tui.trainers.keys import EPOCH_KEY, is_known
 
 # A list of numbers or of rows under a key, or something under a key that ends in a number.
-_HOLDS_A_TABLE = pattern(rb'"\s*:\s*\[\s*(?:[-0-9{\[]|null|NaN)|[0-9]"\s*:\s*[-0-9{nN]')
+_HOLDS_A_TABLE = pattern(rb'"\s*:\s*\[\s*(?:"?[-0-9]|[{\[]|null|NaN)|[0-9]"\s*:\s*[-0-9{nN]')
 _KEY = pattern(rb'"([^"\\]{1,200})"\s*:')
 _BETWEEN_ROWS = pattern(r"[\s,]*")
 _OPENING_BYTES = 64 * 1024

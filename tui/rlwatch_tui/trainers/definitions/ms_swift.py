@@ -57,5 +57,6 @@ TRAINER = TRL._replace(
             from_weights=Restart("--model {path}", "For LoRA, use --adapters instead."),
         ),
     ),
+    log_files=("logging.jsonl",),
     rank=1,
 )
