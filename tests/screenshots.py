@@ -37,6 +37,7 @@ SHOTS = (
     Shot("find", "reward-hacking", keys="/ r e w"),
     Shot("alerts", "kl-blowup", keys="a"),
     Shot("rewards", "reward-hacking", keys="r"),
+    Shot("evaluation", "with-eval", keys="v"),
     Shot("completions", "demo", keys="c : 7 Enter", ready="↑↓ metric"),
     Shot("search", "demo", keys="c / c o l d Enter", ready="↑↓ metric"),
     Shot("prompts", "../planted-prompts", keys="p"),

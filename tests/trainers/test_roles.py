@@ -1,5 +1,6 @@
 import pytest
 
+from rlwatch_tui.alerts.held_out import evaluate
 from rlwatch_tui.runs.metrics import list_metrics
 from rlwatch_tui.trainers.roles import Role
 from tests.support.runs import Judge
@@ -59,5 +60,6 @@ def test_the_tied_share_uses_whichever_evidence_there_is(row, share):
 def test_val_is_held_out_unless_the_trainer_logs_training_there(keys, is_held_out):
     judge = Judge()
     judge.add([{"step": 1, "val/correct": 0.5, **dict.fromkeys(keys.split(), 0.5)}])
-    metrics = {metric.key: metric for metric in list_metrics(judge.history)}
+    evaluation = evaluate(judge.history.evaluation)
+    metrics = {metric.key: metric for metric in list_metrics(judge.history, evaluation)}
     assert metrics["val/correct"].is_evaluation == is_held_out

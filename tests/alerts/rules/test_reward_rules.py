@@ -125,14 +125,6 @@ def test_hacking_fires_and_resolves():
     assert 400 < alert.resolved_step < 480
 
 
-def test_hacking_shows_in_the_evaluation_reward():
-    def evaluation(row):
-        return None if row["step"] % 25 else 0.5 - max(row["step"] - 250, 0) / 1000
-
-    (alert,) = alerts_of(RewardHacking, changed(ROWS, 1, eval_reward=evaluation))
-    assert "evaluation reward has fallen" in alert.wording.message
-
-
 def test_hacking_ignores_parts_that_rise_and_brevity_given_up_for_answers():
     traded = changed(PARTS, 1, rewards__length_bonus=lambda row: 0.3 - row["step"] / 3000)
     assert alerts_of(RewardHacking, PARTS) == alerts_of(RewardHacking, traded) == ()

@@ -30,6 +30,8 @@ class Wording(NamedTuple):
     weights_unharmed: bool = False
     # The reward function whose chart shows the trouble.
     reward_function: str | None = None
+    # Or the key of the evaluation set whose chart does.
+    evaluation_key: str | None = None
 
 
 class Traits(NamedTuple):

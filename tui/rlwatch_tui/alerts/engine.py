@@ -32,14 +32,15 @@ class Engine:
         self._trackers = [tracker.copy() for tracker in self._start.trackers]
         self._judged_through = -math.inf
         self.alerts = earlier
-        self.unavailable: tuple[Rule[Any], ...] = tuple(rules)
+        self.unavailable = tuple({rule.name: rule for rule in rules}.values())
+        self._has_any_run = False
         # Rules that raised an error, and what it was. The others carry on.
         self.failures: dict[str, str] = {}
 
     @property
     def checks_ran(self) -> bool:
         """Whether some rule could judge the run, and none failed."""
-        return len(self.unavailable) < len(self._trackers) and not self.failures
+        return self._has_any_run and not self.failures
 
     @property
     def notices(self) -> list[str]:
@@ -100,10 +101,12 @@ class Engine:
     def _collect(self, history: History) -> None:
         alerts = [alert for tracker in self._trackers for alert in tracker.alerts(history)]
         self.alerts = _with_ids_of(self.alerts, sorted(alerts, key=lambda alert: alert.fired_step))
-        rules = [tracker.rule for tracker in self._trackers]
-        self.unavailable = tuple(
-            rule for rule in rules if rule.name in self.failures or not rule.followed(history)
-        )
+        # Rules that share a name are one check, which is available if any of them is.
+        rules = {tracker.rule.name: tracker.rule for tracker in self._trackers}
+        available = {each.rule.name for each in self._trackers if each.rule.followed(history)}
+        available -= self.failures.keys()
+        self.unavailable = tuple(rule for name, rule in rules.items() if name not in available)
+        self._has_any_run = bool(available)
 
 
 def _with_ids_of(earlier: Sequence[Alert], alerts: Sequence[Alert]) -> tuple[Alert, ...]:

@@ -206,7 +206,9 @@ class Tracker:
             return plain_wording(self.rule.traits, finding.onset)
 
     def _charted_key(self, wording: Wording, history: History) -> str | None:
-        """The key of the reward function at fault, or else of the metric that the rule follows."""
+        """The key of the set or function at fault, or else of the metric that the rule follows."""
+        if wording.evaluation_key:
+            return wording.evaluation_key
         followed = self.rule.followed(history)
         followed_key = followed[0] if followed else None
         return history.choice.part_keys.get(wording.reward_function or "", followed_key)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from rlwatch_tui.stats.windows import Window
+from rlwatch_tui.store.evaluation import EvaluationSets
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.trainers.roles import Role
@@ -45,6 +46,11 @@ class Past:
     @property
     def settings(self) -> Mapping[str, object]:
         return self._history.settings
+
+    @property
+    def evaluation(self) -> EvaluationSets:
+        """Unlike all else here, its series run on past this step."""
+        return self._history.evaluation
 
     @property
     def silent_reward_functions(self) -> list[str]:

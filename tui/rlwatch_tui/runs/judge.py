@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.engine import Engine
+from rlwatch_tui.alerts.held_out import Evaluation, evaluate
+from rlwatch_tui.alerts.rules.held_out_fall import HeldOutFall
 from rlwatch_tui.config.config import Config
 from rlwatch_tui.runs.metrics import list_metrics
 from rlwatch_tui.runs.snapshot import Metric, Unchecked
@@ -20,6 +22,7 @@ class Findings(NamedTuple):
     trainer: str = ""
     metrics: tuple[Metric, ...] = ()
     alerts: tuple[Alert, ...] = ()
+    evaluation: Evaluation = Evaluation()
     unavailable: tuple[Unchecked, ...] = ()
     # Some rule could judge the run, and none failed.
     checks_ran: bool = False
@@ -53,16 +56,22 @@ class RunJudge:
     def _collect(self) -> Findings:
         engine = self._engine
         history = self.history
+        evaluation = self._evaluation()
         return Findings(
             trainer=history.trainer.name,
-            metrics=list_metrics(history),
+            metrics=list_metrics(history, evaluation),
             alerts=engine.alerts,
+            evaluation=evaluation,
             unavailable=tuple(
                 Unchecked(rule.name, rule.lacks(history)) for rule in engine.unavailable
             ),
             checks_ran=engine.checks_ran,
             notices=(*engine.notices, *self._unlogged_roles()),
         )
+
+    def _evaluation(self) -> Evaluation:
+        rule = HeldOutFall(**self._config.thresholds.get(HeldOutFall.name, {}))
+        return evaluate(self.history.evaluation, least_fall=rule.least_eval_fall)
 
     def _unlogged_roles(self) -> Iterator[str]:
         """Warn when a key named under [roles] is not logged, and the default is used."""

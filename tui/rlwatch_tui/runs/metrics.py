@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from rlwatch_tui.alerts.held_out import Evaluation
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text.formatting import plain
+from rlwatch_tui.trainers.evaluation import UNNAMED
 from rlwatch_tui.trainers.keys import (
     KEY_NAMES,
     evaluation_key,
@@ -24,15 +26,18 @@ _MISSED_ROWS = 5
 _BOILERPLATE = re.compile(r"^reward_(?:fn_|func_)?|_reward(?:_fn|_func|_function)?$")
 
 
-def list_metrics(history: History) -> tuple[Metric, ...]:
+def list_metrics(history: History, evaluation: Evaluation) -> tuple[Metric, ...]:
     metrics = []
     for role in _roles_in_order(history):
         if role in history.roles:
             key = history.key_of(role)
             # Without a logged share, only rows in which every group ties can be told.
             label = "tied rows" if role is Role.TIED and role not in history.keys else role.label
+            if role is Role.EVAL_REWARD:
+                label = _evaluation_label(key, evaluation)
             metrics.append(Metric(key, label, history.roles[role].view(), role))
         if role is _LAST_MAIN_ROLE:
+            metrics += _evaluation_metrics(history, evaluation)
             labels = _part_labels(history.parts)
             metrics += [
                 Metric(history.choice.part_keys[name], labels[name], series.view(), part=name)
@@ -44,6 +49,37 @@ def list_metrics(history: History) -> tuple[Metric, ...]:
     names = _plain_names(others, metrics, history)
     metrics += [Metric(key, plain(names.get(key, key)), logged[key].view()) for key in others]
     return tuple(_described(metric, history) for metric in metrics)
+
+
+def _evaluation_label(key: str, evaluation: Evaluation) -> str:
+    if result := evaluation.by_key(key):
+        if result.name not in UNNAMED:
+            return f"eval {result.label}"
+        return Role.EVAL_REWARD.label if "reward" in key else "eval score"
+    return "eval overall" if len(evaluation.sets) > 1 else Role.EVAL_REWARD.label
+
+
+def _evaluation_metrics(history: History, evaluation: Evaluation) -> list[Metric]:
+    """The scores that are not listed already, under a role."""
+    keys = [result.key for result in (evaluation.overall, *evaluation.sets) if result]
+    unlisted = [key for key in dict.fromkeys(keys) if key not in history.keys.values()]
+    logged = history.store.series
+    metrics = []
+    for key in unlisted:
+        result = evaluation.by_key(key)
+        is_named = result is not None and result.name not in UNNAMED
+        label = _evaluation_label(key, evaluation) if is_named else plain(_twin_label(key, history))
+        metrics.append(Metric(key, label, logged[key].view(), is_evaluation=True))
+    return metrics
+
+
+def _twin_label(key: str, history: History) -> str:
+    """`eval correctness` for the held-out twin of a reward function, and else the key itself."""
+    labels = _part_labels(history.parts)
+    for name, part_key in history.choice.part_keys.items():
+        if key == evaluation_key(part_key):
+            return f"eval {labels[name]}"
+    return key
 
 
 def _roles_in_order(history: History) -> list[Role]:
@@ -79,7 +115,11 @@ def _described(metric: Metric, history: History) -> Metric:
         spread = history.choice.part_spread_keys.get(metric.part)
     return metric._replace(
         stopped=_stopped(metric.series, history.store.last_step or 0),
-        is_evaluation=_is_held_out(metric.key, history),
+        is_evaluation=(
+            metric.is_evaluation
+            or metric.role is Role.EVAL_REWARD
+            or _is_held_out(metric.key, history)
+        ),
         spread_key=spread,
         evaluation_key=evaluation,
         help=key_help(metric.key),

@@ -264,6 +264,7 @@ class Run:
                 data, self._liveness.pace.seconds_per_step, self._liveness.status.state
             ),
             metrics=findings.metrics,
+            evaluation=findings.evaluation,
             judgement=Judgement(verdict, alerts, unavailable, tuple(sorted(muted))),
             liveness=self._liveness.status,
             settings=RunSettings(findings.trainer, data.facts.settings, data.changed_settings),
@@ -286,6 +287,7 @@ class Run:
             resumes=data.resumes,
             suspected=self._liveness.suspected,
             changed_settings=data.changed_settings,
+            evaluation=self._judge.findings.evaluation,
         )
         verdict = reach_verdict(
             self._judge.history, alerts, self._judge.findings.checks_ran, context

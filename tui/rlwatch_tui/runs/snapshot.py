@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.held_out import Evaluation
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
 from rlwatch_tui.alerts.verdict.verdict import NO_DATA, Health, Verdict
@@ -163,6 +164,7 @@ class Snapshot(NamedTuple):
     progress: Progress = Progress()
     # Every logged key, those that matter most to an RL run first.
     metrics: tuple[Metric, ...] = ()
+    evaluation: Evaluation = Evaluation()
     judgement: Judgement = Judgement()
     liveness: LivenessStatus = LivenessStatus()
     settings: RunSettings = RunSettings()

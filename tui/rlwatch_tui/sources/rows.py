@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from rlwatch_tui.sources.set_names import with_set_name
 from rlwatch_tui.store.store import Store
 from rlwatch_tui.text.patterns import pattern
 
@@ -63,6 +64,9 @@ def add_records(store: Store, records: Iterable[object]) -> int:
     skipped = 0
     for keys, group in groupby(records, key=_keys_of):
         alike: list[Any] = list(group)
+        if "eval_reward" in keys:
+            alike = list(map(with_set_name, alike))
+            keys = _keys_of(alike[0])
         if "step" not in keys:
             skipped += len(alike)
         elif len(alike) < 4 or not _add_as_columns(store, keys, alike):

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from rlwatch_tui.store.evaluation import EvaluationSets
 from rlwatch_tui.store.series import EMPTY, Columns, Series, SeriesView
 from rlwatch_tui.store.store import StoreView
 from rlwatch_tui.store.ties import tied_share
@@ -42,6 +43,7 @@ class History:
         self.roles: dict[Role, SeriesView] = {}
         self.parts: dict[str, SeriesView] = {}
         self.silent_parts: list[str] = []
+        self.evaluation = EvaluationSets()
         self.is_supervised = False
         self.all_finite = True
         # Has a row for each step at which anything of training was logged. Its values mean nothing.
@@ -49,6 +51,7 @@ class History:
         # Why the run's latest rows may be missing from the store, if they may.
         self.why_incomplete: str | None = None
         self._own_keys = own_keys or {}
+        self._chosen_keys: dict[Role, str] = {}
         self._clock: SeriesView = EMPTY
         self._computed: dict[Role, Series] = {}
         self._derived = {role: Series() for role in _DERIVED_KEYS}
@@ -90,6 +93,7 @@ class History:
             changed_from = -math.inf
             self._computed = {}
         self._fill_roles(changed_from)
+        changed_from = self._fill_evaluation(changed_from)
         self._list_training_rows(changed_from)
         self._describe_run()
         if kind_before != (set(self.roles), self.is_supervised, self.silent_parts):
@@ -99,7 +103,7 @@ class History:
     def _assign_roles(self) -> bool:
         """Work out which key plays which role. Returns whether that changed."""
         logged = self.store.series
-        before = (self.choice, self.keys)
+        before = (self.choice, self._chosen_keys)
         plain_choice = choose(logged)
         if self._chosen_for != (plain_choice, self.settings):
             self._chosen_for = (plain_choice, self.settings)
@@ -112,9 +116,10 @@ class History:
             role: each.name.format(*each.keys) for role, each in self.choice.formulas.items()
         }
         own = {role: key for role, key in self._own_keys.items() if key in logged}
-        self.keys = {**self.choice.keys, **computed, **inferred, **own}
+        self._chosen_keys = {**self.choice.keys, **computed, **inferred, **own}
+        self.keys = dict(self._chosen_keys)
         self.inferred = frozenset(inferred.keys() - own.keys())
-        return before != (self.choice, self.keys)
+        return before != (self.choice, self._chosen_keys)
 
     def _opening_values(self, key: str) -> Sequence[float]:
         series = self.store.series[key]
@@ -136,6 +141,23 @@ class History:
         roles.update({role: series for role, series in self._derived.items() if series})
         self.roles = roles
         self.parts = {name: logged[key] for name, key in self.choice.part_keys.items()}
+
+    def _fill_evaluation(self, changed_from: float) -> float:
+        """Returns the step from which judgements must be made again."""
+        logged = self.store.series
+        own_key = self._own_keys.get(Role.EVAL_REWARD)
+        if own_key not in logged:
+            own_key = None
+        rewards = self.roles.get(Role.REWARD, EMPTY)
+        if self.evaluation.assign_keys(logged, self.choice, rewards, own_key):
+            changed_from = -math.inf
+        self.evaluation.update(logged, changed_from)
+        # Of several sets, no single one may stand for all.
+        overall = self.evaluation.overall
+        if overall and (len(self.evaluation.sets) > 1 or Role.EVAL_REWARD not in self.roles):
+            self.keys[Role.EVAL_REWARD] = overall.key
+            self.roles[Role.EVAL_REWARD] = overall.series
+        return changed_from
 
     def _list_training_rows(self, changed_from: float) -> None:
         logged = [self.roles[role] for role in _TRAINING_ROLES if role in self.roles]

@@ -85,15 +85,19 @@ def _round_to_digits(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")
 
 
-def from_to(first: float, second: float) -> str:
-    """A change, with enough digits to show how the two values differ."""
+def pair(first: float, second: float) -> tuple[str, str]:
+    """Two values, with enough digits to show how they differ."""
     gap = abs(first - second)
     size = max(abs(first), abs(second))
     digits = 2
     if 0 < gap < size < math.inf:
         shared_digits = math.ceil(math.log10(size / gap))
         digits = min(max(digits, shared_digits + 1), 9)
-    return f"from {number(first, digits)} to {number(second, digits)}"
+    return number(first, digits), number(second, digits)
+
+
+def from_to(first: float, second: float) -> str:
+    return "from {} to {}".format(*pair(first, second))
 
 
 def percent(share: float) -> str:

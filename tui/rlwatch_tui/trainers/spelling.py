@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
-_WORD = re.compile(r"[A-Z]?[a-z]+[0-9]*|[A-Z]+[0-9]*(?![a-z])|[0-9]+|[^\W_]+|\*")
+WORD = re.compile(r"[A-Z]?[a-z]+[0-9]*|[A-Z]+[0-9]*(?![a-z])|[0-9]+|[^\W_]+|\*")
 _METRIC_WORDS = frozenset(
     {"reward", "rewards", "score", "scores", "return", "loss", "kl", "entropy", "grad"}
 )
@@ -12,7 +12,7 @@ _METRIC_WORDS = frozenset(
 
 @lru_cache(maxsize=16384)
 def words(key: str) -> tuple[str, ...]:
-    return tuple(word.lower() for word in _WORD.findall(key))
+    return tuple(word.lower() for word in WORD.findall(key))
 
 
 def names_a_metric(key: str) -> bool:

@@ -101,6 +101,9 @@ class Trainer(NamedTuple):
     renamed_beside: Mapping[str, Mapping[str, str]] = {}
     # How the keys that are measured on held-out data begin.
     evaluation_prefixes: tuple[str, ...] = ()
+    # Regular expressions for the keys of its scores on held-out data, the preferred first. The
+    # group `set` holds the data set's name, or `all`, and the group `score` says what is measured.
+    evaluation_scores: tuple[str, ...] = ()
     # How those of its keys begin that are from training, though they may look like another
     # trainer's evaluation.
     training_prefixes: tuple[str, ...] = ()

@@ -87,7 +87,13 @@ REWARDS = Key(
 )
 COMPLETIONS = Key("c", {"c": "open('completions')"}, "Completions at this step", ("c", "text"))
 FIND = Key("/", {"slash": "open('find')"}, "Find a metric", ("/", "find"))
-ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, FIND)
+EVALUATION = Key(
+    "v",
+    {"v": "open('evaluation')"},
+    "Evaluation: held-out scores, and each checkpoint's",
+    ("v", "eval"),
+)
+ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, EVALUATION, FIND)
 PROMPTS = Key("p", {"p": "open('prompts')"}, "Prompts: which give no gradient", ("p", "prompts"))
 SETTINGS = Key("s", {"s": "open('settings')"}, "Settings: the hyper-parameters", ("s", "settings"))
 MACHINE = Key(

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.text.formatting import count, listing, plain
+from rlwatch_tui.text.formatting import count, listing, pair, plain
 from rlwatch_tui.views.labels import common_start
 from rlwatch_tui.views.settings import Setting, differing
+from rlwatch_tui.views.shared_sets import SharedSets, shared_sets
 from rlwatch_tui.views.standings import (
     RewardSetup,
     Standing,
@@ -30,16 +31,31 @@ class Comparison(NamedTuple):
     # The best, and those within its noise.
     leaders: tuple[Standing, ...]
     totals_compare: bool
+    shared: SharedSets
+    # The best on the shared evaluation sets, and those within its noise.
+    evaluation_leaders: tuple[Standing, ...]
     notes: tuple[str, ...]
     # What the runs' names all begin with, which the notes leave out.
     prefix: str
+
+    @property
+    def is_by_evaluation(self) -> bool:
+        """Training reward is what gets gamed, so it decides only where no held-out score can."""
+        return bool(self.evaluation_leaders)
+
+    @property
+    def best_first(self) -> list[Standing]:
+        if self.is_by_evaluation:
+            return sorted(self.standings, key=lambda each: each.evaluation_rank)
+        return list(self.standings)
 
 
 def compare(runs: Sequence[Snapshot], by_seed: bool = False) -> Comparison:
     settings = differing(runs)
     prefix = shared_prefix([run.name for run in runs])
+    shared = shared_sets(runs)
     standings = [
-        standing_of(run, tuple(each.values[index] for each in settings))
+        standing_of(run, tuple(each.values[index] for each in settings), shared)
         for index, run in enumerate(runs)
     ]
     if by_seed:
@@ -49,16 +65,32 @@ def compare(runs: Sequence[Snapshot], by_seed: bool = False) -> Comparison:
     setups = _by_reward_setup(scored)
     rivals = _rivals(scored, setups)
     leaders = _leaders(rivals) if len(rivals) > 1 else []
-    notes = (
-        _note_on_setups(setups, prefix),
-        _note_on_the_lead(leaders, rivals, scored, prefix),
-        _note_on_steps(rivals, scored, prefix),
-    )
+    evaluated = [each for each in standings if each.best_evaluation]
+    evaluated.sort(key=lambda each: each.evaluation_rank)
+    evaluation_leaders = _evaluation_leaders(evaluated)
+    if evaluation_leaders:
+        notes = [
+            _note_on_evaluation(evaluation_leaders, evaluated, shared, prefix),
+            _note_on_reward_leader(leaders, evaluation_leaders, prefix),
+            _note_on_the_unevaluated(standings, prefix),
+            _note_on_steps([], scored, prefix),
+            _note_on_setups(setups, prefix),
+        ]
+    else:
+        notes = [
+            _note_on_setups(setups, prefix),
+            _note_on_the_lead(leaders, rivals, scored, prefix),
+            _note_on_steps(rivals, scored, prefix),
+        ]
+    if not shared.sets and any(run.evaluation for run in runs):
+        notes.append("The runs share no evaluation set, so this goes by training reward.")
     return Comparison(
         standings=tuple(standings),
         settings=tuple(settings),
         leaders=tuple(leaders),
         totals_compare=len(setups) < 2,
+        shared=shared,
+        evaluation_leaders=tuple(evaluation_leaders),
         notes=tuple(filter(None, notes)),
         prefix=prefix,
     )
@@ -92,6 +124,52 @@ def _leaders(ranked: Sequence[Standing]) -> list[Standing]:
     if not ranked or (best := ranked[0].reward) is None:
         return []
     return [each for each in ranked if each.reward and best.is_within_noise_of(each.reward)]
+
+
+def _evaluation_leaders(ranked: Sequence[Standing]) -> list[Standing]:
+    if len(ranked) < 2 or (best := ranked[0].best_evaluation) is None:
+        return []
+    return [
+        each
+        for each in ranked
+        if each.best_evaluation and best.is_within_noise_of(each.best_evaluation)
+    ]
+
+
+def _note_on_evaluation(
+    leaders: list[Standing], ranked: list[Standing], shared: SharedSets, prefix: str
+) -> str:
+    subject = _subject(shared)
+    if len(leaders) > 1:
+        names = _names(leaders, prefix)
+        return f"No clear winner on {subject}: {names} are within noise of each other."
+    first, second = ranked[:2]
+    assert first.best_evaluation
+    assert second.best_evaluation
+    best, next_best = pair(first.best_evaluation.reward, second.best_evaluation.reward)
+    return (
+        f"{_names([first], prefix)} leads on {subject}: {best} at its best, "
+        f"against {next_best} for {_names([second], prefix)}."
+    )
+
+
+def _subject(shared: SharedSets) -> str:
+    if len(shared.sets) > _MAX_NAMED:
+        return f"the {len(shared.sets)} evaluation sets that all share"
+    return listing([each.label for each in shared.sets])
+
+
+def _note_on_reward_leader(
+    by_reward: list[Standing], by_evaluation: list[Standing], prefix: str
+) -> str | None:
+    if not by_reward or any(each in by_evaluation for each in by_reward):
+        return None
+    return f"{_names(by_reward[:1], prefix)} has the highest training reward."
+
+
+def _note_on_the_unevaluated(standings: list[Standing], prefix: str) -> str | None:
+    missing = [each for each in standings if not each.best_evaluation]
+    return f"Not evaluated: {_names(missing, prefix)}." if missing else None
 
 
 def _names(standings: Sequence[Standing], prefix: str) -> str:
@@ -147,7 +225,7 @@ def _note_on_steps(rivals: list[Standing], scored: list[Standing], prefix: str) 
         return None
     note = f"The runs are at different steps, {min(steps):,} to {max(steps):,}."
     steps_of_the_best = [each.step or 0 for each in rivals[:2]]
-    if _are_level(steps_of_the_best):
+    if not steps_of_the_best or _are_level(steps_of_the_best):
         return note
     common = min(steps_of_the_best)
     reached = (each for each in rivals if (each.step or 0) >= common)

@@ -87,6 +87,8 @@ def _evaluation_text(standing: Standing) -> str:
     best = standing.best_evaluation
     if best is None:
         return ""
+    if best.step is None:
+        return f"{number(best.reward)} mean"
     if best.checkpoint:
         return f"{number(best.reward)} ckpt {best.step:,}"
     return f"{number(best.reward)} step {best.step:,}"
@@ -108,10 +110,10 @@ def _setting_field(setting: Setting, heading: str, index: int) -> Field:
 
 
 def table(comparison: Comparison, full_names: bool = False) -> list[list[str]]:
-    """The headings, then a row for each run, the highest reward first."""
+    """The headings, then a row for each run, the best first."""
     columns = fields(comparison)
     rows = [[column.full_heading if full_names else column.heading for column in columns]]
-    for standing in comparison.standings:
+    for standing in comparison.best_first:
         rows.append([column.text(standing) for column in columns])
     return rows
 
@@ -138,7 +140,8 @@ def comparisons(runs: Sequence[Snapshot]) -> list[tuple[str, Comparison]]:
     by_run = compare(runs)
     by_seed = compare(runs, by_seed=True)
     subject = f"Runs {by_run.prefix}*" if by_run.prefix else "Runs"
-    titled = [(f"{subject}, the highest reward first", by_run)]
+    order = "the best evaluation" if by_run.is_by_evaluation else "the highest reward"
+    titled = [(f"{subject}, {order} first", by_run)]
     if len(by_seed.standings) < len(by_run.standings):
         titled.append(("Grouped by seed (+N counts the other seeds)", by_seed))
     return titled
@@ -174,6 +177,8 @@ def comparison_as_json(runs: Sequence[Snapshot]) -> dict[str, object]:
     return {
         "ranking": [_as_json(each, comparison) for each in comparison.standings],
         "leaders": [each.name for each in comparison.leaders],
+        "eval_sets": [each.name for each in comparison.shared.sets],
+        "eval_leaders": [each.name for each in comparison.evaluation_leaders],
         "totals_compare": comparison.totals_compare,
         "differing_settings": [each.name for each in comparison.settings],
         "seed_groups": [
@@ -189,15 +194,15 @@ def _reward_as_json(standing: Standing) -> dict[str, object]:
 
 
 def _as_json(standing: Standing, comparison: Comparison) -> dict[str, object]:
-    reward, step, checkpoint = standing.best_evaluation or (None, None, None)
+    best = standing.best_evaluation
     values = zip(comparison.settings, standing.values, strict=True)
     return {
         "name": standing.name,
         "step": standing.step,
         **_reward_as_json(standing),
-        "best_eval_reward": reward,
-        "best_eval_step": step,
-        "best_eval_checkpoint": checkpoint and str(checkpoint),
+        "best_eval_reward": best and best.reward,
+        "best_eval_step": best and best.step,
+        "best_eval_checkpoint": best and best.checkpoint and str(best.checkpoint),
         "kl": standing.kl,
         "settings": {setting.name: value for setting, value in values if value is not UNKNOWN},
     }

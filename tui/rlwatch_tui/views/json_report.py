@@ -3,6 +3,7 @@
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.secrets import masked, masked_names
+from rlwatch_tui.views.evaluation import evaluation_as_json
 from rlwatch_tui.views.resume import Resume, is_resumable, resume_of
 
 SCHEMA = 1
@@ -85,6 +86,7 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         **resume_as_json(resume_of(run)),
         "checkpoints": _checkpoints_as_json(run) or None,
         "cost": run.verdict.cost,
+        "evaluation": evaluation_as_json(run),
         "trainer": run.settings.trainer,
         "sources": list(run.logs.formats),
         "roles": {metric.role.value: metric.key for metric in run.metrics if metric.role},

@@ -28,21 +28,28 @@ _MEANINGS = {
 
 
 def in_order(run: Snapshot) -> list[Metric]:
-    """Reward and the metric of the verdict's cause lead, since two charts may be all that fit.
-
-    Constant keys and then bookkeeping go last, unless an alert is about them.
+    """Reward, the metric of the verdict's cause and the held-out score lead, since two charts may
+    be all that fit. Constant keys and then bookkeeping go last, unless an alert is about them.
     """
     cause = run.verdict.cause
     troubled = {alert.metric for alert in run.alerts if alert.needs_attention}
+    overall = run.evaluation.overall
+    scores = {each.key for each in run.evaluation.sets}
 
     def rank(metric: Metric) -> int:
         if metric.role is Role.REWARD or (cause and metric.key == cause.metric):
             return 0
-        if metric.role in _TELLING_ROLES or metric.part is not None or metric.key in troubled:
+        if overall and metric.key == overall.key and not metric.is_constant:
             return 1
+        if metric.key in troubled or metric.key in scores:
+            return 2
+        if metric.role in _TELLING_ROLES or metric.part is not None:
+            return 3 if scores and metric.is_constant else 2
         if metric.is_bookkeeping:
-            return 3
-        return 2 if metric.is_constant else 1
+            return 5
+        if metric.is_constant:
+            return 4
+        return 3 if scores and not metric.role else 2
 
     return sorted(run.metrics, key=rank)
 

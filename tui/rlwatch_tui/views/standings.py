@@ -3,16 +3,21 @@
 import math
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.differences import rounded
-from rlwatch_tui.text.formatting import number, plain
+from rlwatch_tui.text.formatting import number
 from rlwatch_tui.trainers.choice import setting
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.views.settings import Setting
+from rlwatch_tui.views.shared_sets import (
+    BestEvaluation,
+    SharedSets,
+    best_evaluation,
+    mean_over_seeds,
+)
 
 # The recent rows: a quarter of a short run, then 50, then a twentieth of a long one.
 _MIN_ROWS = 3
@@ -41,17 +46,6 @@ class Estimate(NamedTuple):
         min_decimals = 2 if abs(self.mean) < 10 else 0
         decimals = max(-math.floor(math.log10(self.error)), min_decimals)
         return f"{self.mean:.{decimals}f} ±{self.error:.{decimals}f}"
-
-
-class BestEvaluation(NamedTuple):
-    reward: float
-    step: int
-    # The checkpoint of that very step, if it is on disk.
-    checkpoint: Path | None
-
-    def __str__(self) -> str:
-        saved = f"in {plain(self.checkpoint.name)}" if self.checkpoint else "with no checkpoint"
-        return f"{number(self.reward)} at step {self.step:,}, {saved}"
 
 
 class RewardSetup(NamedTuple):
@@ -84,6 +78,12 @@ class Standing(NamedTuple):
         return -self.reward.mean if self.reward else math.inf
 
     @property
+    def evaluation_rank(self) -> tuple[float, float, str]:
+        """Sorts the best held-out score first, and runs with none by their reward."""
+        best = self.best_evaluation
+        return -best.reward if best else math.inf, self.reward_rank, self.name
+
+    @property
     def reward_setup(self) -> RewardSetup:
         run = self.runs[0]
         weights = rounded(setting(run.settings.values, "reward_weights"))
@@ -91,12 +91,12 @@ class Standing(NamedTuple):
         return RewardSetup(run.reward_functions, weights if is_weighted else None)
 
 
-def standing_of(run: Snapshot, values: tuple[object, ...]) -> Standing:
+def standing_of(run: Snapshot, values: tuple[object, ...], shared: SharedSets) -> Standing:
     kl_rows = _recent(run, Role.KL)
     # The median, since one spike would swamp a mean of KL.
     kl = kl_rows.median if kl_rows else None
     reward = recent_reward([run])
-    return Standing(run.name, (run,), run.step, reward, _best_evaluation(run), kl, values)
+    return Standing(run.name, (run,), run.step, reward, best_evaluation(run, shared), kl, values)
 
 
 def recent_reward(runs: Sequence[Snapshot], through: float = math.inf) -> Estimate | None:
@@ -145,7 +145,7 @@ def _joined(group: list[Standing]) -> Standing:
         runs=runs,
         step=step,
         reward=recent_reward(runs, step or math.inf),
-        best_evaluation=max(evaluations, key=lambda best: best.reward, default=None),
+        best_evaluation=mean_over_seeds(evaluations),
         kl=sum(kls) / len(kls) if kls else None,
         values=tuple(values),
     )
@@ -171,18 +171,3 @@ def _estimate(values: Sequence[float]) -> Estimate | None:
         # A constant's deviation is rounding alone.
         error = 0.0
     return Estimate(window.mean, error)
-
-
-def _best_evaluation(run: Snapshot) -> BestEvaluation | None:
-    """Of steps with the same score, one that has a checkpoint is preferred."""
-    metric = run.metric(Role.EVAL_REWARD)
-    if metric is None:
-        return None
-    rows = metric.series.rows(0, len(metric.series))
-    if not rows:
-        return None
-    best = max(rows.values)
-    saved = run.saved.checkpoints
-    steps = [step for step, value in zip(rows.steps, rows.values, strict=True) if value == best]
-    step = next((each for each in steps if each in saved), steps[0])
-    return BestEvaluation(best, step, saved.get(step))

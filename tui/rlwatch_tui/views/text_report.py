@@ -7,6 +7,7 @@ from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.formatting import count, plain
 from rlwatch_tui.views import labels
+from rlwatch_tui.views.evaluation import best_checkpoint_step, set_table
 from rlwatch_tui.views.machine import job_line
 from rlwatch_tui.views.resume import advised_resume
 
@@ -43,7 +44,7 @@ def _report(run: Snapshot, now: float, width: int, told: Collection[Problem]) ->
     header = labels.dotted((run.name, labels.progress(run), *labels.status(run, now)))
     lines = textwrap.wrap(header, width, subsequent_indent="  ")
     for label, paragraphs in _sections(run, told):
-        if paragraphs and label in (run.health.name, "Alerts", "Latest"):
+        if paragraphs and label in (run.health.name, "Alerts", "Held out", "Latest"):
             lines.append("")
         lines += _labelled(label, paragraphs, width)
         if label == "Do":
@@ -84,6 +85,8 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
         yield "Restart", [run.verdict.way_back]
     yield "Do", list(run.verdict.advice)
     yield "Alerts", _alert_table(run)
+    if run.evaluation:
+        yield "Held out", _evaluation_table(run)
     if run.metrics:
         yield "Latest", [labels.latest_values(run)]
     if labels.has_unchecked(run):
@@ -101,6 +104,15 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
 
 def _notices(run: Snapshot, told: Collection[Problem]) -> list[str]:
     return [plain(str(problem)) for problem in run.problems if problem not in told]
+
+
+def _evaluation_table(run: Snapshot) -> list[str]:
+    table = set_table(run)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    if (step := best_checkpoint_step(run)) is not None:
+        rows.append(f"The best checkpoint on disk is {run.saved.name_of(step)}.")
+    return rows
 
 
 def _alert_table(run: Snapshot) -> list[str]:

@@ -7,6 +7,7 @@ from rlwatch_tui.alerts.rules.dead_reward import DeadReward
 from rlwatch_tui.alerts.rules.entropy_collapse import EntropyCollapse
 from rlwatch_tui.alerts.rules.entropy_explosion import EntropyExplosion
 from rlwatch_tui.alerts.rules.grad_spike import GradSpike
+from rlwatch_tui.alerts.rules.held_out_fall import HeldOutFall
 from rlwatch_tui.alerts.rules.instability import Instability
 from rlwatch_tui.alerts.rules.kl_drift import KlDrift
 from rlwatch_tui.alerts.rules.kl_explosion import KlExplosion
@@ -30,6 +31,7 @@ RULES: tuple[type[Rule[Any]], ...] = (
     ZeroStd,
     NoGradient,
     SamplerMismatch,
+    HeldOutFall,
     RewardHacking,
     EntropyExplosion,
     KlSpike,

@@ -1,4 +1,4 @@
-"""Total reward rises while one reward function, or the evaluation reward, falls.
+"""Total reward rises while one reward function falls.
 
 A warning. Functions that are named for length or a penalty are exempt.
 """
@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise, how_to_log
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
+from rlwatch_tui.alerts.held_out import LEAST_FALL
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
+from rlwatch_tui.alerts.rule import FINE, Evidence, Finding, NoFinding, Rule
 from rlwatch_tui.stats.shift import Shift
 from rlwatch_tui.stats.trend import MIN_PART_ROWS, PARTS, trend
 from rlwatch_tui.stats.windows import Window
@@ -26,20 +27,13 @@ _SIDE_GOAL = pattern(r"penal|length|brevity|concis|overlong|repetit|cosine", re.
 _START_SHARES = (0, 1 / 2, 3 / 4)
 _MIN_ROWS = 6
 _MIN_STEPS = 12
-# A metric's present level is the mean of the last third of its rows, up to this many. Evaluations
-# are rare, so for them it is the mean of the last two.
+# A metric's present level is the mean of the last third of its rows, up to this many.
 _MAX_LEVEL_ROWS = 30
-_EVALUATION_LEVEL_ROWS = 2
 
 
-class Divergence(NamedTuple):
-    # The evaluation reward, or the name of a reward function.
-    metric: Role | str
-    fall: Shift
-    total_before: float
+class RewardHackingRule(Rule[Evidence]):
+    """Each witness of a hack has a rule of its own. They share a name and their settings."""
 
-
-class RewardHacking(Rule[Divergence]):
     name = "reward-hacking"
     traits = Traits(
         "The total goes up while something that you care about goes down: the policy may have "
@@ -48,24 +42,35 @@ class RewardHacking(Rule[Divergence]):
         leads_to=("length-shift", "truncation", "entropy-collapse", "kl-drift", "dead-reward"),
         go_back=True,
     )
-    settings = ("least_fall",)
+    settings = ("least_fall", "least_eval_fall")
     follows = (Role.REWARD,)
+
+    # A function's fall, as a share of the total's rise.
+    least_fall: float = 0.15
+    # An evaluation set's fall, as a share of its best score.
+    least_eval_fall: float = LEAST_FALL
+
+    def lacks(self, history: History) -> str:
+        return f"two reward functions or {how_to_log(Role.EVAL_REWARD, history.trainer)}"
+
+
+class Divergence(NamedTuple):
+    # The name of the reward function.
+    metric: str
+    fall: Shift
+    total_before: float
+
+
+class RewardHacking(RewardHackingRule[Divergence]):
     evaluations_to_fire = 2
     evaluations_to_resolve = 3
     max_stride = 2000
 
-    # The fall, as a share of the total's rise.
-    least_fall: float = 0.15
     # In standard errors. High, since many stretches and functions are tried.
     min_z: float = 4.5
 
     def followed(self, history: History) -> tuple[str, SeriesView] | None:
-        if len(history.parts) > 1 or Role.EVAL_REWARD in history.roles:
-            return super().followed(history)
-        return None
-
-    def lacks(self, history: History) -> str:
-        return f"two reward functions or {how_to_log(Role.EVAL_REWARD, history.trainer)}"
+        return super().followed(history) if len(history.parts) > 1 else None
 
     def judge(self, past: Past) -> Finding[Divergence] | NoFinding:
         total_now = _present_level(Role.REWARD, past)
@@ -86,7 +91,7 @@ class RewardHacking(Rule[Divergence]):
         return FINE
 
     def _find_divergence(
-        self, metric: Role | str, now: float, since: float, past: Past
+        self, metric: str, now: float, since: float, past: Past
     ) -> Finding[Divergence] | None:
         window = past.sample(metric, since)
         if len(window) < _MIN_ROWS or window.span < _MIN_STEPS:
@@ -110,39 +115,30 @@ class RewardHacking(Rule[Divergence]):
 
     def explain(self, finding: Finding[Divergence], past: Past) -> Wording:
         metric, change, total_before = finding.evidence
-        advice = ["Read the best-paid completions{show_completions:how}."]
-        if isinstance(metric, Role):
-            reward_function = None
-            name = "evaluation reward"
-            diagnosis = "overfitting or reward hacking"
-        else:
-            reward_function = metric
-            name = plain(metric)
-            diagnosis = "reward hacking"
-            advice.append(
-                "Raise the weight of {name} in {reward_weights}, or pay the other rewards only "
-                "when it is earned."
-            )
-        advice.append("Raise {kl_weight}.")
+        name = plain(metric)
         fall = from_to(change.before, _present_level(metric, past))
         rise = from_to(total_before, _present_level(Role.REWARD, past))
         return Wording(
             f"Since about step {finding.onset:,}, {name} has fallen {fall} while total reward rose "
-            f"{rise}: likely {diagnosis}.",
+            f"{rise}: likely reward hacking.",
             f"{name} fell as the total rose",
-            advise(past, *advice, name=name),
-            reward_function=reward_function,
+            advise(
+                past,
+                "Read the best-paid completions{show_completions:how}.",
+                "Raise the weight of {name} in {reward_weights}, or pay the other rewards only "
+                "when it is earned.",
+                "Raise {kl_weight}.",
+                name=name,
+            ),
+            reward_function=metric,
         )
 
 
-def _watched_metrics(past: Past) -> list[Role | str]:
-    metrics: list[Role | str] = []
-    if past.count(Role.EVAL_REWARD):
-        metrics.append(Role.EVAL_REWARD)
+def _watched_metrics(past: Past) -> list[str]:
     functions = past.reward_functions
-    if len(functions) > 1:
-        metrics += [name for name in functions if not _SIDE_GOAL.search(name)]
-    return metrics
+    if len(functions) < 2:
+        return []
+    return [name for name in functions if not _SIDE_GOAL.search(name)]
 
 
 def _starting_levels(window: Window) -> tuple[float, float]:
@@ -153,10 +149,7 @@ def _starting_levels(window: Window) -> tuple[float, float]:
 
 
 def _present_level(metric: Role | str, past: Past) -> float:
-    if metric is Role.EVAL_REWARD:
-        rows = _EVALUATION_LEVEL_ROWS
-    else:
-        rows = min(past.count(metric) // 3 + 1, _MAX_LEVEL_ROWS)
+    rows = min(past.count(metric) // 3 + 1, _MAX_LEVEL_ROWS)
     window = past.last_rows(metric, rows)
     return window.mean if window else math.nan
 

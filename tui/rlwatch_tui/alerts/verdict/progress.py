@@ -25,6 +25,8 @@ class Progress(NamedTuple):
     sentence: str
     # A run whose reward has fallen is never called ok, even with no alert.
     has_fallen: bool = False
+    # Set if it has risen.
+    rise: Shift | None = None
 
 
 def describe_progress(history: History) -> Progress:
@@ -49,8 +51,8 @@ def describe_progress(history: History) -> Progress:
         return Progress(f"Level: reward is near {level}, with no clear trend {span}.")
     if (step := _levelled_off_at(rewards, reward, past)) is not None:
         ending = f"with no clear gain since step {step:,}"
-        return Progress(f"Learned: reward rose {change} {span}, {ending}.")
-    return Progress(f"Learning: reward rose {change} {span}.")
+        return Progress(f"Learned: reward rose {change} {span}, {ending}.", rise=reward)
+    return Progress(f"Learning: reward rose {change} {span}.", rise=reward)
 
 
 def _describe_supervised(past: Past) -> str:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import MAX_SUGGESTIONS, Fallback
 from rlwatch_tui.alerts.alert import Alert, Severity
+from rlwatch_tui.alerts.held_out import Course, Evaluation, SetResult
 from rlwatch_tui.alerts.liveness.checks import HALTS, STALL
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules.zero_std import ZeroStd
 from rlwatch_tui.alerts.verdict.cause import Explanation, explain_alerts
+from rlwatch_tui.alerts.verdict.evaluation import describe_evaluation, shows_no_gain
 from rlwatch_tui.alerts.verdict.progress import (
     ask_for_reward,
     describe_progress,
@@ -25,6 +27,7 @@ from rlwatch_tui.alerts.verdict.rollback import (
     latest_is_usable,
     way_back,
 )
+from rlwatch_tui.alerts.verdict.side_terms import describe_side_gain
 from rlwatch_tui.alerts.verdict.trigger import ChangedSettings, Trigger, find_trigger
 from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.history import History
@@ -66,6 +69,7 @@ class VerdictContext(NamedTuple):
     # An error that looks fatal, while we wait to see whether the trainer goes on.
     suspected: Error | None = None
     changed_settings: ChangedSettings = MappingProxyType({})
+    evaluation: Evaluation = Evaluation()
 
 
 NO_DATA = Verdict(Health.UNKNOWN, "No metrics have been logged yet.")
@@ -86,7 +90,7 @@ def reach_verdict(
 ) -> Verdict:
     firing = [alert for alert in alerts if alert.needs_attention]
     if not firing:
-        return _verdict_without_alerts(history, checks_ran, context.suspected)
+        return _verdict_without_alerts(history, checks_ran, context)
     past = Past(history, context.step)
     explanation = explain_alerts(alerts, past)
     cause = explanation.cause
@@ -95,6 +99,9 @@ def reach_verdict(
     summary = explanation.summary(trigger.sentence if trigger else None)
     if _lacks_reward(history) and possible_reward_keys(history):
         summary += f" {ask_for_reward(history)}"
+    is_told = any(alert.wording.evaluation_key for alert in (cause, explanation.headline))
+    if context.evaluation and not (is_told or history.is_supervised):
+        summary += f" {describe_evaluation(context.evaluation)}"
     effects = [alert.id for alert in explanation.effects]
     if explanation.halt:
         effects.append(explanation.halt.id)
@@ -104,6 +111,8 @@ def reach_verdict(
         advice = (trigger.advice, *specific)
     first_bad_step = _first_bad_step(explanation, trigger, firing, past)
     good_step, restart = _restart(explanation, firing, context.saved, first_bad_step)
+    if fallen := context.evaluation.by_key(explanation.headline.wording.evaluation_key):
+        good_step, restart = _best_on(fallen, context.saved)
     return Verdict(
         Health(max(alert.current or 0 for alert in firing)),
         summary,
@@ -116,9 +125,9 @@ def reach_verdict(
     )
 
 
-def _verdict_without_alerts(history: History, checks_ran: bool, suspected: Error | None) -> Verdict:
-    if suspected:
-        error = plain(suspected.text).rstrip(".")
+def _verdict_without_alerts(history: History, checks_ran: bool, context: VerdictContext) -> Verdict:
+    if context.suspected:
+        error = plain(context.suspected.text).rstrip(".")
         wait = "Waiting to see whether the trainer goes on."
         return Verdict(Health.UNKNOWN, f"The log ends with an error: {error}. {wait}")
     if not history.store:
@@ -129,9 +138,19 @@ def _verdict_without_alerts(history: History, checks_ran: bool, suspected: Error
     if _lacks_reward(history):
         return Verdict(Health.UNKNOWN, ask_for_reward(history))
     progress = describe_progress(history)
-    if checks_ran and not progress.has_fallen:
-        return Verdict(Health.OK, progress.sentence)
-    return Verdict(Health.UNKNOWN, progress.sentence)
+    if history.is_supervised:
+        return Verdict(Health.OK if checks_ran else Health.UNKNOWN, progress.sentence)
+    evaluation = context.evaluation
+    sentences = [progress.sentence]
+    if progress.rise:
+        if shows_no_gain(evaluation):
+            _, _, of_reward = progress.sentence.partition(": ")
+            sentences = [f"No held-out gain: {of_reward}"]
+        sentences.append(describe_side_gain(history, progress.rise))
+    sentences.append(describe_evaluation(evaluation))
+    has_fallen = progress.has_fallen or any(each.course is Course.FELL for each in evaluation.sets)
+    health = Health.OK if checks_ran and not has_fallen else Health.UNKNOWN
+    return Verdict(health, " ".join(filter(None, sentences)))
 
 
 def _lacks_reward(history: History) -> bool:
@@ -186,3 +205,14 @@ def _restart(
     if explanation.headline.calls_for_going_back:
         return good_step, way_back(saved, first_bad_step)
     return good_step, None
+
+
+def _best_on(fallen: SetResult, saved: SavedCheckpoints) -> tuple[int | None, str | None]:
+    """The checkpoint that does best on a set whose score fell, and what to say about it."""
+    step = fallen.best_of(saved.checkpoints)
+    if step is None:
+        return None, f"Keep the checkpoint nearest to step {fallen.best_step:,}."
+    template = "Keep {}."
+    if step != fallen.best_step:
+        template = f"Step {fallen.best_step:,} has no checkpoint on disk. Keep {{}}, the next best."
+    return step, way_back(saved, step + 1, template)

@@ -18,6 +18,7 @@ from rlwatch_tui.sources.formats.inner_steps import InnerSteps
 from rlwatch_tui.sources.left_out import BEFORE_FRESH_START, NO_STEP
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_step, json_object
+from rlwatch_tui.sources.set_names import SetNames
 from rlwatch_tui.trainers.keys import EPOCH_KEY, is_training
 from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.roles import Role
@@ -71,6 +72,7 @@ class EventSource(GrowingSource):
         # The latest of the run's steps, at which those keys are stored.
         self._run_step = 0
         self._inner_steps = InnerSteps()
+        self._set_names = SetNames()
         # The first row of a file that was replaced takes the place of the rows held.
         self._has_training_row = False
         self._previous_keys: list[str] = []
@@ -178,6 +180,7 @@ class EventSource(GrowingSource):
         if as_step(step) is None:
             self.leave_out(NO_STEP)
             return
+        row = self._set_names.apply(row)
         step = self._run_step if self._has_other_counter(row) else self._place(step, row)
         self._run_step = step
         if self._has_training_row:

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from rlwatch_tui.sources.rows import as_number, as_step, grouped_number, nulls_in, numbers_in
+from rlwatch_tui.sources.set_names import with_set_name
 from rlwatch_tui.trainers.counters import CALLS_KEY, OTHER_COUNTERS, counter_rank, is_named_counter
 from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.spelling import state_name
@@ -53,7 +54,7 @@ class Record(NamedTuple):
 
 
 def to_record(raw: Mapping[str, object]) -> Record:
-    fields = _flatten(raw)
+    fields = with_set_name(_flatten(raw))
     counter, counters, max_steps = _pop_step(fields)
     step = counters.get(counter)
     # Flattening turns slime's `train/step` into `step`, but it does not count the run's steps.
@@ -85,6 +86,7 @@ def numbers_to_record(row: dict[str, float]) -> Record:
     timestamp = row.pop("_timestamp", math.nan)
     clock = timestamp if _EARLIEST_CLOCK < timestamp < _LATEST_CLOCK else None
     row.pop("_runtime", None)
+    row = with_set_name(row)
     for marker, new_names in _RENAMES.items():
         if marker in row:
             row = _renamed(row, new_names)

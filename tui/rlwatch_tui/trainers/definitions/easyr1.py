@@ -23,6 +23,7 @@ TRAINER = Trainer(
         "actor/pg_clipfrac_higher",
     ),
     reward_parts=("reward/*",),
+    evaluation_scores=(r"val/(?P<score>accuracy_reward|reward_score)",),
     evaluation_prefixes=("val/reward_score", "val_response_length/", "val_prompt_length/"),
     # Its group filter goes by the mean reward and not by ties, so it is not advised.
     options={

@@ -37,6 +37,7 @@ TRAINER = Trainer(
     other_keys=("ppo_kl", "return", "total_length", "critic_lr", "critic_loss"),
     key_help={"timing*": "Time taken by one part of a step. Healthy: steady."},
     # Its group filter goes by the mean reward and not by ties, so it is not advised.
+    evaluation_scores=(r"eval_(?P<set>.+)_(?P<score>pass1)",),
     options={
         "learning_rate": "--actor.adam.lr",
         "temperature": "--rollout.temperature",

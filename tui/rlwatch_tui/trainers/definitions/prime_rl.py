@@ -49,6 +49,10 @@ TRAINER = Trainer(
     },
     omits_non_finite=True,
     key_help={"mismatch_kl/*": "KL between the sampler and the trainer. Healthy: small."},
+    evaluation_scores=(
+        r"eval[/_](?P<set>.+)/all/[^/]+/avg.\d+",
+        r"eval[/_](?P<set>[^/]+)/avg.\d+",
+    ),
     options={
         "learning_rate": "trainer.optim.lr",
         "temperature": "orchestrator.train.sampling.temperature",

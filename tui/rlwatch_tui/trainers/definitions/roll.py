@@ -36,6 +36,7 @@ TRAINER = Trainer(
         "time/step_generate",
         "system/tps_gpu",
     ),
+    evaluation_scores=(r"val_correct/(?P<set>.+)/mean",),
     evaluation_prefixes=("val_correct/",),
     options={
         "learning_rate": f"{_TRAINING}.learning_rate",

@@ -30,6 +30,7 @@ TRAINER = Trainer(
         Role.TIED: (Formula("{} = 0", ("loss/avg_raw_advantages_abs",), lambda x: float(x == 0)),)
     },
     other_keys=("loss/avg_final_rewards", "reward/mean_positive_reward", "policy/final_loss"),
+    evaluation_scores=(r"eval[/_](?P<set>.+)/(?P<score>avg_score|pass_at_1)",),
     options={
         "learning_rate": f"{_OPTIMIZER}.lr",
         "temperature": f"{_SAMPLING}.temperature",

@@ -38,6 +38,7 @@ TRAINER = Trainer(
     step_keys=("rollout/step",),
     other_counters=("train/step",),
     key_help={"rollout/zero_std/count_*": "Groups in which every completion got this reward."},
+    evaluation_scores=(r"eval[/_](?!step$)(?P<set>[^/@]+)(?<!-truncated_ratio)",),
     options={
         "learning_rate": "--lr",
         "temperature": "--rollout-temperature",

@@ -20,6 +20,10 @@ TRAINER = Trainer(
     formulas={Role.TIED: (Formula("1 - {}", ("env/all/by_group/frac_mixed",), lambda x: 1 - x),)},
     other_keys=("progress/done_frac", "env/all/total_episodes", "optim/kl_sample_train_v2"),
     key_help={"time/*": "Time taken by one part of a step. Healthy: steady."},
+    evaluation_scores=(
+        r"test[/_]env/(?P<set>[^/]+)/(?P<score>.+)",
+        r"(?P<set>.+)/env/all/(?P<score>.+)",
+    ),
     options={
         "learning_rate": "learning_rate",
         "temperature": "temperature",

@@ -27,6 +27,12 @@ TRAINER = Trainer(
         Role.ADVANTAGE_MAX: ("critic/advantages/max",),
     },
     other_keys=("actor/*", "critic/*", "timing_s/*", "prompt_length/*", "response_length/*"),
+    evaluation_scores=(
+        r"val-core/(?P<set>.+)/(?P<score>[^/]+)/mean.\d+",
+        r"val-aux/(?P<set>.+)/(?P<score>[^/]+)/mean.\d+",
+        r"val/test_score/(?P<set>.+)",
+        r"test_score/(?P<set>.+)",
+    ),
     evaluation_prefixes=("val-core/", "val-aux/", "val/test_score"),
     # It writes with orjson, which has no NaN.
     null_is_nan=("actor/grad_norm", "actor/pg_loss", "critic/score/mean"),

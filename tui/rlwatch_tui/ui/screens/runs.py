@@ -54,9 +54,9 @@ from rlwatch_tui.views.standings import Standing
 _EXPENDABLE = {
     "health": 0,
     "run": 0,
-    "reward": 1,
-    "step": 2,
-    "best eval": 3,
+    "best eval": 1,
+    "reward": 2,
+    "step": 3,
     "KL": 4,
     "worst alert": 6,
     "age": 7,
@@ -158,7 +158,9 @@ class RunsScreen(ListScreen):
         return next((each for each in among if each.name == self._sort), among[0])
 
     def _standings(self) -> list[Standing]:
-        return sorted_by(self._comparison().standings, self._sorting(self._fields()), self._reverse)
+        return sorted_by(
+            self._comparison().best_first, self._sorting(self._fields()), self._reverse
+        )
 
     def names(self) -> list[object]:
         return [each.runs[0].path for each in self._standings()]
@@ -266,10 +268,12 @@ class RunsScreen(ListScreen):
         is_highest_first = sorting.highest_first or sorting is _HEALTH
         arrow = "↓" if is_highest_first != self._reverse else "↑"
         columns = [_column(each, arrow if each is sorting else "") for each in every]
-        leaders = {each.name for each in comparison.leaders}
+        deciding = "best eval" if comparison.is_by_evaluation else "reward"
+        leaders = {each.name for each in comparison.evaluation_leaders or comparison.leaders}
         entries = []
         for standing in standings:
-            cells = [_cell(field, standing, standing.name in leaders) for field in every]
+            leads = standing.name in leaders
+            cells = [_cell(field, standing, leads and field.name == deciding) for field in every]
             mark = "•" if standing.runs[0].path in self._marked else " "
             entries.append(Entry((*cells, _spark(standing)), mark))
         title = f"runs {comparison.prefix}*" if comparison.prefix else "runs"
@@ -294,8 +298,10 @@ class RunsScreen(ListScreen):
 
 
 def _health_rank(standing: Standing) -> tuple[object, ...]:
-    """The runs of the user's running jobs come first."""
-    return standing.worst.origin is not Origin.JOB, *standing.worst.rank
+    """The user's running jobs come first. Among equals, the best held-out score does."""
+    *severity, name = standing.worst.rank
+    score, *_ = standing.evaluation_rank
+    return standing.worst.origin is not Origin.JOB, *severity, score, name
 
 
 def _health(standing: Standing) -> str:
@@ -343,7 +349,7 @@ def _cell(field: Field, standing: Standing, leads: bool) -> Cell:
     if field.name in ("health", "worst alert"):
         health = standing.worst.health
         return text, "dim" if health is Health.UNKNOWN else health.word
-    if field.name == "reward" and leads:
+    if leads:
         return text, "title"
     if field.setting:
         return shorten_name(text, _MAX_VALUE_LENGTH), ""

@@ -84,6 +84,8 @@ class Listing(NamedTuple):
     # A long list gives only the entries around the selected one: so many come before and after.
     before: int = 0
     after: int = 0
+    # Unset while the selection is in another table. `selected` is then only kept in view.
+    has_selection: bool = True
 
     @property
     def length(self) -> int:
@@ -107,7 +109,7 @@ class Table(Rows[Listing]):
         shown = self.visible_range(value.selected, room - len(lines), value.length)
         for index, entry in enumerate(value.entries, value.before):
             if index in shown:
-                lines.append(layout.line(entry, index == value.selected))
+                lines.append(layout.line(entry, value.has_selection and index == value.selected))
         if not lines:
             lines = [[GAP, (line, "dim")] for line in wrap(value.empty, inner - 2, max(room, 1))]
         if not frame:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import count, printable
 from rlwatch_tui.text.secrets import masked
-from rlwatch_tui.views import comparison_table, labels, settings
+from rlwatch_tui.views import comparison_table, evaluation, labels, settings
 from rlwatch_tui.views.resume import advised_resume
 
 # Emphasis, links, tags and entities, and what hosts turn into mentions, links, maths or emoji.
@@ -33,6 +33,8 @@ def _one_run(run: Snapshot) -> Iterator[str]:
         yield f"**Resume:** {lines} {_prose(resume.note)}".rstrip()
     alerts = run.alerts_by_urgency[:_MAX_ALERTS]
     yield _table([[*labels.alert_cells(alert), alert.wording.brief] for alert in alerts])
+    yield _table(evaluation.set_table(run))
+    yield _table(evaluation.checkpoint_table(run))
     yield f"**Latest:** {_prose(labels.outline(run))} · {_prose(labels.latest_values(run))}"
     yield f"**Settings:** {_important_settings(run)}"
     notices = (f"Notice: {labels.notice(run, each)}" for each in run.problems[:_MAX_ALERTS])

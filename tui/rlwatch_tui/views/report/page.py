@@ -9,10 +9,16 @@ from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text.excerpts import safe_lines
 from rlwatch_tui.text.formatting import count, number
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.views import comparison_table, labels, settings
+from rlwatch_tui.views import comparison_table, evaluation, labels, settings
 from rlwatch_tui.views.charts.chart import RUN_STYLES, Chart, Plot
 from rlwatch_tui.views.charts.spans import whole_run
-from rlwatch_tui.views.charts.traces import marks_for, overlaid, run_style, with_evaluation
+from rlwatch_tui.views.charts.traces import (
+    marks_for,
+    overlaid,
+    run_style,
+    trace_of,
+    with_evaluation,
+)
 from rlwatch_tui.views.report.markup import Html, table, tag, together
 from rlwatch_tui.views.report.samples import Sample, samples_of
 from rlwatch_tui.views.report.svg import figure
@@ -61,6 +67,8 @@ def _one_run(run: Snapshot) -> Iterator[Html]:
     yield _verdict(run)
     yield _charts(run, _MAX_CHARTS)
     yield _small_print(_KEY_TO_CHARTS)
+    if run.evaluation:
+        yield from _evaluation(run)
     yield tag("h2", "Alerts")
     yield _alerts(run)
     if labels.has_unchecked(run):
@@ -81,7 +89,7 @@ def _sweep(runs: Sequence[Snapshot]) -> Iterator[Html]:
         yield table(comparison_table.table(comparison, full_names=True), "wide")
     yield _small_print(comparison_table.KEY_TO_COLUMNS)
     _, by_run = comparisons[0]
-    best = [each.runs[0] for each in by_run.standings[:RUN_STYLES]]
+    best = [each.runs[0] for each in by_run.best_first[:RUN_STYLES]]
     yield tag("h2", "Side by side" if len(best) == len(runs) else f"The best {len(best)}")
     yield from _side_by_side(best)
     yield tag("h2", "Each run, the worst first")
@@ -148,6 +156,21 @@ def _charts(run: Snapshot, limit: int) -> Html:
         caption = "evaluation in purple" if len(traces) > 1 else ""
         figures.append(figure(Chart(Plot(traces, whole), marks_for(run, metric), caption=caption)))
     return tag("div", *figures, class_="columns")
+
+
+def _evaluation(run: Snapshot) -> Iterator[Html]:
+    yield tag("h2", "Evaluation")
+    yield table(evaluation.set_table(run), "wide")
+    whole = whole_run(run.metrics)
+    keys = [each.key for each in evaluation.results_of(run)][:_MAX_CHARTS]
+    figures = []
+    for metric in filter(None, map(run.by_key, keys)):
+        plot = Plot((trace_of(run, metric, None),), whole)
+        figures.append(figure(Chart(plot, marks_for(run, metric))))
+    yield tag("div", *figures, class_="columns")
+    if checkpoints := evaluation.checkpoint_table(run):
+        yield table(checkpoints, "wide")
+    yield _small_print(evaluation.KEY_TO_TABLES)
 
 
 def _alerts(run: Snapshot) -> Html:
