@@ -1,13 +1,24 @@
 """One step's completions, in groups, with their rewards."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+from rlwatch_tui.sources.completions.turns import (
+    ASSISTANT,
+    Turn,
+    content_text,
+    conversation_text,
+    json_text,
+    reply_text,
+    turns_of,
+)
 from rlwatch_tui.sources.rows import as_number
 
 Columns = Mapping[str, Sequence[Any]]
+# A name and its value. A list or an object is held as its JSON text.
+Field = tuple[str, str | float | bool]
 
 # Rewards this close are the same.
 TIE = 1e-6
@@ -16,7 +27,8 @@ _PROMPTS = ("prompt", "input")
 _TEXTS = ("completion", "output")
 _ADVANTAGES = ("advantage", "advantages")
 _TOTALS = ("score", "reward")
-_NOT_REWARDS = ("step", "gen_step", "entropy", "gts", "uid", *_ADVANTAGES, *_PROMPTS, *_TEXTS)
+_NOT_FIELDS = ("step", "gen_step", *_ADVANTAGES, *_PROMPTS, *_TEXTS)
+_NOT_REWARDS = ("entropy", "gts", "uid", *_NOT_FIELDS)
 # A larger total counts as missing, so that sums of squares stay finite.
 _MAX_TOTAL = 1e100
 
@@ -30,15 +42,29 @@ class Scoring(NamedTuple):
 
 
 class Completion(NamedTuple):
+    # All of it as one text, with any reasoning, tool calls and results.
     text: str
     rewards: tuple[float | None, ...]
     advantage: float | None
     total: float | None
+    # Empty if the trainer stored plain text.
+    turns: tuple[Turn, ...] = ()
+    # What else the trainer stored of it, such as the ground truth.
+    fields: tuple[Field, ...] = ()
+
+    @property
+    def model_text(self) -> str:
+        """What the model itself wrote, without the turns of tools and users."""
+        if not self.turns:
+            return self.text
+        return "\n".join(turn.whole_text for turn in self.turns if turn.role == ASSISTANT)
 
 
 class Group(NamedTuple):
     prompt: str
     completions: tuple[Completion, ...]
+    # Empty if the trainer stored the prompt as plain text.
+    prompt_turns: tuple[Turn, ...] = ()
 
     @property
     def tied(self) -> bool:
@@ -72,8 +98,8 @@ def prompt_key(prompt: str) -> int:
 
 def grouped(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...], tuple[Group, ...]]:
     """The reward columns' names, and the groups. Raises if this is no table of completions."""
-    prompts = list(map(_as_text, _first(columns, _PROMPTS)))
-    texts = list(map(_as_reply, _first(columns, _TEXTS)))
+    prompts, prompt_turns = _texts(_first(columns, _PROMPTS), conversation_text)
+    texts, turns = _texts(_first(columns, _TEXTS), reply_text)
     rows = min(len(prompts), len(texts))
     has_both_columns = columns.keys() & _PROMPTS and columns.keys() & _TEXTS
     if not rows and not has_both_columns:
@@ -83,10 +109,12 @@ def grouped(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...], tuple[
     by_row = list(zip(*by_function, strict=True)) or [()] * rows
     totals = [_total(rewards, weights) for rewards in by_row]
     advantages = _numbers(_first(columns, _ADVANTAGES), rows)
-    completions = list(map(Completion, texts, by_row, advantages, totals))
+    fields = _fields(columns, (*_NOT_FIELDS, *names), rows)
+    completions = list(map(Completion, texts, by_row, advantages, totals, turns, fields))
     groups = []
     for members in _rows_of_groups(prompts[:rows], columns.get("uid", ()), scoring.group_size):
-        groups.append(Group(prompts[members[0]], tuple(completions[row] for row in members)))
+        in_group = tuple(completions[row] for row in members)
+        groups.append(Group(prompts[members[0]], in_group, prompt_turns[members[0]]))
     return names, tuple(groups)
 
 
@@ -155,21 +183,25 @@ def _total(rewards: Sequence[float | None], weights: Sequence[float]) -> float |
     return total if parts and abs(total) < _MAX_TOTAL else None
 
 
-def _as_reply(value: Any) -> str:
-    """A completion that is one assistant message is shown without the role."""
-    match value:
-        case [{"role": "assistant", "content": content}]:
-            return _as_text(content)
-    return _as_text(value)
+def _texts(
+    column: Sequence[Any], as_text: Callable[[Sequence[Turn]], str]
+) -> tuple[list[str], list[tuple[Turn, ...]]]:
+    """Each cell's text, and its turns if it holds messages."""
+    if all(type(cell) is str for cell in column):
+        return list(column), [()] * len(column)
+    turns = list(map(turns_of, column))
+    cells = zip(column, turns, strict=True)
+    return [as_text(each) if each else content_text(cell) for cell, each in cells], turns
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list):
-        return "\n".join(map(_as_text, value))
-    if isinstance(value, dict) and "content" in value:
-        return f"{value.get('role', '')}: {_as_text(value['content'])}"
-    if isinstance(value, dict) and isinstance(value.get("text"), str):
-        return str(value["text"])
-    return "" if value is None else str(value)
+def _fields(columns: Columns, used: Sequence[str], rows: int) -> list[tuple[Field, ...]]:
+    """For each row, its values in the columns that are not used otherwise."""
+    fields: list[tuple[Field, ...]] = [()] * rows
+    for name, column in columns.items():
+        if name in used or not isinstance(column, list):
+            continue
+        for row, value in enumerate(column[:rows]):
+            if value is not None:
+                is_plain = isinstance(value, (str, int, float))
+                fields[row] += ((name, value if is_plain else json_text(value)),)
+    return fields
