@@ -16,6 +16,7 @@ from rlwatch_tui.sources.jobs.status import Host, JobStatus
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.run_data import Console, RunData, StopRequest
 from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.store.text import TextFindings
 from rlwatch_tui.trainers.roles import Role
 
 
@@ -165,6 +166,7 @@ class Snapshot(NamedTuple):
     # Every logged key, those that matter most to an RL run first.
     metrics: tuple[Metric, ...] = ()
     evaluation: Evaluation = Evaluation()
+    text: TextFindings = TextFindings()
     judgement: Judgement = Judgement()
     liveness: LivenessStatus = LivenessStatus()
     settings: RunSettings = RunSettings()
