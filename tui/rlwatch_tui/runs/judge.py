@@ -8,8 +8,9 @@ from rlwatch_tui.alerts.engine import Engine
 from rlwatch_tui.alerts.held_out import Evaluation, evaluate
 from rlwatch_tui.alerts.rules.held_out_fall import HeldOutFall
 from rlwatch_tui.config.config import Config
+from rlwatch_tui.runs.earlier_alerts import EarlierJudge
 from rlwatch_tui.runs.metrics import list_metrics
-from rlwatch_tui.runs.snapshot import Metric, Unchecked
+from rlwatch_tui.runs.snapshot import EarlierAlert, Metric, Unchecked
 from rlwatch_tui.sources.run_data import RunData
 from rlwatch_tui.store.history import History
 from rlwatch_tui.text.formatting import guess
@@ -23,6 +24,7 @@ class Findings(NamedTuple):
     metrics: tuple[Metric, ...] = ()
     alerts: tuple[Alert, ...] = ()
     evaluation: Evaluation = Evaluation()
+    earlier_alerts: tuple[EarlierAlert, ...] = ()
     unavailable: tuple[Unchecked, ...] = ()
     # Some rule could judge the run, and none failed.
     checks_ran: bool = False
@@ -35,6 +37,7 @@ class RunJudge:
         self._config = config
         self.history = History(config.roles)
         self._engine = Engine(config.rules())
+        self._earlier = EarlierJudge(config)
         # Those of the last data that was judged to its end.
         self.findings = Findings()
 
@@ -47,6 +50,7 @@ class RunJudge:
             changed_from = self.history.update(data.store, data.clock, data.facts.settings)
             self.history.why_incomplete = _why_incomplete(data)
             yield from self._engine.catch_up(self.history, changed_from)
+            yield from self._earlier.update(data)
             self.findings = self._collect()
         except Exception:
             self.history = History(self._config.roles)
@@ -62,6 +66,7 @@ class RunJudge:
             metrics=list_metrics(history, evaluation),
             alerts=engine.alerts,
             evaluation=evaluation,
+            earlier_alerts=self._earlier.alerts,
             unavailable=tuple(
                 Unchecked(rule.name, rule.lacks(history)) for rule in engine.unavailable
             ),

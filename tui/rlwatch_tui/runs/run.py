@@ -265,7 +265,9 @@ class Run:
             ),
             metrics=findings.metrics,
             evaluation=findings.evaluation,
-            judgement=Judgement(verdict, alerts, unavailable, tuple(sorted(muted))),
+            judgement=Judgement(
+                verdict, alerts, unavailable, tuple(sorted(muted)), findings.earlier_alerts
+            ),
             liveness=self._liveness.status,
             settings=RunSettings(findings.trainer, data.facts.settings, data.changed_settings),
             saved=saved,

@@ -98,11 +98,20 @@ class Progress(NamedTuple):
         )
 
 
+class EarlierAlert(NamedTuple):
+    """An alert of an attempt that was abandoned. It is history, and never fires."""
+
+    alert: Alert
+    # The first step that the next attempt made again.
+    resumed_at: int
+
+
 class Judgement(NamedTuple):
     verdict: Verdict = NO_DATA
     alerts: tuple[Alert, ...] = ()
     unavailable: tuple[Unchecked, ...] = ()
     muted: tuple[str, ...] = ()
+    earlier_alerts: tuple[EarlierAlert, ...] = ()
 
 
 class LivenessStatus(NamedTuple):

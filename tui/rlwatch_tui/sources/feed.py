@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from rlwatch_tui.sources.combine.abandoned import abandoned_attempts
 from rlwatch_tui.sources.combine.attempts import Plan, is_side_file, training_rows
 from rlwatch_tui.sources.combine.changed_settings import ChangedSettings
 from rlwatch_tui.sources.combine.console_steps import cadence_for, take_stated_steps
@@ -193,6 +194,7 @@ class Feed:
             checkpoints=self._checkpoints(),
             kept_copies=self._kept_copies(),
             resumes=resumes,
+            abandoned=abandoned_attempts(self._plan),
             changed_settings=self._changed_settings.of(plan),
             written_at=last_news(plan, store),
             proven_silence=proven_silence(self._active),

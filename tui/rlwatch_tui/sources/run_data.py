@@ -11,7 +11,7 @@ from rlwatch_tui.sources.formats.format import Format
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.stop_record import StopRecord
 from rlwatch_tui.store.series import EMPTY, SeriesView
-from rlwatch_tui.store.store import StoreView
+from rlwatch_tui.store.store import Abandoned, StoreView
 
 
 class LogInfo(NamedTuple):
@@ -102,6 +102,8 @@ class RunData(NamedTuple):
     kept_copies: tuple[Checkpoint, ...] = ()
     # The first step of each attempt that took over from an earlier one.
     resumes: tuple[int, ...] = ()
+    # The rows that resumes have thrown away, the newest attempt first.
+    abandoned: tuple[Abandoned, ...] = ()
     # For the first step of each resumed attempt, each changed setting before and after.
     changed_settings: Mapping[int, Mapping[str, tuple[object, object]]] = {}
     # When the last step was first written.

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import lt
+from typing import NamedTuple
 
 from rlwatch_tui.store.series import EMPTY, Columns, Series, SeriesView
 from rlwatch_tui.trainers.keys import is_evaluation, is_training
@@ -16,6 +17,8 @@ _UPDATE_WORDS = frozenset({"loss", "grad", "gradient"})
 _DISORDER_OF_A_STEP_BACK = 1.5
 _DISORDER_FADING = 0.5
 _MOST_DISORDER = 5
+# Older attempts are forgotten, so that a run which is resumed daily does not slow down.
+MOST_ABANDONED = 5
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,15 @@ class StoreView:
             yield step, row
 
 
+class Abandoned(NamedTuple):
+    """What a resume has thrown away."""
+
+    # The first step that was made again.
+    step: int
+    # The abandoned attempt's rows. Those before `step` may be missing.
+    rows: StoreView
+
+
 class Store:
     """Series by key. It notes the earliest step touched, so that merging redoes only the rest.
 
@@ -68,6 +80,8 @@ class Store:
         self.nulls: set[str] = set()
         # The steps from which the rows were replaced while earlier ones stayed.
         self.restarts: list[int] = []
+        # The rows that the latest of those restarts replaced, the newest first.
+        self.abandoned: tuple[Abandoned, ...] = ()
         # All its training rows have been replaced at some time.
         self.has_started_over = False
         # The rows that `add_or_average` has dropped because the steps began again.
@@ -184,9 +198,10 @@ class Store:
     def cut(self, step: float) -> None:
         """Forget everything from a step on."""
         before = self.last_step
+        dropped = self._columns_from(step)
         self.revise(step, {})
         if self.last_step != before:
-            self._note_restart(step)
+            self._note_restart(step, dropped)
 
     def revise(self, from_step: float, columns: Mapping[str, Columns]) -> float:
         """Replace everything from a step on. Returns the first step that differs, or infinity."""
@@ -210,15 +225,23 @@ class Store:
         self.lags = other.lags
         self.rows_before_fresh_start = other.rows_before_fresh_start
         columns = {key: (series.steps, series.values) for key, series in other.series.items()}
+        before = self.view()
         first_changed = self.revise(-math.inf, columns)
         if self and last_before is not None and first_changed <= last_before:
-            self._note_restart(first_changed)
+            dropped = {key: each.columns_from(first_changed) for key, each in before.series.items()}
+            self._note_restart(first_changed, dropped)
 
-    def _note_restart(self, step: float) -> None:
+    def _columns_from(self, step: float) -> dict[str, Columns]:
+        return {key: series.columns_from(step) for key, series in self.series.items()}
+
+    def _note_restart(self, step: float, dropped: Mapping[str, Columns]) -> None:
         self.restarts = [each for each in self.restarts if each < step]
         if any(series.steps[0] < step and is_training(key) for key, series in self.series.items()):
             self.restarts.append(int(step))
+            attempt = Abandoned(int(step), view_of(dropped))
+            self.abandoned = (attempt, *self.abandoned)[:MOST_ABANDONED]
         else:
+            self.abandoned = ()
             self.has_started_over = True
 
     def take_change(self) -> float:
@@ -245,6 +268,12 @@ class Store:
         self._changed_from = min(self._changed_from, first_step)
         if self.last_step is None or last_step > self.last_step:
             self.last_step = last_step
+
+
+def view_of(columns: Mapping[str, Columns]) -> StoreView:
+    store = Store()
+    store.revise(-math.inf, columns)
+    return store.view()
 
 
 def _mean_with(key: str, mean: float, count: float, value: float) -> tuple[float, float]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.verdict.rollback import way_back
-from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.runs.snapshot import EarlierAlert, Snapshot
 from rlwatch_tui.views.resume import advised_resume
 
 ADVICE_LABEL = "Do"
@@ -41,6 +41,17 @@ def alert_details(run: Snapshot, alert: Alert) -> AlertDetails:
     sections["History"] = (_history(alert),)
     sections["Meaning"] = (alert.traits.meaning,)
     return AlertDetails(message, sections)
+
+
+def earlier_alert_details(earlier: EarlierAlert) -> AlertDetails:
+    alert = earlier.alert
+    abandoned = f"Abandoned. The run was resumed at step {earlier.resumed_at:,}."
+    sections: dict[str, tuple[str, ...]] = {
+        "Attempt": (abandoned,),
+        "History": (_history(alert),),
+        "Meaning": (alert.traits.meaning,),
+    }
+    return AlertDetails(alert.wording.message, sections)
 
 
 def _history(alert: Alert) -> str:

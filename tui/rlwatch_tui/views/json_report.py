@@ -53,6 +53,11 @@ def resume_as_json(resume: Resume | None) -> dict[str, object]:
     return {"resume": "\n".join(resume.lines), "resume_note": resume.note or None}
 
 
+def _earlier_alerts_as_json(run: Snapshot) -> list[dict[str, object]]:
+    earlier = run.judgement.earlier_alerts
+    return [{**alert_as_json(alert), "resumed_at": step} for alert, step in earlier]
+
+
 def _checkpoints_as_json(run: Snapshot) -> list[dict[str, object]]:
     return [
         {
@@ -78,6 +83,7 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "summary": run.verdict.summary,
         "last_good_checkpoint": checkpoint and str(checkpoint),
         "alerts": [alert_as_json(alert) for alert in run.alerts],
+        "earlier_alerts": _earlier_alerts_as_json(run) or None,
         "unavailable": [name for name, _ in run.judgement.unavailable],
         "muted": list(run.judgement.muted),
         "effects": list(run.verdict.effects),

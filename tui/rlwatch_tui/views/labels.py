@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.sources.problem import Problem
@@ -112,7 +112,20 @@ def notice(run: Snapshot, problem: Problem) -> str:
     return plain(f"{name}: {problem.cause}")
 
 
+def earlier_incident(run: Snapshot) -> str | None:
+    """The worst alert of the last abandoned attempt that had any."""
+    earlier = [each for each in run.judgement.earlier_alerts if each.alert.severity > Severity.INFO]
+    if not earlier:
+        return None
+    resumed_at = earlier[-1].resumed_at
+    alerts = (each.alert for each in earlier if each.resumed_at == resumed_at)
+    worst = min(alerts, key=lambda alert: (-alert.severity, alert.onset_step))
+    return f"Resumed at step {resumed_at:,}, after {worst.rule} at {worst.onset_step:,}."
+
+
 def without_alerts(run: Snapshot) -> str:
+    if incident := earlier_incident(run):
+        return f"None now. {incident}"
     if has_unchecked(run):
         checks = count(len(run.judgement.unavailable), "check")
         return f"None. {checks} could not run; press a to see why."

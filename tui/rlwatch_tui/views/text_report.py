@@ -89,6 +89,8 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
         yield "Held out", _evaluation_table(run)
     if run.metrics:
         yield "Latest", [labels.latest_values(run)]
+    if incident := labels.earlier_incident(run):
+        yield "Earlier", [incident]
     if labels.has_unchecked(run):
         yield "Unchecked", [labels.unchecked_briefly(run)]
     if inferred := labels.inferred(run):

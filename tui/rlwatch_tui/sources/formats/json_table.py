@@ -139,6 +139,7 @@ class JsonTableSource(TabularSource):
             self.on_idle(b"")
             held.replace(self.store)
             held.restarts = self.store.restarts
+            held.abandoned = self.store.abandoned
         finally:
             self.store = held
         if before and held.view().first_difference(before) < (before.last_step or 0):

@@ -69,6 +69,7 @@ class StateSource(Source):
         """`candidates` lists the run's state files in order of step; by default, just `path`."""
         super().__init__(path)
         self._candidates = candidates or (lambda: [path])
+        self._run_folder = path
         self._bookmark = Bookmark()
         self._stamps_seen: dict[Path, Stamp] = {}
         # The size of each file, and a hash of its last bytes.
@@ -95,6 +96,7 @@ class StateSource(Source):
             self.problem = self._read_first_whole(paths, progress)
         if is_first_poll:
             self._read_higher_saves(list(stamps), progress)
+            self._read_abandoned_save(list(stamps), progress)
         return True
 
     def _newest_first(self, changed: list[Path]) -> list[Path]:
@@ -155,6 +157,19 @@ class StateSource(Source):
             may_be_same_copy = self._stamps_seen[path].modified > written_at - LONGEST_COPY_SECONDS
             if may_be_same_copy or _is_future(written_at):
                 self._read(path, progress, only_if_continued=True)
+
+    def _read_abandoned_save(self, paths: list[Path], progress: Progress) -> None:
+        """A higher save that lingers holds the rows which a resume threw away."""
+        higher = [path for path in paths if path.parent != self._run_folder]
+        if self.path not in higher[:-1]:
+            return
+        lingering = Store()
+        with suppress(OSError, BadInputError), open_log(higher[-1]) as file:
+            state = StateFile(file)
+            if state.has_history:
+                _fill(lingering, state, progress)
+        lingering.replace(self.store)
+        self.store.abandoned = lingering.abandoned
 
     def _read(self, path: Path, progress: Progress, only_if_continued: bool) -> Problem | None:
         try:

@@ -23,6 +23,7 @@ from rlwatch_tui.sources.left_out import BEFORE_FRESH_START, NO_STEP
 from rlwatch_tui.sources.limits import NOT_IN_ORDER
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.source import Progress
+from rlwatch_tui.store.store import Abandoned
 from rlwatch_tui.trainers.keys import is_evaluation, is_known, is_training
 
 # Rows that carry on for this long are the run, whatever comes later.
@@ -47,6 +48,7 @@ class _BeforeResume(NamedTuple):
     order: StepOrder
     columns: "dict[str, tuple[array[int], array[float]]]"
     restarts: list[int]
+    abandoned: tuple[Abandoned, ...]
     rows_before_fresh_starts: int
 
 
@@ -248,7 +250,12 @@ class TabularSource(GrowingSource):
             columns = {key: series.columns_from(step) for key, series in self.store.series.items()}
             restarts = list(self.store.restarts)
             self._before_resume = _BeforeResume(
-                step, self._order, columns, restarts, self._rows_before_fresh_starts
+                step,
+                self._order,
+                columns,
+                restarts,
+                self.store.abandoned,
+                self._rows_before_fresh_starts,
             )
         self.store.cut(step)
         self.times.cut(step)
@@ -354,6 +361,7 @@ class TabularSource(GrowingSource):
         self._count_before_fresh_starts(before.rows_before_fresh_starts)
         self.store.revise(before.from_step, before.columns)
         self.store.restarts = before.restarts
+        self.store.abandoned = before.abandoned
         self.times.cut(before.from_step)
         self._order = before.order
         self._before_resume = None

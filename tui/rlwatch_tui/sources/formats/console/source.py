@@ -31,7 +31,7 @@ from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
 from rlwatch_tui.sources.left_out import BEFORE_FRESH_START
 from rlwatch_tui.store.errors import Fatality
-from rlwatch_tui.store.store import Store, StoreView
+from rlwatch_tui.store.store import Abandoned, Store, StoreView
 from rlwatch_tui.trainers.keys import EPOCH_KEY, is_training
 
 # The suffix of our copy of a tmux pane, in which a bar is only ever seen as it was last drawn.
@@ -51,6 +51,7 @@ class _Earlier(NamedTuple):
     has_started_over: bool
     # False for the rows of a file that this one has replaced.
     are_of_this_file: bool
+    abandoned: tuple[Abandoned, ...] = ()
 
 
 class ConsoleSource(GrowingSource):
@@ -364,6 +365,7 @@ class ConsoleSource(GrowingSource):
             list(store.restarts),
             store.has_started_over,
             are_of_this_file=previous is not None,
+            abandoned=store.abandoned,
         )
         if not isinstance(stream, InferredStream):
             _cut_for(stream, store)
@@ -411,6 +413,7 @@ class ConsoleSource(GrowingSource):
         columns = {key: each.columns_from(-math.inf) for key, each in earlier.rows.series.items()}
         self.store.revise(-math.inf, columns)
         self.store.restarts = list(earlier.restarts)
+        self.store.abandoned = earlier.abandoned
         self.store.has_started_over = earlier.has_started_over
         _cut_for(stream, self.store)
         self.times.cut(stream.first_step)
