@@ -13,10 +13,12 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import rlwatch_tui
+from rlwatch_tui.sources.formats.console.source import ConsoleSource
 from tests.benchmarks import peers, prompts
 from tests.benchmarks.data import SHORT_ROWS, save, source_rows, stretched
 from tests.benchmarks.terminal import BRAILLE, Terminal
 from tests.support.logs import as_events, as_json_lines
+from tests.support.recorded import NAMES, unpack
 from tests.support.runs import healthy, read
 from tests.support.tmux import RLWATCH, Pane
 from tests.support.trainer import Trainer
@@ -117,6 +119,21 @@ def events(scratch, rows, long):
     ours, bare = side_by_side((RLWATCH, "check", path), (*JSON_LOAD, long), times=3)
     ratio = ours[0] / bare[0]
     report("`check`, as an event file", f"{ours[0]:.2f} s, {ratio:.1f}x", ratio <= 2.5)
+
+
+def consoles(paths, scratch):
+    """In processor time, since a pass over a few logs is too short to time a whole command by."""
+    paths = paths or [unpack(name, scratch / "consoles") / "train.log" for name in NAMES]
+
+    def once(path):
+        start = time.process_time()
+        ConsoleSource(path).poll(lambda _: None)
+        return time.process_time() - start
+
+    seconds = sum(median(once(path) for _ in range(5)) for path in paths)
+    size = sum(path.stat().st_size for path in paths) / 1e6
+    speed = size / seconds
+    report(f"{len(paths)} console logs, {size:.0f} MB", f"{speed:.1f} MB/s", speed >= 8)
 
 
 def new_save(folder, rows):
@@ -236,7 +253,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", help="the run to stretch (default: one of ours)")
     parser.add_argument("--peers", type=Path, help="an environment with wandb and terminalboard")
-    every = "launch reading events keys save live attached sweep status prompts peers"
+    parser.add_argument("--consoles", type=Path, nargs="+", help="console logs (default: ours)")
+    every = "launch reading events consoles keys save live attached sweep status prompts peers"
     parser.add_argument("--only", default=every)
     options = parser.parse_args()
     # As an installed copy would be.
@@ -251,6 +269,7 @@ def main():
             "launch": lambda: launch(short),
             "reading": lambda: reading(short, tenth, long),
             "events": lambda: events(scratch, rows[:100_000], long),
+            "consoles": lambda: consoles(options.consoles, scratch),
             "keys": lambda: keys(thousand, long),
             "peers": lambda: (
                 options.peers and peers.compare(options.peers, scratch, rows, short, long)

@@ -48,10 +48,14 @@ def json_object(text: Any) -> dict[str, Any] | None:
     return found if isinstance(found, dict) else None
 
 
-def numbers_in(record: Mapping[str, object]) -> dict[str, float]:
-    return {
-        key: number for key, value in record.items() if (number := as_number(value)) is not None
-    }
+def numbers_in(record: Mapping[str, Any]) -> dict[str, float]:
+    numbers = {}
+    for key, value in record.items():
+        try:
+            numbers[key] = float(value)
+        except (TypeError, ValueError, OverflowError):
+            continue
+    return numbers
 
 
 def nulls_in(record: Mapping[str, object]) -> tuple[str, ...]:

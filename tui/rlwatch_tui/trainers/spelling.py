@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 
 WORD = re.compile(r"[A-Z]?[a-z]+[0-9]*|[A-Z]+[0-9]*(?![a-z])|[0-9]+|[^\W_]+|\*")
-_METRIC_WORDS = frozenset(
+METRIC_WORDS = frozenset(
     {"reward", "rewards", "score", "scores", "return", "loss", "kl", "entropy", "grad"}
 )
 
@@ -15,9 +15,10 @@ def words(key: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in WORD.findall(key))
 
 
+@lru_cache(maxsize=8192)
 def names_a_metric(key: str) -> bool:
     """Whether a key is of a kind that only a training log holds."""
-    return not _METRIC_WORDS.isdisjoint(words(key))
+    return not METRIC_WORDS.isdisjoint(words(key))
 
 
 @lru_cache(maxsize=4096)

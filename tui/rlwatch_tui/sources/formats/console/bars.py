@@ -9,6 +9,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -44,6 +45,12 @@ def split_bar(text: str) -> tuple[Draw | None, str]:
     """The progress bar that a line starts with, if it is whole, and the text after it."""
     if "%" not in text:
         return None, text
+    return _split_at_bar(text)
+
+
+@lru_cache(maxsize=1)
+def _split_at_bar(text: str) -> tuple[Draw | None, str]:
+    """A redraw repeats the line before it."""
     match = _BAR.match(text)
     if not match:
         cut = _CUT_BAR.match(text)

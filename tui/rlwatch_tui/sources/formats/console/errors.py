@@ -113,7 +113,7 @@ class ErrorTracker:
             self._add_error(error, writer, Fatality.NEARLY_SURE, is_wrapper=True)
         elif text == "Killed":
             self._add_error(Error(text), writer, Fatality.POSSIBLE)
-        elif _DEATH_WORDS.search(text) and not text.startswith(TABLE_EDGE):
+        elif not text.startswith(TABLE_EDGE) and _DEATH_WORDS.search(text):
             if match := _JOB_ENDED.search(text):
                 self._add_error(_error_in(line, match), writer, Fatality.NEARLY_SURE)
             elif match := _PROCESS_DIED.search(text):

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from rlwatch_tui.text.patterns import pattern
 
-_ESCAPES = pattern(r"\x1b\[[0-9;?]*[A-Za-z]|\0")
+_ESCAPES = pattern(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What Docker, Ray, torchrun and Slurm put before a worker's output.
 _WRITER_PREFIX = pattern(
     r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z ?)?"
     r"((?:\([^()]{1,80} pid=[^()]{1,60}\) |\[(?:rank|default)\d+\]: ?| {0,3}\d{1,4}: )*)"
 )
+_WRITER_INITIALS = frozenset("([ 0123456789")
 # `srun --label` puts the task's number before each line, and breaks a line after this many bytes.
 _SRUN_LABEL = pattern(rb" {0,3}\d{1,4}: ")
 _SRUN_LINE_BYTES = 1024
@@ -34,14 +35,14 @@ class Line(NamedTuple):
 
 def decode(raw: bytes) -> str:
     text = raw[:MAX_LINE_BYTES].decode(errors="replace").lstrip("\ufeff")
-    if "\x1b" in text or "\0" in text:
-        return _ESCAPES.sub("", text)
-    return text
+    if "\x1b" in text:
+        text = _ESCAPES.sub("", text)
+    return text.replace("\0", "")
 
 
 def split_writer(text: str) -> Line:
-    match = _WRITER_PREFIX.match(text)
-    if not match:
+    match = _WRITER_PREFIX.match(text) if text[:1] in _WRITER_INITIALS else None
+    if not (match and match.end()):
         return Line("", text)
     return Line(match[1].strip(), text[match.end() :])
 
@@ -89,6 +90,9 @@ class Unwrapper:
         if max(map(len, lines), default=0) > 3 * _TERMINAL_WIDTHS.stop:
             self._width = None
             return [*self.release(), *lines]
+        if self._width is None and any(line.endswith(b"\r") for line in lines[:-1]):
+            # A terminal acts on a carriage return, so text that was copied from one has none.
+            return lines
         texts = [decode(line).rstrip("\r\n") for line in lines]
         widest = max(map(len, texts), default=0)
         if self._width is None or widest > self._width:
@@ -128,7 +132,7 @@ def _is_wrapped(texts: list[str], width: int) -> bool:
 
 
 def _is_broken_row(text: str, following: str) -> bool:
-    if not _ROW_START.search(text) or text.endswith(COMPLETE_ENDINGS):
+    if text.endswith(COMPLETE_ENDINGS) or not _ROW_START.search(text):
         return False
     if not _PAIR.search(following) or _ROW_START.search(following):
         return False

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from rlwatch_tui.sources.formats.console.lines import TABLE_EDGE, Line
@@ -14,7 +15,7 @@ from rlwatch_tui.sources.formats.console.numbers import (
 from rlwatch_tui.sources.formats.records import Record, to_record
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_evaluation
-from rlwatch_tui.trainers.spelling import names_a_metric
+from rlwatch_tui.trainers.spelling import METRIC_WORDS, names_a_metric
 
 # The styles in which a row can be printed.
 DICT = "dict"  # {'loss': 0.5, 'epoch': 1.0}
@@ -34,7 +35,7 @@ WRAPPER = r"(?:(?:np\.\w+|tensor|array)\()?'?"
 _STEP_WORDS = ("step", "iter", "update")
 # This and `_FRACTION` capture the step, and then the total.
 _STEP = pattern(
-    r"(?i)(?<![\w/])(?:(?:global|train|training)[ _]?)?(?:step|iter|iteration|update)"
+    r"(?i)(?=[gtsiu])(?<![\w/])(?:(?:global|train|training)[ _]?)?(?:step|iter|iteration|update)"
     rf"\s*[:=#]?\s*({PRINTED_COUNT})(?:\s*(?:/|of)\s*({PRINTED_COUNT}))?"
 )
 # A date is no fraction: it has a second slash, or a time of day after it.
@@ -44,7 +45,7 @@ _EPOCH = pattern(r"(?i)\b(?:epoch|ep)\W{0,4}(\d{1,6})(?!\.?\d)(?:\s*(?:/|of)\s*(
 
 _VALUE = rf"{WRAPPER}([-+\w./: ]*(?:,\d[\d.,]*\d)?)"
 _DICT = pattern(r"\{'[^{}]*\}")
-_DICT_PAIR = pattern(rf"[{{ ,]'([^']+)': ?{_VALUE}")
+_DICT_PAIR = pattern(rf"'(?<=[{{ ,]')([^']+)': ?{_VALUE}")
 # `Global step 12: {…}`, or slime's `rollout 12: {…}`.
 _DICT_LABEL = pattern(
     rf"(?i)(?:step|rollout|perf|eval|iter(?:ation)?):? ({PRINTED_COUNT})\b[^{{\d]{{0,40}}$"
@@ -129,14 +130,15 @@ def letters(text: str) -> str:
     return _NOT_LETTERS.sub("", text[-200:])
 
 
-def named_steps(text: str) -> list[re.Match[str]]:
-    """Each place at which a line names a step, as in `Step 12/100`."""
+@lru_cache(maxsize=2)
+def named_steps(text: str) -> tuple[re.Match[str], ...]:
+    """Each place at which a line names a step, as in `Step 12/100`. Several readers ask."""
     # Most lines name none, and the plain test is many times faster than the search.
     lower = text.lower()
     for word in _STEP_WORDS:
         if word in lower:
-            return list(_STEP.finditer(text))
-    return []
+            return tuple(_STEP.finditer(text))
+    return ()
 
 
 def pairs_in(text: str, start: int = 0) -> dict[str, str]:
@@ -148,7 +150,7 @@ def counts_in(text: str) -> list[tuple[re.Match[str], str]]:
     if len(text) >= MAX_PAIRS_LINE_LENGTH:
         return []
     counts = [(step, PAIRS) for step in named_steps(text)[:1]]
-    if _ANY_FRACTION.search(text) and (fraction := _leading_fraction(text)):
+    if "/" in text and _ANY_FRACTION.search(text) and (fraction := _leading_fraction(text)):
         counts.append((fraction, COUNTED))
     return counts
 
@@ -164,9 +166,16 @@ def rows_in(line: Line) -> list[PrintedRow]:
         rows = _json_rows(line)
     if not rows and "{'" in text:
         rows = _dict_rows(line)
-    if not rows:
+    if not rows and _may_name_a_metric(text):
         rows = _pairs_rows(line)
+    if not rows:
+        return rows
     return [row for row in rows if row.record.row or row.unclear_key]
+
+
+def _may_name_a_metric(text: str) -> bool:
+    """A quick test that spares most lines the search for pairs."""
+    return any(map(text.lower().__contains__, METRIC_WORDS))
 
 
 def _dict_rows(line: Line) -> list[PrintedRow]:

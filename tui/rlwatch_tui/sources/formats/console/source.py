@@ -1,6 +1,8 @@
 """Console logs: nohup, Slurm, `tee`, `tmux pipe-pane`, or text copied from a terminal."""
 
 import math
+from array import array
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,10 +31,11 @@ from rlwatch_tui.sources.formats.console.suggestion import Suggestion
 from rlwatch_tui.sources.formats.console.wipes import Wipes
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
+from rlwatch_tui.sources.formats.records import Record
 from rlwatch_tui.sources.left_out import BEFORE_FRESH_START
 from rlwatch_tui.store.errors import Fatality
 from rlwatch_tui.store.store import Abandoned, Store, StoreView
-from rlwatch_tui.trainers.keys import EPOCH_KEY, is_training
+from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_training
 
 # The suffix of our copy of a tmux pane, in which a bar is only ever seen as it was last drawn.
 PANE_SUFFIX = ".pane"
@@ -180,6 +183,7 @@ class ConsoleSource(GrowingSource):
             self._configured = ConfiguredLines(self.options.lines)
         for line in self._unwrapper.join(self._label_joiner.join(lines)):
             self._take_line(line)
+        self._store_records(self._selector.selected)
         return used
 
     def end_of_read(self) -> None:
@@ -336,7 +340,10 @@ class ConsoleSource(GrowingSource):
         if selector.is_being_resumed:
             self._errors.note_restart()
         self._unclear_key = row.unclear_key or self._unclear_key
-        self._store_records(selector.selected, may_clear_errors=True)
+        self._note_progress(selector.selected, may_clear_errors=True)
+        # How the next lines are read depends on whether the run has begun, and on whether it ended.
+        if not self.store or SUMMARY_KEY in row.keys:
+            self._store_records(selector.selected)
 
     def _cadence_from_settings(self) -> Cadence:
         printed = Facts()
@@ -369,7 +376,9 @@ class ConsoleSource(GrowingSource):
         )
         if not isinstance(stream, InferredStream):
             _cut_for(stream, store)
-        self._store_records(stream, may_clear_errors=False)
+            self.times.cut(stream.first_step)
+        self._note_progress(stream, may_clear_errors=False)
+        self._store_records(stream)
 
     def _rows_started_over_by(self, stream: RowStream | None) -> int:
         """How many rows there were before a stream, if it has replaced them all."""
@@ -380,23 +389,20 @@ class ConsoleSource(GrowingSource):
         return len(rows) if rows and stream.first_step <= rows.steps[0] else 0
 
     def _settle_steps(self, stream: RowStream | None) -> None:
-        """Store inferred steps, and their times, by all that is known now."""
+        """Store a stream's rows, and their times, by all that is now known of their steps."""
         if isinstance(stream, InferredStream):
             stream.review()
-            self._store_records(stream, may_clear_errors=False)
+        self._note_progress(stream, may_clear_errors=False)
+        self._store_records(stream)
+        if isinstance(stream, InferredStream):
             self._note_times(stream)
 
-    def _store_records(self, stream: RowStream | None, may_clear_errors: bool) -> None:
+    def _note_progress(self, stream: RowStream | None, may_clear_errors: bool) -> None:
         if not (stream and stream.records):
             return
-        if isinstance(stream, InferredStream) and stream.is_renumbered:
-            self._store_renumbered(stream)
-        for record in stream.records:
-            self.facts.max_steps = record.max_steps or self.facts.max_steps
-            self.add(record.step or 0, record.row, record.elapsed)
-            self.store.nulls.update(record.nulls)
-        stream.records = []
         step = stream.step
+        if isinstance(stream, InferredStream) and stream.is_renumbered:
+            self._furthest_step = min(self._furthest_step, step)
         if step <= self._furthest_step:
             return
         self._furthest_step = step
@@ -406,6 +412,33 @@ class ConsoleSource(GrowingSource):
         may_be_late_flush = stream.has_marks and stream.bar and step <= stream.bar.last.done
         if may_clear_errors and not may_be_late_flush:
             self._errors.note_progress()
+
+    def _store_records(self, stream: RowStream | None) -> None:
+        """Rows wait in their stream for this, since many are stored faster than one by one."""
+        if not (stream and stream.records):
+            return
+        if isinstance(stream, InferredStream) and stream.is_renumbered:
+            self._store_renumbered(stream)
+        for keys, alike in groupby(stream.records, key=lambda record: tuple(record.row)):
+            self._store_alike(keys, list(alike))
+        stream.records = []
+
+    def _store_alike(self, keys: tuple[str, ...], records: list[Record]) -> None:
+        steps = array("q", [record.step or 0 for record in records])
+        if len(records) > 1:
+            columns = zip(*(record.row.values() for record in records), strict=True)
+            values = {key: array("d", column) for key, column in zip(keys, columns, strict=True)}
+            self.store.add_columns(steps, values)
+        else:
+            self.store.add(steps[0], records[0].row)
+        if keys:
+            self.written_at = self.modified
+            self.starting = False
+        for step, record in zip(steps, records, strict=True):
+            self.facts.max_steps = record.max_steps or self.facts.max_steps
+            self.store.nulls.update(record.nulls)
+            if record.elapsed is not None and (not self.times or step >= self.times.last_step):
+                self.times.put(step, record.elapsed)
 
     def _store_renumbered(self, stream: InferredStream) -> None:
         """Start again from the earlier attempts' rows, so that a wrong guess has cost none."""
@@ -417,7 +450,6 @@ class ConsoleSource(GrowingSource):
         self.store.has_started_over = earlier.has_started_over
         _cut_for(stream, self.store)
         self.times.cut(stream.first_step)
-        self._furthest_step = min(self._furthest_step, stream.step)
         stream.is_renumbered = False
 
     def _update_facts(self) -> None:
