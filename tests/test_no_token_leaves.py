@@ -66,6 +66,8 @@ def without_paths(text, run):
         "export",
         "export --format jsonl",
         "export --prompts",
+        "export --completions",
+        "export --completions --format jsonl",
         "export --prompts --format jsonl",
     ],
 )

@@ -66,3 +66,15 @@ def write_log(folder, rows, **settings):
     with (folder / "rlwatch.jsonl").open("ab") as file:
         file.write(as_json_lines([start, *lines]))
     return folder
+
+
+def write_samples(folder, step, samples, inside="rollouts", **extra):
+    """As verl does. Each sample is a prompt, a completion and a reward."""
+    rows = [
+        {"input": prompt, "output": text, "score": reward, "step": step, **extra}
+        for prompt, text, reward in samples
+    ]
+    path = folder / inside / f"{step}.jsonl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(as_json_lines(rows))
+    return path

@@ -13,13 +13,14 @@ from rlwatch_tui.text.secrets import masked
 _COMMANDS = {
     "demo": "replay a small sweep of real runs, one of which fails",
     "check": "print one report; exit 1 if the run is in trouble, 2 if it cannot be read",
-    "export": "print the history, or the prompts, as CSV or JSON Lines",
+    "export": "print the history, the prompts or the completions as CSV or JSON Lines",
     "status": "print one short line, for a status bar",
     "follow": "watch without a screen, and print one line for each alert",
 }
 _OPTIONS_WITH_A_VALUE = {
     *("--format", "--fail-on", "--exit-on", "--log", "--config", "--html"),
     *("--notify", "--notify-on", "--on-alert", "--on-alert-rules", "--stop-on", "--pid"),
+    *("--keys", "--grep"),
 }
 STANDARD_INPUT = Path("-")
 _PATH_HELP = "a run's folder, a folder of runs, or a log file"
@@ -57,6 +58,21 @@ def _path(word: str) -> Path:
     return path
 
 
+def _globs(words: str) -> list[str]:
+    globs = [word.strip() for word in words.split(",") if word.strip()]
+    if not globs:
+        raise ArgumentTypeError("expected keys, separated by commas")
+    return globs
+
+
+def _expression(text: str) -> re.Pattern[str]:
+    from rlwatch_tui.text.matcher import mistake_in
+
+    if mistake := mistake_in(text):
+        raise ArgumentTypeError(f"{mistake}; to find that very text, write {re.escape(text)}")
+    return re.compile(text)
+
+
 def parse(argv: Sequence[str]) -> Namespace:
     words = list(argv)
     command = _take_command(words)
@@ -70,6 +86,8 @@ def parse(argv: Sequence[str]) -> Namespace:
         parser.error("only check and export read standard input; save it to a file to watch it")
     if command == "check" and options.json and options.markdown:
         parser.error("--json and --markdown both print; choose one")
+    if command == "export" and options.grep and not options.completions:
+        parser.error("--grep goes with --completions")
     options.command = command
     return options
 
@@ -138,8 +156,16 @@ def _add_runs(parser: ArgumentParser, path_help: str) -> None:
 
 
 def _add_export(parser: ArgumentParser) -> None:
-    parser.add_argument(
+    rows = parser.add_mutually_exclusive_group()
+    rows.add_argument(
+        "--keys", type=_globs, metavar="GLOB,...", help="only these keys, such as 'reward,text/*'"
+    )
+    rows.add_argument(
         "--prompts", action="store_true", help="one row a prompt, with how often it tied"
+    )
+    rows.add_argument("--completions", action="store_true", help="one row a completion")
+    parser.add_argument(
+        "--grep", type=_expression, metavar="REGEX", help="only the completions that match"
     )
     parser.add_argument("--format", choices=("csv", "jsonl"), default="csv", help="default: csv")
 

@@ -1,29 +1,29 @@
-"""`rlwatch export`: the history, one row a step, or the prompts, one row each."""
+"""`rlwatch export`: one row a step, one row a prompt, or one row a completion."""
 
-import csv
-import json
-import math
 import re
-import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, Reading, complain, read_once
+from rlwatch_tui.cli.table_output import Row, write_rows
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.names import name_of
 from rlwatch_tui.sources.problem import Problem
-from rlwatch_tui.text.formatting import non_finite, plain, printable
+from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.store.store import StoreView
+from rlwatch_tui.text.formatting import guess, plain
+from rlwatch_tui.text.matcher import Query
 from rlwatch_tui.text.secrets import masked, masked_names
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_Row = Mapping[str, object]
 
 
 def run(options: Namespace) -> int:
     reading = read_once(options)
     if options.prompts:
         _export_prompts(reading, options)
+    elif options.completions:
+        _export_completions(reading, options)
     else:
         _export_history(reading, options)
     notices = [problem for snapshot in reading.snapshots for problem in snapshot.problems]
@@ -33,16 +33,68 @@ def run(options: Namespace) -> int:
 
 
 def _export_history(reading: Reading, options: Namespace) -> None:
-    columns = masked_names(sorted({key for store in reading.stores for key in store.series}))
+    if not reading.snapshots:
+        return
+    stores = reading.stores
+    if options.keys:
+        stores = _narrowed(reading, options.keys)
+        if not any(store.series for store in stores):
+            return
+    columns = masked_names(sorted({key for store in stores for key in store.series}))
 
-    def rows() -> Iterator[tuple[str, _Row]]:
-        for snapshot, store in zip(reading.snapshots, reading.stores, strict=True):
+    def rows() -> Iterator[tuple[str, Row]]:
+        for snapshot, store in zip(reading.snapshots, stores, strict=True):
             for step, row in store.rows():
                 values = {columns[key]: row[key] for key in sorted(row)}
                 yield snapshot.name, {"step": step, **values}
 
-    if reading.snapshots:
-        _write(["step", *columns.values()], rows(), len(reading.snapshots), options)
+    write_rows(["step", *columns.values()], rows(), len(reading.snapshots), options)
+
+
+def _narrowed(reading: Reading, globs: Sequence[str]) -> list[StoreView]:
+    """Each run's series that the globs name, of those logged and those worked out from text."""
+    runs: list[Mapping[str, SeriesView]] = [
+        {**snapshot.text.series, **store.series}
+        for snapshot, store in zip(reading.snapshots, reading.stores, strict=True)
+    ]
+    known = {key for series in runs for key in series}
+    named: set[str] = set()
+    misses = []
+    for glob in globs:
+        # A key may itself hold brackets.
+        keys = {key for key in known if key == glob or fnmatchcase(key, glob)}
+        named |= keys
+        if not keys and glob != "step":
+            misses.append(Problem(Path("--keys"), f"no key matches {glob}{guess(glob, known)}"))
+    if named:
+        for miss in misses:
+            complain(miss)
+    else:
+        reading.errors.extend(misses or [Problem(Path("--keys"), "name a key besides step")])
+    return [StoreView({key: series[key] for key in named & series.keys()}) for series in runs]
+
+
+def _runs_with_or_without_log(reading: Reading) -> list[Snapshot]:
+    """Completions need no log of metrics beside them. A folder with no log has an error so far."""
+    read = {snapshot.path for snapshot in reading.snapshots}
+    paths = dict.fromkeys(error.path for error in reading.errors)
+    folders = (path for path in paths if path not in read and path.is_dir())
+    return [*reading.snapshots, *(Snapshot(plain(name_of(path)), path) for path in folders)]
+
+
+def _settle_errors(reading: Reading, found: Sequence[Path], why_none: Mapping[Path, str]) -> None:
+    """`found` are the runs that have completions. In a sweep, one is enough."""
+    logged = {snapshot.path for snapshot in reading.snapshots}
+    without_log = set(found) - logged
+    reading.errors[:] = [error for error in reading.errors if error.path not in without_log]
+    for path, why in why_none.items():
+        if path not in logged:
+            continue
+        lack = Problem(path, why.replace("\n", " ") or "none of its completions can be read")
+        if found:
+            complain(lack)
+        else:
+            reading.errors.append(lack)
 
 
 def _export_prompts(reading: Reading, options: Namespace) -> None:
@@ -50,16 +102,9 @@ def _export_prompts(reading: Reading, options: Namespace) -> None:
     from rlwatch_tui.sources.completions.prompts import PromptIndex
     from rlwatch_tui.views import prompts
 
-    # Completions need no log of metrics beside them. A folder with no log has an error so far.
-    read = {snapshot.path for snapshot in reading.snapshots}
-    without_log = {
-        error.path: error
-        for error in reading.errors
-        if error.path not in read and error.path.is_dir()
-    }
-    runs = [*reading.snapshots, *(Snapshot(plain(name_of(path)), path) for path in without_log)]
+    runs = _runs_with_or_without_log(reading)
     found = []
-    lacking = []
+    why_none = {}
     for each in runs:
         index = PromptIndex(clues_of(each))
         table = index.update(clues_of(each))
@@ -69,78 +114,56 @@ def _export_prompts(reading: Reading, options: Namespace) -> None:
         for problem in prompts.skipped(table):
             complain(problem)
         if table.order:
-            found.append((each.name, index, table))
-            if each.path in without_log:
-                reading.errors.remove(without_log[each.path])
-        elif each.path not in without_log:
-            why = table.why_none.replace("\n", " ") or "none of its completions can be read"
-            lacking.append(Problem(each.path, why))
-    # In a sweep, one run with completions is enough.
-    if found:
-        for run_without in lacking:
-            complain(run_without)
-    else:
-        reading.errors.extend(lacking)
+            found.append((each, index, table))
+        else:
+            why_none[each.path] = table.why_none
+    _settle_errors(reading, [each.path for each, _, _ in found], why_none)
 
-    def rows() -> Iterator[tuple[str, _Row]]:
-        for name, index, table in found:
+    def rows() -> Iterator[tuple[str, Row]]:
+        for each, index, table in found:
             for text, row in index.in_full(table):
                 figures = {field: getattr(row, field) for field in prompts.EXPORTED}
-                yield name, {"prompt": masked(text, is_prose=True), **figures}
+                yield each.name, {"prompt": masked(text, is_prose=True), **figures}
 
     if found:
-        _write(["prompt", *prompts.EXPORTED], rows(), len(runs), options)
+        write_rows(["prompt", *prompts.EXPORTED], rows(), len(runs), options)
 
 
-def _write(
-    columns: Sequence[str], rows: Iterable[tuple[str, _Row]], run_count: int, options: Namespace
-) -> None:
-    """`rows` come with the name of their run, which is written if several were asked for."""
-    with_names = max(run_count, len(options.paths)) > 1
-    if options.format == "jsonl":
-        _write_json_lines(rows, with_names)
-    else:
-        _write_csv(columns, rows, with_names)
+def _export_completions(reading: Reading, options: Namespace) -> None:
+    from rlwatch_tui.runs.clues import clues_of
+    from rlwatch_tui.views.completion_rows import FIRST_COLUMNS, CompletionRows
+
+    runs = _runs_with_or_without_log(reading)
+    found = []
+    why_none = {}
+    columns = dict.fromkeys(FIRST_COLUMNS)
+    for each in runs:
+        source = CompletionRows(clues_of(each))
+        for problem in source.problems:
+            complain(f"Skipped {problem}")
+        if source.has_rows:
+            found.append((each, source))
+            columns.update(dict.fromkeys(source.other_columns))
+        else:
+            why_none[each.path] = source.why_none
+    _settle_errors(reading, [each.path for each, _ in found], why_none)
+    written = 0
+
+    def rows() -> Iterator[tuple[str, Row]]:
+        nonlocal written
+        for each, source in found:
+            for row in source.rows(options.grep):
+                written += 1
+                yield each.name, row
+
+    if found:
+        write_rows(list(columns), rows(), len(runs), options)
+    if found and options.grep and not written:
+        complain(_no_match(options.grep.pattern))
 
 
-def _write_json_lines(rows: Iterable[tuple[str, _Row]], with_names: bool) -> None:
-    for name, row in rows:
-        values = {key: _finite(value) for key, value in row.items()}
-        if with_names:
-            # The name comes first, and a metric called `run` does not replace it.
-            values.pop("run", None)
-            values = {"run": name, **values}
-        print(json.dumps(values))
-
-
-def _write_csv(columns: Sequence[str], rows: Iterable[tuple[str, _Row]], with_names: bool) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    headings = [_as_text(printable(column)) for column in columns]
-    if with_names:
-        headings.insert(0, "run")
-    writer.writerow(headings)
-    for name, row in rows:
-        cells = [_cell(row.get(column)) for column in columns]
-        if with_names:
-            cells.insert(0, _as_text(name))
-        writer.writerow(cells)
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return _as_text(value)
-    return _finite(value)
-
-
-def _finite(value: object) -> object:
-    if isinstance(value, float) and not math.isfinite(value):
-        return non_finite(value)
-    return value
-
-
-def _as_text(text: str) -> str:
-    """No formula for a spreadsheet, and no escape for a terminal. Lines and tabs stay."""
-    safe = _CONTROLS.sub(lambda match: printable(match[0]), text)
-    if text.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{safe}"
-    return safe
+def _no_match(expression: str) -> str:
+    words = f"no completion matches the regular expression {expression}"
+    if "\\" not in expression and Query(expression).has_special_characters:
+        words += f"; to find that very text, write {re.escape(expression)}"
+    return words

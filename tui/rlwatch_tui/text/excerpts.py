@@ -37,9 +37,19 @@ def prompt_excerpt(prompt: str) -> str:
 
 
 def safe_lines(text: str) -> list[str]:
-    lines = masked(text, is_prose=True).splitlines()
+    return list(map(safe_line, masked(text, is_prose=True).splitlines()))
+
+
+def safe_line(line: str) -> str:
+    """Of a text that has been masked."""
     # Terminals disagree on the width of a character with a variation selector.
-    return [printable(line.expandtabs(4).replace("\ufe0f", "")) for line in lines]
+    return printable(line.expandtabs(4).replace("\ufe0f", ""))
+
+
+def masked_value(name: str, value: str) -> str:
+    """A field's name can be what shows its value to be a secret."""
+    prefix = f"{masked(name, is_prose=True)}: "
+    return masked(prefix + value, is_prose=True).removeprefix(prefix)
 
 
 def one_line(text: str, max_length: int = 300) -> str:

@@ -81,6 +81,10 @@ def number(value: float, digits: int = 3) -> str:
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
 
 
+def signed(value: float, digits: int = 3) -> str:
+    return f"+{number(value, digits)}" if value > 0 else number(value, digits)
+
+
 def _round_to_digits(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")
 
