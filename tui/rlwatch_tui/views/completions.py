@@ -1,12 +1,13 @@
 """What the completions screen lists: one step, or one prompt through the run. And its search."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from rlwatch_tui.sources.completions.batch import Batch, Completion, Group, prompt_key
 from rlwatch_tui.sources.completions.reader import Completions, nearest_step
 from rlwatch_tui.text.formatting import plain
+from rlwatch_tui.text.matcher import Matcher
 
 # How many of one prompt's steps are listed at a time.
 _STEPS_OF_A_PROMPT = 20
@@ -19,9 +20,9 @@ class Item(NamedTuple):
     group: Group
     completion: Completion | None
 
-    def holds(self, text: str) -> bool:
-        own_text = self.completion.text if self.completion else self.group.prompt
-        return text.lower() in own_text.lower()
+    @property
+    def own_text(self) -> str:
+        return self.completion.text if self.completion else self.group.prompt
 
 
 class Selection(NamedTuple):
@@ -67,7 +68,12 @@ class Browser:
         )
 
     def search(
-        self, text: str, start: Selection, row: int, direction: int, go_on: Callable[[int], bool]
+        self,
+        matcher: Matcher,
+        start: Selection,
+        row: int,
+        direction: int,
+        go_on: Callable[[int], bool],
     ) -> tuple[Selection, int] | None:
         """The next match from a row of the list, round the run once. `go_on` is told each step."""
         steps = self._steps()
@@ -77,14 +83,12 @@ class Browser:
         else:
             rows = range(row - 1, -1, -1)
             turn = bisect_left(steps, start.batches[0].step)
-        for index in rows:
-            if start.items[index].holds(text):
-                return start, index
+        if hits := _hits(matcher, [start.items[index] for index in rows]):
+            return start, rows[hits[0]]
         for step in (*steps[turn:], *steps[:turn])[::direction]:
             if not go_on(step):
                 break
-            items = _items(self._batch(step))
-            if hits := [index for index, item in enumerate(items) if item.holds(text)]:
+            if hits := _hits(matcher, _items(self._batch(step))):
                 return self.at(step), hits[::direction][0]
         return None
 
@@ -109,6 +113,11 @@ class Browser:
             return batch
         groups = (group for group in batch.groups if prompt_key(group.prompt) == self._prompt)
         return batch._replace(groups=tuple(groups))
+
+
+def _hits(matcher: Matcher, items: Iterable[Item]) -> list[int]:
+    found = matcher.hits([item.own_text for item in items])
+    return [index for index, is_hit in enumerate(found) if is_hit]
 
 
 def _items(batch: Batch) -> Iterator[Item]:

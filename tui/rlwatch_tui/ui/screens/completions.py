@@ -5,23 +5,27 @@ from functools import partial
 from typing import NamedTuple
 
 from textual.widget import Widget
-from textual.worker import get_current_worker
 
 from rlwatch_tui.runs.clues import clues_of
 from rlwatch_tui.sources.completions.reader import Completions, RunClues
-from rlwatch_tui.text.excerpts import one_line, prompt_excerpt, safe_lines
-from rlwatch_tui.text.formatting import count, number, plain
+from rlwatch_tui.text.formatting import count
+from rlwatch_tui.text.matcher import Query, SearchError
+from rlwatch_tui.ui.completion_list import columns_of, entries_of
+from rlwatch_tui.ui.completion_page import FOLD_ALL, FOLD_ONE, Reading, paragraphs_of, transcripts
 from rlwatch_tui.ui.keys import ALERTS, BACK, EVERYWHERE, PROMPTS, REWARDS, Key, moving, scrolling
-from rlwatch_tui.ui.lines import Span, shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen, Throttle, moved
+from rlwatch_tui.ui.searching import Search
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.notes import Notes, Sentences
 from rlwatch_tui.ui.widgets.prompt import closed_prompt, step_prompt
 from rlwatch_tui.ui.widgets.prose import Page, Paragraph, Prose
-from rlwatch_tui.ui.widgets.table import BLANK_CELL, Column, Content, Entry, Listing, Table
+from rlwatch_tui.ui.widgets.search_summary import SearchSummary
+from rlwatch_tui.ui.widgets.table import Entry, Listing, Table
 from rlwatch_tui.views.completions import Browser, Item, Selection
 
-_MAX_HEADING_LENGTH = 11
+# In a lower pane, a search's figures leave room for only the list or the text.
+_MIN_HEIGHT_FOR_ALL = 16
+_AS_TYPED = Key("Tab", {"tab": "swap_reading"}, "Search only as typed, or also as an expression")
 _NEXT = Key(
     "n N",
     {"N": "next(-1)", "n": "next(1)"},
@@ -31,8 +35,10 @@ _NEXT = Key(
 )
 
 
-class _Search(NamedTuple):
-    text: str
+class _Jump(NamedTuple):
+    """To the next match."""
+
+    search: Search
     direction: int
     # Whether the selected line can be the match.
     from_here: bool = False
@@ -40,8 +46,9 @@ class _Search(NamedTuple):
 
 class _Outcome(NamedTuple):
     selection: Selection
-    search: _Search | None = None
+    jump: _Jump | None = None
     match: int | None = None
+    error: SearchError | None = None
 
 
 class _Request(NamedTuple):
@@ -61,8 +68,9 @@ class CompletionsScreen(ListScreen):
             ("←→", "step"),
             ("Previous step", "Next step"),
         ),
-        Key("/", {"slash": "search"}, "Search the text of every step", ("/", "search")),
+        Key("/", {"slash": "search"}, "Search every step, by text or expression", ("/", "search")),
         _NEXT,
+        _AS_TYPED,
         Key(":", {"colon": "ask_step"}, "Type a step to jump to", (":", "go to")),
         Key(
             "Enter",
@@ -71,6 +79,8 @@ class CompletionsScreen(ListScreen):
             ("enter", "read"),
         ),
         scrolling("text"),
+        FOLD_ALL,
+        FOLD_ONE,
         Key("f", {"f": "follow"}, "Follow the newest data"),
         ALERTS,
         REWARDS,
@@ -93,10 +103,14 @@ class CompletionsScreen(ListScreen):
         self._is_loading = False
         # The selected text has the whole screen.
         self._is_in_full = False
-        self._sought = ""
-        # The search that is due or under way.
-        self._search: _Search | None = None
-        self._search_status = ""
+        self._reading = Reading()
+        self._search: Search | None = None
+        # The jump that is due or under way.
+        self._jump: _Jump | None = None
+        self._jump_status = ""
+        # The text scrolls to its first match as soon as it is marked.
+        self._is_scroll_due = False
+        self._summary = SearchSummary()
         self._search_prompt = closed_prompt("search", max_length=200)
         self._step_prompt = step_prompt()
         self._notes = Notes()
@@ -105,20 +119,27 @@ class CompletionsScreen(ListScreen):
 
     @property
     def keys(self) -> tuple[Key, ...]:
-        if not self._sought:
-            return self.KEYS
-        next_match = _NEXT._replace(hint=("n", "match"))
-        return tuple(next_match if key is _NEXT else key for key in self.KEYS)
+        idle: list[Key] = [] if self._search else [_AS_TYPED]
+        item = self._item
+        if not (item and any(each.can_fold for each in transcripts(item.group, item.completion))):
+            idle += [FOLD_ALL, FOLD_ONE]
+        next_key = _NEXT._replace(hint=("n", "match")) if self._search else _NEXT
+        return tuple(next_key if key is _NEXT else key for key in self.KEYS if key not in idle)
+
+    @property
+    def _item(self) -> Item | None:
+        items = self._selection.items
+        return items[self.selected] if items else None
 
     def widgets(self) -> Iterable[Widget]:
-        return self._search_prompt, self._step_prompt, self._notes, self._table, self._text
+        prompts = (self._search_prompt, self._step_prompt)
+        return *prompts, self._summary, self._notes, self._table, self._text
 
     def names(self) -> list[object]:
         return list(range(len(self._selection.items)))
 
     def here(self) -> Place:
-        items = self._selection.items
-        step = items[self.selected].batch.step if items else self._selection.step
+        step = self._item.batch.step if self._item else self._selection.step
         return self.place._replace(step=step, prompt=None)
 
     def action_move(self, by: int) -> None:
@@ -131,6 +152,10 @@ class CompletionsScreen(ListScreen):
     def action_scroll(self, lines: int) -> None:
         self._text.scroll_by(lines)
 
+    def action_fold(self, kind_name: str = "") -> None:
+        self._reading = self._reading.toggled(kind_name)
+        self.update()
+
     def action_enter(self) -> None:
         self._is_in_full = bool(self._selection.items) and not self._is_in_full
         self.update()
@@ -140,9 +165,8 @@ class CompletionsScreen(ListScreen):
             self._close_prompts()
         elif self._is_in_full:
             self.action_enter()
-        elif self._sought:
-            self._sought = ""
-            self._end_search()
+        elif self._search:
+            self._search_for(None)
             self.update()
         else:
             super().action_back()
@@ -161,22 +185,33 @@ class CompletionsScreen(ListScreen):
 
     def submitted(self, text: str) -> None:
         if self._search_prompt.display:
-            self._end_search()
-            self._sought = text
-            if text:
-                self._search = _Search(text, 1, from_here=True)
+            self._search_for(Query(text) if text else None)
         elif digits := text.replace(",", ""):
             self._go_to(int(digits))
         self._close_prompts()
         self.update()
 
-    def _end_search(self) -> None:
-        self._search = None
-        self._search_status = ""
+    def action_swap_reading(self) -> None:
+        if self._search:
+            query = self._search.query
+            self._search_for(query._replace(is_only_as_typed=not query.is_only_as_typed))
+            self.update()
+
+    def _search_for(self, query: Query | None) -> None:
+        self._end_jump()
+        if self._search:
+            self._search.end()
+        self._search = Search(query, self) if query else None
+        if self._search:
+            self._jump = _Jump(self._search, 1, from_here=True)
+
+    def _end_jump(self) -> None:
+        self._jump = None
+        self._jump_status = ""
 
     def action_next(self, direction: int) -> None:
-        if self._sought:
-            self._search = self._search or _Search(self._sought, direction)
+        if self._search:
+            self._jump = self._jump or _Jump(self._search, direction)
         else:
             items = enumerate(self._selection.items)
             groups = [index for index, item in items if item.completion is None][::direction]
@@ -198,7 +233,7 @@ class CompletionsScreen(ListScreen):
 
     def _go_to(self, step: int | None) -> None:
         self._wanted_step = step
-        self._end_search()
+        self._end_jump()
         self.update()
 
     def _load(self) -> None:
@@ -206,9 +241,9 @@ class CompletionsScreen(ListScreen):
         if self._is_loading:
             return
         request = _Request(self._wanted_step, self.run.step)
-        if self._search and self._selection.batches:
-            row = self.selected - 1 if self._search.from_here else self.selected
-            work = partial(self._find, self._search, self._selection, row)
+        if self._jump and self._selection.batches:
+            row = self.selected - 1 if self._jump.from_here else self.selected
+            work = partial(self._find, self._jump, self._selection, row)
         elif request != self._last_request:
             self._last_request = request
             work = partial(self._read, clues_of(self.run), self._wanted_step)
@@ -221,78 +256,90 @@ class CompletionsScreen(ListScreen):
         self._browser.reader.look(clues)
         return _Outcome(self._browser.at(step))
 
-    def _find(self, search: _Search, start: Selection, row: int) -> _Outcome:
-        worker = get_current_worker()
+    def _find(self, jump: _Jump, start: Selection, row: int) -> _Outcome:
         throttle = Throttle()
 
         def go_on(step: int) -> bool:
             if throttle.is_due():
-                self.call_later(self._show_progress, search, step)
-            return self._search is search and not worker.is_cancelled
+                self.call_later(self._show_progress, jump, step)
+            return self._jump is jump
 
-        found = self._browser.search(search.text, start, row, search.direction, go_on)
+        try:
+            with jump.search.matcher() as matcher:
+                found = self._browser.search(matcher, start, row, jump.direction, go_on)
+        except SearchError as error:
+            return _Outcome(start, jump, error=error)
         selection, match = found or (start, None)
-        return _Outcome(selection, search, match)
+        return _Outcome(selection, jump, match)
 
-    def _show_progress(self, search: _Search, step: int) -> None:
-        if self._search is search:
-            self._search_status = f"searching step {step:,}… Esc stops"
+    def _show_progress(self, jump: _Jump, step: int) -> None:
+        if self._jump is jump:
+            self._jump_status = f"searching step {step:,}… Esc stops"
             self.update()
 
     def _show_outcome(self, outcome: _Outcome) -> None:
         self._is_loading = False
-        if outcome.search is None:
+        if outcome.jump is None:
             self._take(outcome.selection)
-        elif outcome.search is self._search:
-            self._end_search()
-            if outcome.match is None:
-                self._search_status = "not found at any step"
+        elif outcome.jump is self._jump:
+            self._end_jump()
+            if outcome.error:
+                outcome.jump.search.fail(outcome.error)
+            elif outcome.match is None:
+                self._jump_status = "not found at any step"
             else:
                 self._take(outcome.selection)
                 self.chosen = outcome.match
                 self._wanted_step = outcome.selection.step
                 self._last_request = _Request(self._wanted_step, self.run.step)
-                self._text.scroll_to_match()
+                self._is_scroll_due = True
         self.update()
 
     def _take(self, selection: Selection) -> None:
         if selection.items is not self._selection.items:
-            names = _reward_names(selection)
-            with_step = self.place.prompt is not None
-            self._entries = tuple(_entry(item, names, with_step) for item in selection.items)
+            self._entries = entries_of(selection, with_steps=self.place.prompt is not None)
         self._selection = selection
 
     def fill(self) -> None:
         self._load()
         selection = self._selection
-        self._table.display = bool(selection.items) and not self._is_in_full
-        self._notes.show(self._sentences())
-        if selection.items:
+        item = self._item
+        height = self.app.size.height
+        has_room = self._search is None or height >= _MIN_HEIGHT_FOR_ALL
+        self._table.display = bool(item) and has_room and not self._is_in_full
+        skipped = [(f"Skipped {each}", "warning") for each in selection.problems[:1] if item]
+        self._notes.show(Sentences(tuple(skipped), height // 8))
+        if item:
             self._table.show(self._listing())
-            self._text.show(_page(selection.items[self.selected], self._sought))
+            self._show_text(item)
         else:
             problems = map(Paragraph, selection.problems or ["The file has no rows."])
             self._text.show(Page(tuple(problems), f"completions{_at_step(selection.step)}"))
+        self._summary.display = self._search is not None
+        if self._search:
+            self._summary.show(self._search.found(self._jump_status))
 
-    def _sentences(self) -> Sentences:
-        notes: list[Span] = []
-        if self._sought:
-            status = self._search_status or "n and N go to the next and previous match"
-            notes.append((f'"{plain(self._sought)}": {status}', "accent"))
-        if not self._selection.items:
-            return Sentences(tuple(notes), 1)
-        if problems := self._selection.problems:
-            notes.append((f"Skipped {problems[0]}", "warning"))
-        return Sentences(tuple(notes), self.app.size.height // 8)
+    def _show_text(self, item: Item) -> None:
+        batch, group, completion = item
+        reading = self._reading
+        is_marked = False
+        if self._search:
+            texts = [each.text for each in transcripts(group, completion)]
+            self._search.keep_up(texts)
+            reading = reading._replace(marks=self._search.marks)
+            is_marked = self._search.has_marked(texts)
+        title = f"{'completion' if completion else 'prompt'}{_at_step(batch.step)}"
+        note = "its group is tied" if completion and group.tied else ""
+        self._text.show(Page(paragraphs_of(batch, group, completion, reading), title, note))
+        if self._is_scroll_due and is_marked:
+            self._is_scroll_due = False
+            self._text.scroll_to_match()
 
     def _listing(self) -> Listing:
-        columns = [Column("advantage", expendable=1)]
-        for name in _reward_names(self._selection):
-            columns.append(Column(shorten_name(plain(name), _MAX_HEADING_LENGTH), expendable=2))
-        columns.append(Column("", Content.PROSE, min_width=24))
         groups = [group for batch in self._selection.batches for group in batch.groups]
         note = f"{sum(group.tied for group in groups)} of {count(len(groups), 'group')} tied"
-        return Listing(self._title(), tuple(columns), self._entries, self.selected, note)
+        columns = columns_of(self._selection)
+        return Listing(self._title(), columns, self._entries, self.selected, note)
 
     def _title(self) -> str:
         first = self._selection.batches[0]
@@ -310,46 +357,3 @@ class CompletionsScreen(ListScreen):
 
 def _at_step(step: int | None) -> str:
     return "" if step is None else f" at step {step:,}"
-
-
-def _reward_names(selection: Selection) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for batch in selection.batches for name in batch.reward_names))
-
-
-def _amount(value: float | None) -> str:
-    return "–" if value is None else number(value)
-
-
-def _entry(item: Item, names: tuple[str, ...], with_step: bool) -> Entry:
-    batch, group, completion = item
-    if completion is None:
-        status = ("TIED", "warning") if group.tied else BLANK_CELL
-        title = one_line(prompt_excerpt(group.prompt))
-        if with_step:
-            title = f"step {batch.step:,}: {title}"
-        return Entry((status, *(BLANK_CELL for _ in names), (title, "title")))
-    if completion.advantage is not None and completion.advantage > 0:
-        advantage = (f"+{number(completion.advantage)}", "ok")
-    else:
-        advantage = (_amount(completion.advantage), "dim")
-    rewards = dict(zip(batch.reward_names, completion.rewards, strict=True))
-    amounts = ((_amount(rewards.get(name)), "") for name in names)
-    return Entry((advantage, *amounts, (f"  {one_line(completion.text)}", "")))
-
-
-def _page(item: Item, sought: str) -> Page:
-    batch, group, completion = item
-    when = _at_step(batch.step)
-    if completion is None:
-        return Page(tuple(map(Paragraph, safe_lines(group.prompt))), f"prompt{when}", "", sought)
-    names = (*map(plain, batch.reward_names), "advantage")
-    scores = zip(names, (*completion.rewards, completion.advantage), strict=True)
-    paragraphs = (
-        Paragraph(", ".join(f"{name} {_amount(value)}" for name, value in scores), "accent"),
-        *map(Paragraph, safe_lines(completion.text)),
-        Paragraph(""),
-        Paragraph("prompt", "strong"),
-        *(Paragraph(line, "dim") for line in safe_lines(group.prompt)),
-    )
-    note = "its group is tied" if group.tied else ""
-    return Page(paragraphs, f"completion{when}", note, sought)

@@ -1,12 +1,13 @@
 """The lines of a console log, wrapped, from some line on or at their end."""
 
+import re
+from itertools import cycle
 from typing import NamedTuple
 
 from rich.cells import chop_cells
 
 from rlwatch_tui.ui.lines import Line, boxed, padded, shorten_name
 from rlwatch_tui.ui.widgets.panel import Panel
-from rlwatch_tui.ui.widgets.prose import highlighted
 from rlwatch_tui.views.console import shown
 
 _MIN_FRAMED_HEIGHT = 6
@@ -38,10 +39,7 @@ class LogView(Panel[LogPage]):
             rows = self._last_rows(value.lines, width, height)
         else:
             rows = self._rows_from(value.top, value.lines, width, height)
-        lines: list[Line] = [[(row, "")] for row in rows]
-        if value.sought:
-            lines = [highlighted(line, value.sought) for line in lines]
-        return lines
+        return [_highlighted(row, value.sought) for row in rows]
 
     def _last_rows(self, lines: list[str], width: int, height: int) -> list[str]:
         rows: list[str] = []
@@ -60,3 +58,10 @@ class LogView(Panel[LogPage]):
             if len(rows) >= height:
                 break
         return rows[:height]
+
+
+def _highlighted(row: str, sought: str) -> Line:
+    if not sought:
+        return [(row, "")]
+    parts = re.split(f"({re.escape(sought)})", row, flags=re.IGNORECASE)
+    return list(zip(parts, cycle(("", "match"))))

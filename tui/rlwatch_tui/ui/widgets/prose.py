@@ -1,12 +1,23 @@
 """Paragraphs, wrapped to the pane, which can scroll."""
 
-import re
-from itertools import cycle
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from rlwatch_tui.ui.lines import GAP, Line, boxed, more_below, pad, padded, shorten, wrap
+from rlwatch_tui.text.matcher import Marks
+from rlwatch_tui.ui.lines import (
+    GAP,
+    Line,
+    Span,
+    boxed,
+    joined,
+    more_below,
+    pad,
+    padded,
+    shorten,
+    wrap,
+)
 from rlwatch_tui.ui.widgets.panel import Panel
 
 _MIN_FRAMED_HEIGHT = 4
@@ -17,14 +28,16 @@ class Paragraph(NamedTuple):
     style: str = ""
     label: str = ""
     label_style: str = "dim"
+    # It stands before each of the lines.
+    margin: Span = ("", "")
+    # The parts of the text to highlight.
+    marks: Marks = ()
 
 
 class Page(NamedTuple):
     paragraphs: tuple[Paragraph, ...]
     title: str
     note: str = ""
-    # Text to highlight, in any case.
-    sought: str = ""
 
 
 class Prose(Panel[Page]):
@@ -34,8 +47,8 @@ class Prose(Panel[Page]):
         self._goes_to_match = False
 
     def scroll_to_match(self) -> None:
-        """Of the page that is drawn next."""
         self._goes_to_match = True
+        self.redraw()
 
     def scroll_to_top(self) -> None:
         self.scroll_by(-self._top)
@@ -48,8 +61,6 @@ class Prose(Panel[Page]):
         frame = 1 if height >= _MIN_FRAMED_HEIGHT else 0
         room = height - 2 * frame
         lines = _flow(value.paragraphs, width - 2 * frame - 2)
-        if value.sought:
-            lines = [highlighted(line, value.sought) for line in lines]
         if self._goes_to_match:
             self._goes_to_match = False
             self._top = max(_first_match(lines) - room // 2, 0)
@@ -62,13 +73,6 @@ class Prose(Panel[Page]):
         return boxed(padded(shown, room), width, title, value.note, footnote)
 
 
-def highlighted(line: Line, sought: str) -> Line:
-    """Only the line's last span is searched."""
-    *spans, (text, style) = line
-    parts = re.split(f"({re.escape(sought)})", text, flags=re.IGNORECASE)
-    return [*spans, *zip(parts, cycle((style, "match")))]
-
-
 def _first_match(lines: list[Line]) -> int:
     for y, line in enumerate(lines):
         if any(style == "match" for _, style in line):
@@ -79,12 +83,34 @@ def _first_match(lines: list[Line]) -> int:
 def _flow(paragraphs: tuple[Paragraph, ...], width: int) -> list[Line]:
     label_width = max((cell_len(each.label) + 2 for each in paragraphs if each.label), default=0)
     lines: list[Line] = []
-    for text, style, label, label_style in paragraphs:
+    for paragraph in paragraphs:
+        label = paragraph.label
         indent = label_width if label else 0
-        for part in _wrapped(text, max(width - indent, 2)):
-            lines.append([GAP, (pad(label, indent), label_style), (part, style)])
+        for spans in _lines(paragraph, max(width - indent - len(paragraph.margin[0]), 2)):
+            lines.append(
+                [GAP, (pad(label, indent), paragraph.label_style), paragraph.margin, *spans]
+            )
             label = ""
     return lines
+
+
+def _lines(paragraph: Paragraph, width: int) -> Iterator[Line]:
+    text = paragraph.text
+    parts = _wrapped(text, width)
+    if not paragraph.marks:
+        yield from ([(part, paragraph.style)] for part in parts)
+        return
+    styles = [paragraph.style] * len(text)
+    for start, end in paragraph.marks:
+        styles[start:end] = ["match"] * (end - start)
+    # Wrapping only leaves out spaces, so each character is found further on in the text.
+    position = -1
+    for part in parts:
+        spans = []
+        for character in part:
+            position = text.index(character, position + 1)
+            spans.append((character, styles[position]))
+        yield joined(spans)
 
 
 def _wrapped(text: str, width: int) -> list[str]:
