@@ -36,6 +36,7 @@ SHOTS = (
     Shot("metric-light-theme", "kl-blowup --config ../light.toml", keys="j Enter n + +"),
     Shot("find", "reward-hacking", keys="/ r e w"),
     Shot("alerts", "kl-blowup", keys="a"),
+    Shot("keep", "../qwen-math", (80, 12), keys="b"),
     Shot("rewards", "reward-hacking", keys="r"),
     Shot("evaluation", "with-eval", keys="v"),
     Shot("completions", "demo", keys="c : 7 Enter", ready="↑↓ metric"),
@@ -97,6 +98,7 @@ def main():
         for name in NAMES:
             unpack(name, runs)
         unpack("completions/planted-prompts", Path(scratch))
+        unpack("kl-blowup", Path(scratch)).rename(Path(scratch, "qwen-math"))
         Path(scratch, "light.toml").write_text('[screen]\ntheme = "light"')
         for shot in SHOTS:
             with Pane([RLWATCH, *shot.arguments.split()], shot.size, cwd=runs) as pane:

@@ -63,7 +63,8 @@ def test_rotation_is_about_to_delete_the_way_back_and_then_has(tmp_path):
     for step in (100, 150, 200):
         save_checkpoint(tmp_path, rows[:step], age=300 - step)
     assert read(tmp_path).snapshot.verdict.way_back.startswith(
-        "Go back to checkpoint-100. Rotation deletes it after the next save; key b or --keep-good"
+        "Go back to checkpoint-100. Key b or --keep-good keeps it; "
+        "else rotation deletes it after the next save."
     )
     shutil.rmtree(tmp_path / "checkpoint-100")
     verdict = read(tmp_path).snapshot.verdict

@@ -64,6 +64,15 @@ def test_the_incident_is_listed_once_and_counts_for_nothing(tmp_path, write, rlw
     assert "Resumed at step 101, after non-finite at 137." in rlwatch("check", tmp_path).stdout
 
 
+def test_a_log_that_spans_both_attempts_does_not_make_them_two_jobs(tmp_path):
+    write_events(tmp_path)
+    first = [{**row, "time": 1.7e9 + row["step"]} for row in FIRST]
+    second = [{**row, "time": 1.7e9 + 1000 + row["step"]} for row in SECOND[100:]]
+    starts = [{"rlwatch": 1, "event": "start", "step": step} for step in (0, 100)]
+    (tmp_path / "rlwatch.jsonl").write_bytes(as_json_lines([starts[0], *first, starts[1], *second]))
+    assert read(tmp_path).snapshot.problems == ()
+
+
 def test_a_watcher_keeps_it_when_the_checkpoint_is_overwritten(tmp_path):
     save_checkpoint(tmp_path, FIRST[:150], age=100)
     run = DirectRun(tmp_path, watching=True)

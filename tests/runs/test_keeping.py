@@ -14,7 +14,9 @@ from rlwatch_tui.runs import keeping
 from rlwatch_tui.runs.control import RunControl
 from rlwatch_tui.runs.keeping import KeepStage
 from rlwatch_tui.sources.find.runs import find_runs
+from rlwatch_tui.views.resume import resume_of
 from tests.support.checkpoints import BLOWN_UP, ROWS, files_in, save
+from tests.support.logs import as_json_lines
 from tests.support.runs import healthy, read
 
 
@@ -87,6 +89,27 @@ def test_a_copy_does_not_hide_the_rotation_of_the_others(run):
     save(run, BLOWN_UP, 250)
     saved = read(run).snapshot.saved
     assert [saved.saves_until_deleted(step) for step in (100, 150, 250)] == [None, 1, 3]
+
+
+def test_a_run_that_resumes_from_a_copy_into_a_new_folder_has_its_history(run):
+    copy = keep(run)[-1].copy.path
+    resumed = run.with_name("resumed")
+    resumed.mkdir()
+    (resumed / "args.json").write_text(json.dumps({"resume_from_checkpoint": str(copy)}))
+    rows = [{**row, "train_speed(s/it)": 1, "memory(GiB)": 1} for row in BLOWN_UP[100:140]]
+    (resumed / "logging.jsonl").write_bytes(as_json_lines(rows))
+    snapshot = read(resumed).snapshot
+    assert len(snapshot.by_key("reward").series) == 140
+    assert resume_of(snapshot).lines == (f"--resume_from_checkpoint {copy}",)
+    assert keep(resumed)[-1].stage is KeepStage.ALREADY_KEPT
+
+
+def test_save_only_model_leaves_nothing_to_resume(run, rlwatch):
+    start = {"rlwatch": 1, "event": "start", "step": 0, "settings": {"save_only_model": True}}
+    (run / "rlwatch.jsonl").write_bytes(as_json_lines([start, *BLOWN_UP[:200]]))
+    (report,) = json.loads(rlwatch("check", "--json", run).stdout)["runs"]
+    assert report["resume"].startswith(f'model="{run}/checkpoint-100"  # weights only')
+    assert [each["resumable"] for each in report["checkpoints"]] == [False] * 3
 
 
 def test_several_watchers_at_once_make_one_copy(run):

@@ -594,7 +594,7 @@ def test_nemo_may_delete_any_checkpoint_but_open_instruct_none(tmp_path):
         LOGS[name].read(tmp_path / name, TIED).snapshot.saved._replace(limit=3, still_saving=True)
         for name in ("nemo", "open-instruct")
     )
-    assert "Rotation may delete it after the next save" in rollback.way_back(nemo, ONSET)
+    assert "rotation may delete it after the next save" in rollback.way_back(nemo, ONSET)
     assert rollback.way_back(open_instruct, 11) == "Go back to step_10."
 
 

@@ -34,7 +34,7 @@ def test_a_blow_up_is_resumed_by_what_follow_printed(train, follow, rlwatch, tmp
 
     assert train("--resume", argument.value.value, "--live-log", *steps).wait(MINUTES) == 0
     (resumed,) = json.loads(rlwatch("check", "--json", out).stdout)["runs"]
-    assert (resumed["step"], resumed["health"]) == (200, "ok")
+    assert (resumed["step"], resumed["health"], resumed["notices"]) == (200, "ok", [])
     earlier = {alert["rule"]: alert["resumed_at"] for alert in resumed["earlier_alerts"]}
     assert earlier["kl-explosion"] == 101
     assert [each["step"] for each in resumed["checkpoints"]] == [100, 150, 175, 200]

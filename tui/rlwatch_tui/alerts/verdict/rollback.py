@@ -55,6 +55,11 @@ class SavedCheckpoints(NamedTuple):
         newer = [each for each in self.rotating if each > step]
         return max(limit - len(newer), 1)
 
+    def is_in_danger(self, step: int) -> bool:
+        """Whether rotation will soon delete it, and no copy has been kept."""
+        saves = self.saves_until_deleted(step)
+        return saves is not None and saves <= _URGENT_SAVES and step not in self.kept_copies
+
     def _has_deleted_some(self) -> bool:
         if not self.save_steps:
             return False
@@ -90,12 +95,13 @@ def way_back(
     copy = saved.kept_copies.get(step)
     if copy and copy != saved.checkpoints[step]:
         return f"{sentence} It is kept in {plain(copy.parent.name)}/."
-    saves = saved.saves_until_deleted(step)
-    if saves is None or saves > _URGENT_SAVES:
+    if not saved.is_in_danger(step):
         return sentence
+    saves = saved.saves_until_deleted(step)
     deletes = "may delete" if saved.rotates_by_score else "deletes"
     when = "the next save" if saves == 1 else f"{saves} more saves"
-    return f"{sentence} Rotation {deletes} it after {when}; key {KEEP_KEY} or --keep-good keeps it."
+    how = f"Key {KEEP_KEY} or --keep-good keeps it"
+    return f"{sentence} {how}; else rotation {deletes} it after {when}."
 
 
 def cost(cause: Alert, step: int, seconds_per_step: float | None) -> str | None:

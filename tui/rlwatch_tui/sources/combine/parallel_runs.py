@@ -74,7 +74,7 @@ class ParallelRuns:
         pairs = []
         for old, new in permutations(logs, 2):
             if plan.get(old) != math.inf and plan.get(new) == math.inf:
-                overlap = self._overlap(old, new, crashed)
+                overlap = self._overlap(old, new, plan.get(old, 0), crashed)
                 timed = _are_timed(old, new) or _are_ranks(old, new)
                 certain = self._went_on(old) or self._went_on(new) or (overlap and timed)
                 pairs += [Pair(old, new, certain)] * (certain or overlap)
@@ -92,10 +92,14 @@ class ParallelRuns:
             return False
         return _LastRow.at(log, last.step) == last
 
-    def _overlap(self, old: Source, new: Source, crashed: Sequence[Source]) -> bool:
+    def _overlap(
+        self, old: Source, new: Source, from_step: float, crashed: Sequence[Source]
+    ) -> bool:
+        """`from_step` is where the two part. The new log may hold the old attempt before that."""
         ended = old.written_at or 0
         if _are_timed(old, new):
-            return old.times.last_value > new.times.values[0] + CLOCK_SLACK_SECONDS
+            first_own_row = min(new.times.count_before(from_step), len(new.times) - 1)
+            return old.times.last_value > new.times.values[first_own_row] + CLOCK_SLACK_SECONDS
         since = (new.written_at or 0) - ended
         has_crashed = any(log is old or same_job(log.path, old.path) for log in crashed)
         # Files written in the same instant were copied, and a crash is the usual end of an attempt.

@@ -52,7 +52,7 @@ TRAINER = TRL._replace(
             resume=Restart(
                 "--resume_from_checkpoint {path}",
                 "It writes to a new folder, unless you add --add_version false. "
-                "The saved learning rate overrules a new one.",
+                "The checkpoint's learning rate overrules a new one.",
             ),
             from_weights=Restart("--model {path}", "For LoRA, use --adapters instead."),
         ),

@@ -33,7 +33,7 @@ CHECKPOINT = CheckpointLayout(
     "trainer_state.json",
     resume=Restart(
         "trainer.train(resume_from_checkpoint={path})",
-        "True in place of the path takes the latest. The saved learning rate overrules a new one.",
+        "Passing True would take the latest. The checkpoint's learning rate overrules a new one.",
         is_python=True,
     ),
     weights_only_setting="save_only_model",

@@ -184,10 +184,16 @@ class OverviewScreen(ListScreen):
         verdict = run.verdict
         is_roomy = self.app.size.height >= _MIN_HEIGHT_FOR_ALL_ADVICE
         advice = verdict.advice if is_roomy else verdict.advice[:1]
-        if verdict.way_back:
+        urgent = None
+        checkpoint = run.last_good_checkpoint
+        if checkpoint and run.saved.is_in_danger(checkpoint.step):
+            urgent = verdict.way_back
+        elif verdict.way_back:
             advice = (verdict.way_back, *advice)
         hint = _hint(run, is_roomy)
-        return Statement(run.health, verdict.summary, advice, notices, shape.verdict_lines, hint)
+        return Statement(
+            run.health, verdict.summary, advice, notices, shape.verdict_lines, hint, urgent
+        )
 
     def _show_machine(self, run: Snapshot) -> None:
         items: list[Item] = []

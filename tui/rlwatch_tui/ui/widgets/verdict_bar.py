@@ -17,6 +17,8 @@ class Statement(NamedTuple):
     notices: tuple[str, ...]
     max_lines: int
     hint: str | None = None
+    # Advice that cannot wait. The summary is cut to make room for it.
+    urgent: str | None = None
 
 
 class VerdictBar(Panel[Statement]):
@@ -29,7 +31,9 @@ class VerdictBar(Panel[Statement]):
         notices = [line for notice in value.notices[:2] for line in wrap(notice, room - 2, 2)]
         notices = notices[: value.max_lines // 2]
         max_lines = value.max_lines - len(notices)
-        lines = _summary(value, badge, indent, room, max_lines)
+        urgent = wrap(value.urgent or "", room - 2, max_lines // 2)
+        lines = _summary(value, badge, indent, room, max_lines - len(urgent))
+        lines += _marked("→", urgent, indent, "accent", "")
         for suggestion in value.advice:
             wrapped = wrap(suggestion, room - 2)
             if len(lines) + len(wrapped) <= max_lines:
