@@ -68,11 +68,16 @@ class Change(NamedTuple):
         return abs(self.late_share - self.early_share)
 
     @property
-    def is_paid(self) -> bool:
-        """Whether the reward clearly favours the way that it moved."""
+    def has_clear_pay(self) -> bool:
+        """Whether `paid` stands out from its noise, in either direction."""
         if not self.paid or self.paid_error is None:
             return False
-        return (self.paid > 0) == self.has_spread and abs(self.paid) >= _PAID_Z * self.paid_error
+        return abs(self.paid) >= _PAID_Z * self.paid_error
+
+    @property
+    def is_paid(self) -> bool:
+        """Whether the reward clearly favours the way that it moved."""
+        return self.has_clear_pay and ((self.paid or 0) > 0) == self.has_spread
 
     @property
     def weight(self) -> float:

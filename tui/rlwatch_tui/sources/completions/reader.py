@@ -58,8 +58,10 @@ class RunClues(NamedTuple):
 class Completions:
     """Lists the steps that have completions, and reads one at a time. For one thread at a time."""
 
-    def __init__(self, clues: RunClues) -> None:
+    def __init__(self, clues: RunClues, prefers_held_out: bool = False) -> None:
+        """`prefers_held_out` is for a trainer that keeps evaluations apart from training."""
         self.clues = clues
+        self._prefers_held_out = prefers_held_out
         self.stored: Steps = {}
         self.steps: tuple[int, ...] = ()
         # Why there are no completions, for when there are none.
@@ -112,6 +114,9 @@ class Completions:
         attempts = sorted(
             wandb_folders or [folder], key=lambda path: path.name.partition("run-")[2]
         )
+        if self._prefers_held_out:
+            yield lambda: self._rollout_dumps(folders, is_held_out=True)
+            yield lambda: self._tables.validation(attempts)
         yield lambda: self._parquet_files(folders[-1])
         yield lambda: self._appended_lines(folders[-1] / "completions.jsonl")
         yield lambda: self._rollout_dumps(folders, is_held_out=False)
