@@ -213,4 +213,4 @@ def test_weak_signs_together_warn_and_name_the_checkpoint_to_keep(tmp_path):
     verdict = read(tmp_path / "run").snapshot.verdict
     assert (verdict.cause.rule, verdict.cause.onset_step) == ("instability", 115)
     assert verdict.way_back == "Keep checkpoint-100, in case it gets worse."
-    assert verdict.summary.endswith("but need not.")
+    assert verdict.summary.endswith("grad norm from 1 to 3.1.")

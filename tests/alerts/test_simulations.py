@@ -5,7 +5,15 @@ import pytest
 from rlwatch_tui.alerts.alert import Severity
 from tests.support.recorded import unpack
 from tests.support.runs import Judge
-from tests.support.simulation import FAULTS, FORMS, delay, noise_of, rescaled, simulate
+from tests.support.simulation import (
+    FAULTS,
+    FORMS,
+    delay,
+    noise_of,
+    rescaled,
+    simulate,
+    with_evaluations,
+)
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +24,7 @@ def noise(tmp_path_factory):
 @pytest.mark.parametrize("form", FORMS)
 def test_healthy_runs_raise_no_critical(noise, form):
     for seed in range(3):
-        alerts = Judge().add(FORMS[form](simulate(noise, 5000, seed), seed))
+        alerts = Judge().add(with_evaluations(FORMS[form](simulate(noise, 5000, seed), seed), seed))
         assert [alert for alert in alerts if alert.severity is Severity.CRITICAL] == []
 
 

@@ -35,7 +35,7 @@ def test_one_incident_is_one_story(recorded):
         r"87 steps spent since the onset: 35% of the steps run, about [\d.]+s\.", verdict.cost
     )
     assert "from 5e-5 to 0.015" in verdict.advice[0]
-    assert verdict.advice[1:] == ("Raise beta (now 0.04) to hold the policy nearer the reference.",)
+    assert verdict.advice[1:] == ()
 
 
 def test_an_old_warning_is_not_blamed_for_a_new_disaster(tmp_path):

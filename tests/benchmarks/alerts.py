@@ -12,7 +12,7 @@ from statistics import median
 from rlwatch_tui.alerts.alert import Severity
 from tests.support.recorded import HEALTHY, unpack
 from tests.support.runs import Judge
-from tests.support.simulation import FAULTS, FORMS, delay, noise_of, simulate
+from tests.support.simulation import FAULTS, FORMS, delay, noise_of, simulate, with_evaluations
 
 RUNS, STEPS = 200, 5000
 FAULTY_RUNS, FAULTY_STEPS, FAULT_STEP = 20, 1500, 1001
@@ -23,7 +23,8 @@ def false_alarms(noises):
     for name, form in FORMS.items():
         runs = {severity: Counter() for severity in (Severity.CRITICAL, Severity.WARNING)}
         for seed in range(RUNS):
-            alerts = Judge().add(form(simulate(noises[seed % len(noises)], STEPS, seed), seed))
+            rows = form(simulate(noises[seed % len(noises)], STEPS, seed), seed)
+            alerts = Judge().add(with_evaluations(rows, seed))
             for severity, counter in runs.items():
                 rules = {alert.rule for alert in alerts if alert.severity is severity}
                 counter.update([*rules, "any"] if rules else [])

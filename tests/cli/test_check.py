@@ -57,7 +57,7 @@ def test_the_report_fits_a_screen(rlwatch, recorded):
     lines = rlwatch("check", recorded("kl-blowup")).stdout.splitlines()
     assert len(lines) <= 24
     assert max(len(line) for line in lines if "/checkpoint-" not in line) <= 80
-    assert lines[2].startswith("CRITICAL  Reward has fallen from 0.67 to 0.25 since step 164. KL")
+    assert lines[2].startswith("CRITICAL  Reward has fallen from 0.67 to 0.24 since step 164. KL")
 
 
 def test_fail_on(rlwatch, tmp_path):

@@ -95,6 +95,29 @@ def one_group(rows, seed):
     return result
 
 
+def with_evaluations(rows, seed):
+    """Adds one to four sets of 30 to 500 problems, whose true scores hold or rise."""
+    rng = random.Random(seed)
+    every = rng.choice((20, 50, 100, 250))
+    pace = rows[-1]["step"] * rng.uniform(0.1, 1)
+    sets = {}
+    for name in ("aime", "gsm8k", "math", "olympiad")[: rng.randint(1, 4)]:
+        problems = round(30 * (500 / 30) ** rng.random())
+        gain = rng.choice((0, rng.uniform(0, 0.3)))
+        sets[name] = (problems, rng.uniform(0.1, 0.65), gain)
+    result = []
+    for row in rows:
+        result.append(row)
+        if row["step"] % every == 0:
+            evaluation = {"step": row["step"]}
+            for name, (problems, start, gain) in sets.items():
+                chance = start + gain * (1 - math.exp(-row["step"] / pace))
+                solved = sum(rng.random() < chance for _ in range(problems))
+                evaluation[f"eval_{name}_reward"] = solved / problems
+            result.append(evaluation)
+    return result
+
+
 FORMS = {
     "as logged": lambda rows, seed: rows,
     "rescaled": lambda rows, seed: rescaled(

@@ -10,10 +10,38 @@ ROWS = healthy(150)
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])
-@pytest.mark.parametrize("key", ["grad_norm", "loss", "reward"])
-def test_persistence_is_critical(key, value):
-    (alert,) = alerts_of(NonFinite, changed(ROWS, 112, **{key: value}))
+@pytest.mark.parametrize(
+    "keys", [["grad_norm"], ["loss", "grad_norm"], ["reward", "loss", "grad_norm"]]
+)
+def test_persistence_is_critical(keys, value):
+    (alert,) = alerts_of(NonFinite, changed(ROWS, 112, **dict.fromkeys(keys, value)))
     assert (alert.onset_step, alert.raised[Severity.CRITICAL]) == (112, 114)
+
+
+@pytest.mark.parametrize("key", ["loss", "reward"])
+@pytest.mark.parametrize(
+    ("lacking", "later", "severity"),
+    [
+        ({}, {}, Severity.WARNING),
+        ({"grad_norm": None}, {}, Severity.WARNING),
+        ({}, {"grad_norm": 0.0}, Severity.CRITICAL),
+        ({"grad_norm": None}, {"kl": math.nan}, Severity.CRITICAL),
+        ({"grad_norm": None, "kl": None, "entropy": None}, {}, Severity.CRITICAL),
+    ],
+)
+def test_a_nan_mean_is_critical_unless_the_model_is_seen_to_work(key, lacking, later, severity):
+    rows = changed(changed(ROWS, 1, **lacking), 112, **{key: math.nan}, **later)
+    (alert,) = alerts_of(NonFinite, rows)
+    assert (alert.severity, alert.onset_step) == (severity, 112)
+
+
+def test_a_loss_that_is_often_nan_in_a_working_model_is_info():
+    def loss(row):
+        return math.nan if row["step"] in (3, 6) or row["step"] % 40 > 12 else 0.1
+
+    alerts = alerts_of(NonFinite, changed(ROWS, 1, grad_norm=None, loss=loss))
+    assert {alert.severity for alert in alerts} == {Severity.INFO}
+    assert "KL is finite" in alerts[-1].wording.message
 
 
 def test_a_loss_that_reads_zero_is_explained():

@@ -28,7 +28,6 @@ def coin(chance, heads, tails):
 @pytest.mark.parametrize(
     ("rule", "fault", "severity"),
     [
-        (NoGradient, {"grad_norm": 0.0}, Severity.CRITICAL),
         (Truncation, {CUT: 0.9}, Severity.WARNING),
         (LengthShift, {LENGTH: 30.0}, Severity.WARNING),
         (LengthShift, {LENGTH: 900.0}, Severity.WARNING),

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from rlwatch_tui.alerts.alert import Severity
-from rlwatch_tui.alerts.learning import learning, shows_no_rise_in_full
+from rlwatch_tui.alerts.learning import full_trend, learning
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules.dead_reward import DeadReward
 from rlwatch_tui.alerts.rules.kl_drift import KlDrift
@@ -51,7 +51,7 @@ def test_plateau_fires_and_resolves_when_reward_moves():
 
 def test_plateau_ignores_learning_and_a_solved_task_and_waits_longer_in_noise():
     rng = random.Random(0)
-    noisy = changed(healthy(1500), 1, reward=lambda _: rng.gauss(0, 2))
+    noisy = changed(healthy(4000), 1, reward=lambda _: rng.gauss(0, 2))
     assert alerts_of(Plateau, ROWS) == alerts_of(Plateau, dead(ROWS, 50, reward=1.0)) == ()
     assert alerts_of(Plateau, noisy)[0].raised[Severity.WARNING] > 450
 
@@ -69,7 +69,7 @@ def test_a_gain_that_only_all_the_rows_show_is_no_plateau():
     (judge := Judge([])).add(rows)
     past = Past(judge.history, 4000)
     assert learning(past).reward.shows_no_rise
-    assert not shows_no_rise_in_full(past)
+    assert not full_trend(past).shows_no_rise
 
 
 def test_drift_fires_and_resolves_when_reward_follows():

@@ -37,6 +37,7 @@ class Fallback(str):
 
 
 LOWER_LEARNING_RATE = Fallback("Lower {learning_rate}.")
+RAISE_KL_WEIGHT = Fallback("Raise {kl_weight} to hold the policy nearer the reference.")
 READ_COMPLETIONS = "Read some completions{show_completions:how}"
 
 

@@ -28,6 +28,10 @@ class Wording(NamedTuple):
     states_cause: bool = False
     # Learning has only stopped: nothing has happened to the weights.
     weights_unharmed: bool = False
+    # The policy is already ruined, which can explain any trouble that follows.
+    policy_is_broken: bool = False
+    # Says more than the rule's own clause: "completions shrank" for "length shifted".
+    clause: str | None = None
     # The reward function whose chart shows the trouble.
     reward_function: str | None = None
     # Or the key of the evaluation set whose chart does.
@@ -75,6 +79,12 @@ class Alert(NamedTuple):
     momentary: bool = False
     # The id that it first had, if revised rows have since moved the step at which it fired.
     kept_id: str = ""
+    # The latest rows show no trouble, but too few of them to end the alert.
+    is_easing: bool = False
+
+    @property
+    def clause(self) -> str:
+        return self.wording.clause or self.traits.clause
 
     @property
     def id(self) -> str:
@@ -94,6 +104,8 @@ class Alert(NamedTuple):
 
     @property
     def calls_for_going_back(self) -> bool:
+        if self.wording.policy_is_broken:
+            return True
         return self.traits.go_back and not self.wording.states_cause
 
     @property

@@ -51,9 +51,9 @@ def learning(past: Past, since: float = 0) -> Learning:
     return Learning(trend(window), _scale(past, whole_run))
 
 
-def shows_no_rise_in_full(past: Past, since: float = 0) -> bool:
+def full_trend(past: Past, since: float = 0) -> Shift:
     """A thinned run can hide a small gain, so look at far more rows before saying there is none."""
-    return trend(past.sample(Role.REWARD, since, _FULL_SAMPLE_ROWS)).shows_no_rise
+    return trend(past.sample(Role.REWARD, since, _FULL_SAMPLE_ROWS))
 
 
 def _scale(past: Past, rewards: Window) -> float:

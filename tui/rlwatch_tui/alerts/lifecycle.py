@@ -13,6 +13,9 @@ A rule evaluates a row and says whether it sees trouble. The tracker turns that 
   goes on.
 - Each time that a rule's alert comes back, it needs twice as many fine evaluations to end, so a
   metric that hovers at a threshold gives few alerts and not many.
+- An episode never begins before the trouble of the last one was last seen.
+- While the trouble lasts, the alert quotes the latest row. Once it eases or ends, the alert quotes
+  an earlier row, says which, and adds where the metric went.
 """
 
 import math
@@ -58,6 +61,9 @@ class Tracker:
     def __init__(self, rule: Rule[Any]) -> None:
         self.rule = rule
         self._next_row = 0
+        # The last step that the rule has been given, and the last that it did not skip.
+        self._latest_step = 0
+        self._evaluated_step = 0
         self._pending_streak = 0
         self._episode: _Episode | None = None
         self._resolved: tuple[Alert, ...] = ()
@@ -98,6 +104,9 @@ class Tracker:
                 self._record_finding(result, past.step)
             row += self._stride(row) if skips_rows else 1
         self._next_row = row
+        self._evaluated_step = past.step or self._evaluated_step
+        if stop:
+            self._latest_step = steps[stop - 1]
 
     def alerts(self, history: History) -> tuple[Alert, ...]:
         if self._episode is None:
@@ -121,6 +130,8 @@ class Tracker:
     def _record_finding(self, finding: Finding[Any], step: int) -> None:
         episode = self._episode
         severity = finding.severity
+        if self._resolved and finding.onset <= self._resolved[-1].last_step:
+            finding = replace(finding, onset=self._resolved[-1].last_step + 1)
         if episode is None:
             self._pending_streak += 1
             if self._pending_streak < self.rule.evaluations_to_fire:
@@ -165,6 +176,7 @@ class Tracker:
             self._episode = None
             self.rule.active_finding = None
             self.rule.hysteresis_factor = 1.0
+            self.rule.resolved_step = step
         elif episode.fine_streak >= self.rule.evaluations_to_resolve and episode.is_momentary:
             episode.severity = Severity.INFO
 
@@ -175,13 +187,18 @@ class Tracker:
     def _alert(self, episode: _Episode, history: History, resolved_step: int | None) -> Alert:
         is_resolved = resolved_step is not None
         has_faded = episode.is_momentary and episode.severity is Severity.INFO
-        if is_resolved or has_faded:
-            finding = episode.worst
-            found_at = episode.worst_step
+        is_lasting = not (is_resolved or episode.is_momentary)
+        is_easing = is_lasting and (episode.fine_streak > 0 or self._is_fine_now(history))
+        is_past = is_resolved or has_faded or is_easing
+        finding = episode.worst if is_past else episode.latest
+        now = Past(history, self._latest_step if resolved_step is None else resolved_step)
+        then = now.at(episode.worst_step if is_past else episode.latest_step)
+        if episode.is_momentary:
+            wording = self._wording(finding, then)
+        elif is_past:
+            wording = self._wording(finding, then, now, "is clearing" if is_easing else "ended")
         else:
-            finding = episode.latest
-            found_at = episode.latest_step
-        wording = self._wording(finding, Past(history, found_at))
+            wording = self._wording(finding, now)
         last_step = episode.latest.ended_step
         if last_step is None:
             last_step = episode.latest_step
@@ -196,11 +213,35 @@ class Tracker:
             traits=self.rule.traits,
             metric=self._charted_key(wording, history),
             momentary=episode.is_momentary,
+            is_easing=is_easing,
         )
 
-    def _wording(self, finding: Finding[Any], past: Past) -> Wording:
+    def _is_fine_now(self, history: History) -> bool:
+        """A rule that skips rows may not have seen the latest, so a copy of it is asked."""
+        followed = self.rule.followed(history)
+        if followed is None or self._evaluated_step == self._latest_step:
+            return False
+        past = Past(history, self._latest_step)
+        past.row_count = followed[1].count_through(past.step)
+        past.value = followed[1].values[past.row_count - 1]
         try:
-            return self.rule.explain(finding, past)
+            return math.isfinite(past.value) and deepcopy(self.rule).judge(past) is FINE
+        except Exception as error:
+            self.wording_failure = failure(f"the wording of the {self.rule.name} alert", error)
+            return False
+
+    def _wording(
+        self, finding: Finding[Any], past: Past, later: Past | None = None, outcome: str = ""
+    ) -> Wording:
+        """With `later`, the message goes on to say what had become of the trouble by then."""
+        try:
+            wording = self.rule.explain(finding, past)
+            if later is None:
+                return wording
+            sequel = f"That was at step {past.step:,}; the alert {outcome} at step {later.step:,}"
+            if level := self.rule.describe_level(later):
+                sequel += f", with {level}"
+            return wording._replace(message=f"{wording.message} {sequel}.")
         except Exception as error:
             self.wording_failure = failure(f"the wording of the {self.rule.name} alert", error)
             return plain_wording(self.rule.traits, finding.onset)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from rlwatch_tui.stats.level import steady_tail
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.evaluation import EvaluationSets
 from rlwatch_tui.store.history import History
@@ -17,6 +18,8 @@ _ASSUMED_TOKENS = 50
 _LONGEST_COMPLETION_STEPS = 20
 # The logging interval is measured over this many gaps between the latest rows.
 _INTERVAL_GAPS = 4
+# A metric's present level is read from at most this many rows.
+_PRESENT_ROWS = 24
 
 
 class Past:
@@ -51,6 +54,10 @@ class Past:
     def evaluation(self) -> EvaluationSets:
         """Unlike all else here, its series run on past this step."""
         return self._history.evaluation
+
+    @property
+    def planned_steps(self) -> int | None:
+        return self._history.planned_steps
 
     @property
     def silent_reward_functions(self) -> list[str]:
@@ -137,6 +144,10 @@ class Past:
         series = self._series(metric)
         stop = series.count_through(self.step)
         return series.rows(max(series.count_before(step), stop - max_rows), stop)
+
+    def present(self, metric: Role | str, since: int = 0) -> Window:
+        """The rows that show where a metric stands now. Every figure quoted as "now" uses them."""
+        return steady_tail(self.rows_since(metric, since, _PRESENT_ROWS))
 
     def sample(self, metric: Role | str, since: float = 0, max_rows: int = _SAMPLE_ROWS) -> Window:
         """The values from a step on, thinned evenly if there are more than `max_rows`."""

@@ -10,6 +10,7 @@ from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.text.formatting import number
 from rlwatch_tui.trainers.roles import Role
 
 Evidence = TypeVar("Evidence")
@@ -67,6 +68,8 @@ class Rule(ABC, Generic[Evidence]):
     # Set by the tracker: 1 while the alert is off, and less while it is on. A rule multiplies a
     # threshold by it, or raises a ratio to its power, so that the alert does not flap.
     hysteresis_factor = 1.0
+    # Set by the tracker: the step at which the rule's last alert ended.
+    resolved_step = 0
 
     def __init__(self, **thresholds: float) -> None:
         vars(self).update(thresholds)
@@ -77,7 +80,11 @@ class Rule(ABC, Generic[Evidence]):
 
     @abstractmethod
     def explain(self, finding: Finding[Evidence], past: Past) -> Wording:
-        """Put a finding into words. `past` ends at the row that gave it."""
+        """Put a finding into words, with the figures of the row at which `past` ends."""
+
+    def describe_level(self, past: Past) -> str | None:
+        """Where the metric stands, like "reward at 0.48", for an alert that is easing or over."""
+        return None
 
     def prepare(self, past: Past) -> None:
         """Called once before the first evaluation, to set up what the rule remembers."""
@@ -96,3 +103,9 @@ class Rule(ABC, Generic[Evidence]):
         missing = [role for role in self.needs if role not in history.roles]
         role = missing[0] if missing else self.follows[0]
         return how_to_log(role, history.trainer)
+
+
+def median_level(role: Role, past: Past) -> str | None:
+    """For `describe_level`, of a metric that has spikes."""
+    rows = past.present(role)
+    return f"{role.label} at {number(rows.median, 2)}" if rows else None

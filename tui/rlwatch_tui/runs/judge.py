@@ -47,7 +47,9 @@ class RunJudge:
         After an error, nothing counts as judged, so the next call starts from the first row.
         """
         try:
-            changed_from = self.history.update(data.store, data.clock, data.facts.settings)
+            changed_from = self.history.update(
+                data.store, data.clock, data.facts.settings, data.facts.max_steps
+            )
             self.history.why_incomplete = _why_incomplete(data)
             yield from self._engine.catch_up(self.history, changed_from)
             yield from self._earlier.update(data)

@@ -29,7 +29,7 @@ _BOILERPLATE = re.compile(r"^reward_(?:fn_|func_)?|_reward(?:_fn|_func|_function
 def list_metrics(history: History, evaluation: Evaluation) -> tuple[Metric, ...]:
     metrics = []
     for role in _roles_in_order(history):
-        if role in history.roles:
+        if role in history.roles and not _is_unknown_share(role, history):
             key = history.key_of(role)
             # Without a logged share, only rows in which every group ties can be told.
             label = "tied rows" if role is Role.TIED and role not in history.keys else role.label
@@ -80,6 +80,13 @@ def _twin_label(key: str, history: History) -> str:
         if key == evaluation_key(part_key):
             return f"eval {labels[name]}"
     return key
+
+
+def _is_unknown_share(role: Role, history: History) -> bool:
+    """With no logged share, groups may well tie in a run in which no whole row ever has."""
+    if role is not Role.TIED or role in history.keys:
+        return False
+    return not any(history.roles[role].values)
 
 
 def _roles_in_order(history: History) -> list[Role]:

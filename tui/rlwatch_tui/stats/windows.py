@@ -75,11 +75,13 @@ class Window:
 
         Neighbouring rows would understate it where one batch serves several steps.
         """
-        rows = len(self.values)
-        if rows < 2:
+        return self.noise_at_lag(min(len(self.values) // 8 + 1, _MAX_NOISE_LAG))
+
+    def noise_at_lag(self, lag: int) -> float:
+        pairs = len(self.values) - lag
+        if pairs < 1:
             return 0.0
-        lag = min(rows // 8 + 1, _MAX_NOISE_LAG)
-        return math.dist(self.values[lag:], self.values[:-lag]) / math.sqrt(2 * (rows - lag))
+        return math.dist(self.values[lag:], self.values[:-lag]) / math.sqrt(2 * pairs)
 
     def quantile(self, share: float) -> float:
         return sorted(self.values)[int(share * (len(self) - 1))]

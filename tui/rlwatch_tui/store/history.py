@@ -36,6 +36,7 @@ class History:
         """`own_keys` are the user's, which go before the trainer's."""
         self.store = StoreView()
         self.settings: Mapping[str, object] = {}
+        self.planned_steps: int | None = None
         self.choice = choose(())
         # The key of each role that is logged, and the roles whose key we inferred.
         self.keys: dict[Role, str] = {}
@@ -74,6 +75,7 @@ class History:
         store: StoreView,
         clock: SeriesView = EMPTY,
         settings: Mapping[str, object] | None = None,
+        planned_steps: int | None = None,
     ) -> float:
         """Catch up with a run's rows, and the time at which each step was logged.
 
@@ -81,10 +83,11 @@ class History:
         """
         settings = settings or {}
         changed_from = min(store.first_difference(self.store), clock.first_difference(self._clock))
-        if settings != self.settings:
+        if settings != self.settings or planned_steps != self.planned_steps:
             changed_from = -math.inf
         self.store = store
         self.settings = settings
+        self.planned_steps = planned_steps
         self._clock = clock
         if changed_from == math.inf:
             return changed_from

@@ -137,7 +137,7 @@ class DeadReward(Rule[DeadFunctions]):
         if len(zeros) < self.never_min_rows or zeros.span < self.never_steps / 3:
             return None
         onset = zeros.steps[0]
-        if past.step - onset >= self.never_steps and not _PENALTY.search(name):
+        if max(zeros.span, past.step - onset) >= self.never_steps and not _PENALTY.search(name):
             return DeadFunction(Severity.WARNING, onset, name, _GIVEN_ZERO)
         return DeadFunction(Severity.INFO, onset, name, _GIVEN_ZERO)
 

@@ -3,10 +3,10 @@
 A warning; info while reward still rises.
 """
 
-from rlwatch_tui.alerts.advice import advise, value_of
+from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, READ_COMPLETIONS, advise, value_of
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Finding, NoFinding, Rule
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Finding, NoFinding, Rule, median_level
 from rlwatch_tui.stats.shift import onset_where
 from rlwatch_tui.stats.trend import trend
 from rlwatch_tui.stats.windows import Window
@@ -19,7 +19,9 @@ _MIN_RUN_ROWS = 3
 _MIN_NONZERO_ROWS = 5
 # The collapse is dated from when entropy came within this many times the threshold.
 _ONSET_RATIO = 2
-_QUOTED_ROWS = 10
+# Learning lowers entropy by degrees. A fall to this within so many rows is a damaged policy.
+_VANISHED_ENTROPY = 1e-6
+_SUDDEN_ROWS = 5
 
 
 class EntropyCollapse(Rule[float]):
@@ -70,15 +72,27 @@ class EntropyCollapse(Rule[float]):
         return Finding(Severity.INFO, onset, self._peak)
 
     def explain(self, finding: Finding[float], past: Past) -> Wording:
-        now = past.rows_since(Role.ENTROPY, finding.onset, _QUOTED_ROWS).median
+        now = past.present(Role.ENTROPY, finding.onset).median
         change = f"{number(now, 2)}, down from {number(finding.evidence, 2)}"
+        message = f"Entropy has been near 0 since step {finding.onset:,} ({change})"
+        brief = f"entropy {change}"
+        if _vanished_at_once(finding.onset, past):
+            return Wording(
+                f"{message}. It vanished at once, so an update has likely broken the policy.",
+                brief,
+                advise(past, LOWER_LEARNING_RATE, f"{READ_COMPLETIONS}."),
+                policy_is_broken=True,
+            )
         advice = ["Raise {entropy_bonus} a little.", "Raise {temperature}."]
         if value_of(past, "reuse") != 1:
             advice.append("If rollouts are reused, raise {upper_clip}.")
-        return Wording(
-            f"Entropy has been near 0 since step {finding.onset:,} ({change}): the samples are "
-            "almost all alike.",
-            f"entropy {change}",
-            advise(past, *advice),
-            wasted=0,
-        )
+        message += ": the samples are almost all alike."
+        return Wording(message, brief, advise(past, *advice), wasted=0)
+
+    def describe_level(self, past: Past) -> str | None:
+        return median_level(Role.ENTROPY, past)
+
+
+def _vanished_at_once(onset: int, past: Past) -> bool:
+    first_rows = past.first_rows(Role.ENTROPY, _SUDDEN_ROWS, since=onset)
+    return bool(first_rows) and 0 < first_rows.median < _VANISHED_ENTROPY

@@ -1,8 +1,9 @@
 """Spikes in the gradient norm recur or grow.
 
-A warning. A lone spike gives no alert.
+A warning. A lone spike gives no alert, and small ones only if there are many.
 """
 
+import math
 from itertools import pairwise
 
 from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, advise
@@ -41,6 +42,8 @@ class GradSpike(Rule[Spikes]):
     recurring: int = 4
     recurring_rows: int = 100
     growth: float = 2
+    # Gradient norms have a long tail, so a spike counts in full only at this many times `ratio`.
+    full_factor: float = 5
     # Steps whose groups tie have a tiny gradient. With more ties than this, the usual norm is too
     # low to compare the other steps with.
     max_tied_share: float = 0.6
@@ -61,11 +64,12 @@ class GradSpike(Rule[Spikes]):
         if self.active_finding:
             first_step = self.active_finding.onset
         else:
-            first_step = past.last_rows(Role.GRAD_NORM, self.recurring_rows).steps[0]
+            window = past.last_rows(Role.GRAD_NORM, self.recurring_rows)
+            first_step = max(window.steps[0], self.resolved_step)
         earlier = [each for each in self._spikes if each.step >= first_step]
         spikes = (*earlier, found)
         self._spikes = spikes
-        if self.active_finding or len(spikes) >= self.recurring or self._are_growing(spikes):
+        if self.active_finding or self._are_recurring(spikes) or self._are_growing(spikes):
             return Finding(Severity.WARNING, spikes[0].step, spikes, ended_step=past.step)
         return FINE
 
@@ -82,9 +86,15 @@ class GradSpike(Rule[Spikes]):
             return None
         return spike(past.step, past.value, earlier, self.ratio)
 
+    def _are_recurring(self, spikes: Spikes) -> bool:
+        # A spike of `ratio` weighs 0.3 of a full one, and each tenfold step adds a whole one.
+        full_ratio = self.full_factor * self.ratio
+        weight = sum(1 + math.log10(each.ratio / full_ratio) for each in spikes)
+        return min(len(spikes), weight) >= self.recurring
+
     def _are_growing(self, spikes: Spikes) -> bool:
         needed = max(self.recurring - 1, 2)
-        if len(spikes) < needed:
+        if len(spikes) < needed or spikes[-1].ratio < 2 * self.full_factor * self.ratio:
             return False
         pairs = pairwise(spikes[-needed:])
         return all(later.peak >= self.growth * earlier.peak for earlier, later in pairs)

@@ -5,7 +5,7 @@ A warning.
 
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
+from rlwatch_tui.alerts.advice import READ_COMPLETIONS, Fallback, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.learning import learning
 from rlwatch_tui.alerts.past import Past
@@ -20,6 +20,8 @@ _RECENT_STEPS = 8
 # The recent rows are compared with this many times as many rows before them.
 _EARLIER_LENGTH_RATIO = 5
 _ONSET_SEARCH_ROWS = 60
+# The message gives each metric's level in this many rows before the onset.
+_BASELINE_ROWS = 10
 
 
 class _Threshold(NamedTuple):
@@ -123,14 +125,19 @@ class Instability(Rule[Signs]):
 
     def explain(self, finding: Finding[Signs], past: Past) -> Wording:
         signs = finding.evidence
-        moves = [
-            f"{role.label} from {number(shift.before, 2)} to {number(shift.after, 2)}"
-            for role, shift in signs.items()
-        ]
+        moves = []
+        for role, shift in signs.items():
+            earlier = past.rows_before(role, finding.onset, _BASELINE_ROWS)
+            before = earlier.median if earlier else shift.before
+            now = past.present(role).median
+            moves.append(f"{role.label} from {number(before, 2)} to {number(now, 2)}")
         return Wording(
             f"The policy has been unsettled since about step {finding.onset:,}, with no gain in "
-            f"reward: of late, {listing(moves)}. A collapse can follow such signs, but need not.",
+            f"reward: {listing(moves)}.",
             f"{listing([role.label for role in signs])} moved",
-            advise(past, f"{READ_COMPLETIONS}.", "If it goes on, lower {learning_rate}."),
+            advise(past, f"{READ_COMPLETIONS}.", Fallback("If it goes on, lower {learning_rate}.")),
             wasted=0,
         )
+
+    def describe_level(self, past: Past) -> str | None:
+        return "no further change"

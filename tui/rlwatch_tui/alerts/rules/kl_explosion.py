@@ -1,17 +1,19 @@
 """KL leaps and stays, accelerates, or is huge from the start.
 
-Critical if KL is huge, if reward fell with it, or if it rose abruptly to a high level. Below huge,
-there is no alert if reward rose usefully.
+Critical if reward fell with it, or once it has stayed huge, or high after an abrupt rise. Below
+huge, there is no alert if reward rose usefully. In tiny batches KL swings by orders of magnitude
+from row to row, and there a leap must hold for longer.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, advise
+from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, RAISE_KL_WEIGHT, Fallback, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.learning import learning
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
+from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule, median_level
 from rlwatch_tui.stats.shift import CLEAR, Shift, onset_where, ratio_shift
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text.formatting import number, times
@@ -31,6 +33,11 @@ _JUST_BEFORE_ROWS = 3
 # sought only while KL is this many times its usual level.
 _ACCELERATION_ROWS = (10, 40)
 _ACCELERATION_SEARCH_RATIO = 1.2
+# KL is erratic if it falls tenfold or more in this share of its rows. Its level is then read from
+# this many rows.
+_ERRATIC_LOG_FALL = math.log(10)
+_ERRATIC_FALL_SHARE = 0.1
+_ERRATIC_LEVEL_ROWS = 16
 
 
 class Rise(NamedTuple):
@@ -41,6 +48,8 @@ class Rise(NamedTuple):
     # does not count.
     is_abrupt: bool = False
     verb: str = "exploded at"
+    # How many rows it takes to read KL's level.
+    level_rows: int = _LEVEL_ROWS
 
 
 class KlExplosion(Rule[Rise]):
@@ -87,7 +96,8 @@ class KlExplosion(Rule[Rise]):
     # Below `huge_kl`, a leap must be this many standard errors, or this many times the usual level.
     min_z: float = 1.5 * CLEAR
     obvious_ratio: float = 20
-    # An abrupt rise to `high_kl` is critical once it has lasted this long.
+    # One batch with an unlikely token can serve several steps, so a rise must last this long to be
+    # critical while reward holds.
     critical_steps: int = 8
     # KL accelerates if it doubles, and then grows by at least this share of that ratio again.
     sustained_growth: float = 0.9
@@ -95,6 +105,7 @@ class KlExplosion(Rule[Rise]):
     def prepare(self, past: Past) -> None:
         self._tokens = past.tokens_summed(Role.KL)
         self._usual = 0.0
+        self._is_erratic = False
         self._refresh_at_row = 0
 
     def judge(self, past: Past) -> Finding[Rise] | NoFinding:
@@ -113,8 +124,11 @@ class KlExplosion(Rule[Rise]):
         if is_refresh_due:
             earlier = past.last_rows(Role.KL, _USUAL_ROWS, skip=_LEVEL_ROWS)
             self._usual = earlier.median if earlier else 0
+            self._is_erratic = _is_erratic(earlier)
             self._refresh_at_row = past.row_count + _REFRESH_ROWS
         leap_level = min(self.ratio * self._usual, self.huge_kl * self._tokens)
+        if self._is_erratic:
+            return self._find_erratic_leap(past)
         if past.value >= leap_level:
             return self._find_leap(leap_level, past)
         if is_refresh_due and past.value >= _ACCELERATION_SEARCH_RATIO * self._usual:
@@ -143,7 +157,22 @@ class KlExplosion(Rule[Rise]):
         just_before = earlier[-_JUST_BEFORE_ROWS:]
         just_after = past.first_rows(Role.KL, len(recent), since=onset)
         is_sudden = just_after.median >= self.ratio * just_before.median
-        return Rise(onset, max(shift.before, 0), is_sudden and self._had_settled(earlier, shift))
+        is_abrupt = is_sudden and self._had_settled(earlier, shift)
+        return Rise(onset, max(shift.before, 0), is_abrupt)
+
+    def _find_erratic_leap(self, past: Past) -> Rise | None:
+        """Most of many rows must lie well above what used to be KL's higher values."""
+        recent = past.last_rows(Role.KL, _ERRATIC_LEVEL_ROWS)
+        earlier = past.last_rows(Role.KL, _USUAL_ROWS, skip=len(recent))
+        if len(earlier) < _MIN_SETTLED_ROWS:
+            return None
+        leap_level = max(self.ratio * earlier.mean, self.least_kl * self._tokens)
+        leap_level = min(leap_level, self.huge_kl * self._tokens)
+        if recent.quantile(0.25) < leap_level:
+            return None
+        onset = onset_where(past.last_rows(Role.KL, _USUAL_ROWS), lambda kl: kl >= leap_level)
+        before = past.rows_before(Role.KL, onset, _USUAL_ROWS) or earlier
+        return Rise(onset, max(before.median, 0), is_abrupt=True, level_rows=len(recent))
 
     def _had_settled(self, earlier: Window, shift: Shift) -> bool:
         """Whether this is more than the climb from 0 with which most runs begin."""
@@ -175,9 +204,9 @@ class KlExplosion(Rule[Rise]):
         return None
 
     def _severity(self, rise: Rise, past: Past) -> Severity | None:
-        critical_rows = past.rows_for_steps(Role.KL, self.critical_steps)
+        critical_rows = past.rows_for_steps(Role.KL, self.critical_steps, rise.level_rows)
         since_onset = past.rows_since(Role.KL, rise.onset, critical_rows)
-        level = since_onset[-_LEVEL_ROWS:].median / self._tokens
+        level = since_onset[-rise.level_rows :].median / self._tokens
         usual = rise.usual / self._tokens
         if math.isnan(usual):
             if level < self.huge_kl * self.hysteresis_factor:
@@ -187,13 +216,16 @@ class KlExplosion(Rule[Rise]):
             return None
 
         gain = learning(past, rise.onset)
-        if level >= self.huge_kl or gain.is_loss:
+        if gain.is_loss:
             return Severity.CRITICAL
-        if gain.is_useful:
+        is_huge = level >= self.huge_kl
+        if gain.is_useful and not is_huge:
             return None
-        if rise.is_abrupt and level >= self.high_kl:
+        if is_huge or (rise.is_abrupt and level >= self.high_kl):
             has_lasted = len(since_onset) == critical_rows
-            return Severity.CRITICAL if has_lasted else Severity.WARNING
+            # A spike that is already passing still fills half of the rows.
+            is_holding = past.value >= self.ratio * rise.usual
+            return Severity.CRITICAL if has_lasted and is_holding else Severity.WARNING
         is_steep = rise.is_abrupt and level >= self.ratio**2 * usual
         if gain.is_absent and (is_steep or self.active_finding):
             return Severity.WARNING
@@ -201,7 +233,7 @@ class KlExplosion(Rule[Rise]):
 
     def explain(self, finding: Finding[Rise], past: Past) -> Wording:
         rise = finding.evidence
-        level = past.rows_since(Role.KL, rise.onset, _LEVEL_ROWS).median
+        level = past.present(Role.KL, finding.onset).median
         if math.isnan(rise.usual):
             return Wording(
                 f"KL has been huge from the start: {number(level)} now. Likely the policy and "
@@ -214,23 +246,34 @@ class KlExplosion(Rule[Rise]):
                     "Or train without the KL term: {no_kl}.",
                 ),
             )
-        change = _describe_change(rise, level, past)
+        change = _describe_change(rise._replace(onset=finding.onset), level, past)
         return Wording(
-            f"KL {rise.verb} step {rise.onset:,}, {change}.",
+            f"KL {rise.verb} step {finding.onset:,}, {change}.",
             f"KL went {change}",
             advise(
                 past,
                 LOWER_LEARNING_RATE,
-                "Raise {kl_weight} to hold the policy nearer the reference.",
-                "Check that {gradient_clip:set} is set.",
+                RAISE_KL_WEIGHT,
+                Fallback("Check that {gradient_clip:set} is set."),
             ),
         )
+
+    def describe_level(self, past: Past) -> str | None:
+        return median_level(Role.KL, past)
+
+
+def _is_erratic(earlier: Window) -> bool:
+    """Whether KL keeps leaping and falling back. A climb from 0, or a lone spike, does not."""
+    logarithms = earlier.logarithms().values
+    falls = [before - after for before, after in pairwise(logarithms)]
+    large_falls = sum(fall > _ERRATIC_LOG_FALL for fall in falls)
+    return large_falls >= max(len(falls) * _ERRATIC_FALL_SHARE, 2)
 
 
 def _describe_change(rise: Rise, level: float, past: Past) -> str:
     since_onset = past.sample(Role.KL, rise.onset)
-    starts = range(len(since_onset) - _LEVEL_ROWS + 1)
-    levels = (since_onset[start : start + _LEVEL_ROWS].median for start in starts)
+    starts = range(len(since_onset) - rise.level_rows + 1)
+    levels = (since_onset[start : start + rise.level_rows].median for start in starts)
     highest = max(levels, default=level)
     # Once KL has come well down again, its present level understates what happened.
     has_come_down = highest > 2 * level

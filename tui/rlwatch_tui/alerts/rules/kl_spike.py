@@ -3,7 +3,7 @@
 Info; a warning if the spike is huge, or if large ones recur.
 """
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import LOWER_LEARNING_RATE, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
@@ -14,6 +14,8 @@ from rlwatch_tui.trainers.roles import Role
 # A leap that lasts longer is a change of level.
 _MAX_SPIKE_ROWS = 3
 _USUAL_ROWS = 30
+# A multiple of a level below this would say nothing.
+_NEAR_ZERO = 1e-3
 
 
 class KlSpike(Rule[Spikes]):
@@ -97,7 +99,12 @@ class KlSpike(Rule[Spikes]):
     def explain(self, finding: Finding[Spikes], past: Past) -> Wording:
         spikes = finding.evidence
         top = max(spikes, key=lambda each: each.peak)
-        size = f"{times(top.ratio)} its usual {number(top.usual, 2)}"
+        earlier = past.rows_before(Role.KL, top.step, _USUAL_ROWS)
+        usual = earlier.median if earlier else top.usual
+        if usual < _NEAR_ZERO:
+            size = "from near 0"
+        else:
+            size = f"{times(top.peak / usual)} its usual {number(usual, 2)}"
         message = f"KL spiked to {number(top.peak)} at step {top.step:,}, {size}."
         brief = f"KL {number(top.peak)}, {size}"
         if len(spikes) > 1:
@@ -107,7 +114,7 @@ class KlSpike(Rule[Spikes]):
             return Wording(message, brief, ("Nothing to do unless spikes recur.",))
         advice = advise(
             past,
-            "If spikes recur, lower {learning_rate}.",
+            LOWER_LEARNING_RATE if len(spikes) > 1 else "If spikes recur, lower {learning_rate}.",
             "Keep {gradient_clip:set} set, so that such a step cannot move the weights far.",
             "A few unlikely tokens can dominate the KL estimate; {no_kl} drops the term.",
         )

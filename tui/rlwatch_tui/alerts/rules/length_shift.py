@@ -9,7 +9,7 @@ from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise, value_of
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.learning import Learning, learning
 from rlwatch_tui.alerts.past import Past
-from rlwatch_tui.alerts.rule import FINE, UNSURE, Finding, NoFinding, Rule
+from rlwatch_tui.alerts.rule import FINE, UNSURE, Finding, NoFinding, Rule, median_level
 from rlwatch_tui.stats.shift import Shift, ratio_shift
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.text.formatting import number
@@ -97,15 +97,16 @@ class LengthShift(Rule[float]):
 
     def explain(self, finding: Finding[float], past: Past) -> Wording:
         usual = finding.evidence
-        now = past.last_steps(Role.LENGTH, _RECENT_STEPS).median
+        now = past.present(Role.LENGTH, finding.onset).median
         amounts = f"{number(usual)} to {number(now)} tokens"
         verb = "grown" if now > usual else "shrunk"
+        clause = "completions grew" if now > usual else "completions shrank"
         change = f"{verb} from {amounts}"
         message = f"Completions have {change} since step {finding.onset:,}"
         if finding.severity is Severity.INFO:
             if _gain_around(finding.onset, past).reward.rose:
                 message += ", while reward rose"
-            return Wording(f"{message}.", amounts)
+            return Wording(f"{message}.", amounts, clause=clause)
 
         advice = [f"{READ_COMPLETIONS}."]
         if now < usual:
@@ -116,9 +117,14 @@ class LengthShift(Rule[float]):
             advice.append("Penalise overlong completions in the reward.")
         if value_of(past, "token_loss"):
             advice.append("Average the loss over tokens, not sequences: {token_loss}.")
-        return Wording(
-            f"{message}, with little or no gain in reward.", change, advise(past, *advice), wasted=0
-        )
+        if _gain_around(finding.onset, past).is_loss:
+            message += ", while reward fell."
+        else:
+            message += ", with little or no gain in reward."
+        return Wording(message, change, advise(past, *advice), wasted=0, clause=clause)
+
+    def describe_level(self, past: Past) -> str | None:
+        return median_level(Role.LENGTH, past)
 
 
 def _gain_around(onset: int, past: Past) -> Learning:

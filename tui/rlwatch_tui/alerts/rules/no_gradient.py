@@ -1,6 +1,7 @@
 """The gradient is 0 for more rows than tied groups can explain.
 
-Critical, or a warning until that is sure; info if reward or KL shows that the policy moves.
+Critical for a run that has never had a gradient. In one that has, a warning until it has lasted.
+Info if reward or KL shows that the policy moves.
 """
 
 from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
@@ -45,7 +46,10 @@ class NoGradient(Rule[None]):
     # zeros must be `rows` long, and its chance at most `max_chance`.
     rows: int = 5
     max_chance: float = 1e-5
-    # A run that has had no gradient at all gets a warning sooner.
+    # A filter on advantages or a mask can take the gradient away for a while, so in a run that has
+    # had one, only a streak this long is critical. It must also be twice any earlier streak.
+    critical_steps: int = 30
+    # A run that has had no gradient at all needs less evidence, and is critical after so many rows.
     dead_start_rows: int = 10
     dead_start_chance: float = 0.05
     # A row with more ties than this is expected to have no gradient.
@@ -60,17 +64,20 @@ class NoGradient(Rule[None]):
         self._streak_chance = 1.0
         self._onset = 0
         self._earlier_zero_rows = 0
+        self._longest_earlier_streak = 0
         self._policy_moves = False
 
     def judge(self, past: Past) -> Finding[None] | NoFinding:
         if past.value > _ZERO_NORM:
             self._earlier_zero_rows += self._streak
+            self._longest_earlier_streak = max(self._longest_earlier_streak, self._streak)
             self._streak = 0
             self._streak_chance = 1.0
             return FINE
         self._streak += 1
         if self._streak == 1:
             self._onset = past.step
+            self._policy_moves = False
         tied_share = past.latest(Role.TIED)
         if tied_share is not None and tied_share > self.max_tied_share:
             return UNSURE
@@ -79,24 +86,27 @@ class NoGradient(Rule[None]):
 
         earlier_zero_share = self._earlier_zero_rows / max(past.row_count - self._streak, 1)
         self._streak_chance *= max(_tie_chance(tied_share, past), earlier_zero_share)
-        is_sure = self._streak_chance <= self.max_chance
-        if self._streak < self.rows or not (is_sure or self._is_dead_start(past)):
+        severity = self._severity(past)
+        if severity is None:
             return UNSURE
-        if not self.active_finding or past.row_count % _REVIEW_ROWS == 0:
-            self._policy_moves = self._has_risen(Role.REWARD, past) or self._has_risen(
-                Role.KL, past
-            )
-        if self._policy_moves:
-            return Finding(Severity.INFO, self._onset, None)
-        severity = Severity.CRITICAL if is_sure else Severity.WARNING
-        return Finding(severity, self._onset, None)
+        is_escalating = not self.active_finding or severity > self.active_finding.severity
+        if (is_escalating and not self._policy_moves) or past.row_count % _REVIEW_ROWS == 0:
+            self._policy_moves = any(self._has_risen(role, past) for role in (Role.REWARD, Role.KL))
+        return Finding(Severity.INFO if self._policy_moves else severity, self._onset, None)
 
-    def _is_dead_start(self, past: Past) -> bool:
-        return (
-            self._streak == past.row_count
-            and self._streak >= self.dead_start_rows
-            and self._streak_chance < self.dead_start_chance
-        )
+    def _severity(self, past: Past) -> Severity | None:
+        if self._streak < self.rows:
+            return None
+        if self._streak == past.row_count:
+            max_chance = self.dead_start_chance
+            critical_rows = self.dead_start_rows
+        else:
+            max_chance = self.max_chance
+            lasting_rows = past.rows_for_steps(Role.GRAD_NORM, self.critical_steps)
+            critical_rows = max(lasting_rows, 2 * self._longest_earlier_streak)
+        if self._streak_chance > max_chance:
+            return None
+        return Severity.CRITICAL if self._streak >= critical_rows else Severity.WARNING
 
     def _has_risen(self, role: Role, past: Past) -> bool:
         since_onset = past.rows_since(role, self._onset, _MAX_MOVEMENT_ROWS)
@@ -115,10 +125,11 @@ class NoGradient(Rule[None]):
                 advise(past, f"{READ_COMPLETIONS} and test the reward functions on them."),
                 weights_unharmed=True,
             )
-        advice = [
-            "Check that some parameters are trainable (requires_grad, LoRA adapters).",
-            "See if two checkpoints differ; if not, upgrade DeepSpeed or try one GPU.",
-        ]
+        if past.at(finding.onset - 1).count(Role.GRAD_NORM):
+            advice = ["See whether a filter or a mask leaves every advantage at 0."]
+        else:
+            advice = ["Check that some parameters are trainable (requires_grad, LoRA adapters)."]
+        advice.append("See if two checkpoints differ; if not, upgrade DeepSpeed or try one GPU.")
         if min(past.last_rows(Role.TRUNCATED, _MASKED_ROWS).values, default=0) > _MASKED_SHARE:
             advice.insert(0, "Truncated completions may all be masked out: raise {length_cap}.")
         return Wording(

@@ -1,11 +1,12 @@
 """NaN or infinity in the gradient, the loss, the reward or KL.
 
 Critical for several rows in a row, and a warning if it comes and goes. Info if it is rare, in KL
-alone, or while a loss scale settles. A value that stops being logged may be NaN too, and is a
-warning.
+alone, or while a loss scale settles. A NaN loss or reward is never critical while other metrics
+show that the model works. A value that stops being logged may be NaN too, and is a warning.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.advice import advise
@@ -25,6 +26,8 @@ _SUBJECTS = {
     Role.KL: "KL",
 }
 _WINDOW_ROWS = 20
+# Whether a logged mean is often NaN is judged from this many rows.
+_HABIT_ROWS = 200
 
 
 class BadValue(NamedTuple):
@@ -34,6 +37,8 @@ class BadValue(NamedTuple):
     step: int
     # Such as "7 of the last 20 rows".
     frequency: str
+    # A metric that is still finite, and so shows that the weights are.
+    finite_role: Role | None = None
 
 
 Evidence = BadValue | list[Absence]
@@ -78,6 +83,8 @@ class NonFinite(Rule[Evidence]):
     # is usually below 1.
     kl_warning_share: float = 0.5
     huge_loss: float = 10
+    # A mean that has turned NaN and back this often, in a model that works, is a logging matter.
+    habit_returns: int = 2
 
     def prepare(self, past: Past) -> None:
         self._missing = MissingValues()
@@ -115,10 +122,14 @@ class NonFinite(Rule[Evidence]):
         if isinstance(earlier, BadValue) and earlier.role is role and streak == _WINDOW_ROWS:
             # The streak began before the window does.
             streak_start = earlier.step
-        evidence = BadValue(
-            role, latest, streak_start, f"{bad_rows} of the last {len(recent)} rows"
-        )
+        frequency = f"{bad_rows} of the last {len(recent)} rows"
+        finite_role = _finite_witness(past) if role in (Role.LOSS, Role.REWARD) else None
+        evidence = BadValue(role, latest, streak_start, frequency, finite_role)
         severity = self._severity(role, streak, bad_rows, past)
+        if finite_role and self._is_habit(role, past):
+            severity = Severity.INFO
+        elif finite_role:
+            severity = min(severity, Severity.WARNING)
         if severity is Severity.CRITICAL:
             return Finding(severity, streak_start, evidence)
         onset = active.onset if active else streak_start
@@ -141,6 +152,11 @@ class NonFinite(Rule[Evidence]):
             is_warning = bad_rows >= self.warning_share * _WINDOW_ROWS
         return Severity.WARNING if is_warning else Severity.INFO
 
+    def _is_habit(self, role: Role, past: Past) -> bool:
+        is_finite = map(math.isfinite, past.raw(role, _HABIT_ROWS).values)
+        returns = sum(later and not earlier for earlier, later in pairwise(is_finite))
+        return returns >= self.habit_returns
+
     def _is_loss_huge(self, past: Past) -> bool:
         losses = past.last_rows(Role.LOSS, _WINDOW_ROWS)
         return bool(losses) and abs(losses.median) > self.huge_loss
@@ -148,7 +164,7 @@ class NonFinite(Rule[Evidence]):
     def explain(self, finding: Finding[Evidence], past: Past) -> Wording:
         if isinstance(finding.evidence, list):
             return _explain_absences(finding.evidence, finding, past)
-        role, value, step, frequency = finding.evidence
+        role, value, step, frequency, finite_role = finding.evidence
         subject = _SUBJECTS[role]
         word = non_finite(value)
         brief = f"{role.label} is {word}"
@@ -156,6 +172,13 @@ class NonFinite(Rule[Evidence]):
         if past.count(Role.KL):
             remedies.append("The KL term can overflow: try {no_kl}.")
 
+        if finite_role:
+            message = (
+                f"{subject} was {word} in {frequency}, but {finite_role.label} is finite, so the "
+                "weights are too. It may be only the logged mean."
+            )
+            advice = "Look for an empty or wholly masked batch, and see that reward still moves."
+            return Wording(message, f"{role.label} {word} in {frequency}", (advice,), wasted=0)
         if finding.severity is Severity.WARNING:
             message = f"{subject} was {word} in {frequency}"
             if role is Role.KL:
@@ -178,7 +201,8 @@ class NonFinite(Rule[Evidence]):
         message += ": the model is not being trained."
         if role is Role.GRAD_NORM and past.current(Role.LOSS) == 0 and past.trainer.hides_nan_loss:
             message += " The logged loss of 0 hides a NaN."
-        message += " Its later weights are likely NaN too."
+        if not _finite_output(past):
+            message += " Its later weights are likely NaN too."
         return Wording(message, brief, advise(past, *remedies))
 
 
@@ -205,6 +229,24 @@ def _explain_absences(absences: list[Absence], finding: Finding[Evidence], past:
     message += ", while other metrics go on. Many loggers write NaN as null, or leave it out."
     advice = "Look for NaN in the trainer's own output at that step."
     return Wording(message, brief, (advice,), wasted=0)
+
+
+def _finite_witness(past: Past) -> Role | None:
+    """A metric of this very row that NaN weights could not have given."""
+    norm = past.current(Role.GRAD_NORM)
+    if norm is not None:
+        # Trainers that drop a NaN gradient log a norm of 0.
+        return Role.GRAD_NORM if 0 < norm < math.inf else None
+    return _finite_output(past)
+
+
+def _finite_output(past: Past) -> Role | None:
+    """KL or entropy, if the row has either and neither is NaN."""
+    values = {role: past.current(role) for role in (Role.KL, Role.ENTROPY)}
+    logged = {role: value for role, value in values.items() if value is not None}
+    if not all(map(math.isfinite, logged.values())):
+        return None
+    return next((role for role, value in logged.items() if value), None)
 
 
 def _forward_pass_works(past: Past) -> bool:

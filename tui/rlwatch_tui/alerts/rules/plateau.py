@@ -3,11 +3,12 @@
 A warning, once the stretch is long enough that a useful rise would have shown.
 """
 
+import math
 from enum import Enum
 
 from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
-from rlwatch_tui.alerts.learning import Learning, learning, shows_no_rise_in_full
+from rlwatch_tui.alerts.learning import Learning, full_trend, learning
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
 from rlwatch_tui.stats.trend import trend
@@ -16,7 +17,10 @@ from rlwatch_tui.text.formatting import from_to, number
 from rlwatch_tui.trainers.roles import Role
 
 _MIN_ROWS = 10
+# From fewer rows than this, the noise is too uncertain to rule out a small gain.
+_MIN_LEVEL_ROWS = 20
 _TIED_ROWS = 50
+_FAR_KL = 0.1
 
 
 class Stretch(Enum):
@@ -42,9 +46,12 @@ class Plateau(Rule[Stretch]):
 
     # For a run that has never gained. It takes longer if noise could hide a gain.
     least_steps: int = 200
-    # The longer the run, the larger the hidden gain that would still be too slow to matter. It
-    # reaches the run's whole scale after this many times `least_steps`.
-    patience_factor: float = 5
+    # A gain that noise could hide is too slow to matter if, kept up over the whole planned run, it
+    # would come to this share of the run's scale. The plan counts as between so many times
+    # `least_steps`, and as the longer if it is not known.
+    ignorable_share: float = 0.5
+    shortest_plan_factor: float = 2.5
+    longest_plan_factor: float = 7
     # Reward that varies more than this many times its row-to-row noise fell far, or fell and came
     # back. That is no plateau.
     max_deviation_ratio: float = 1.2
@@ -59,7 +66,8 @@ class Plateau(Rule[Stretch]):
         ties = past.last_rows(Role.TIED, _TIED_ROWS)
         if ties and ties.mean >= self.max_tied_share:
             return FINE
-        rewards = past.sample(Role.REWARD)
+        # What came before the rise that ended an earlier alert has been reported.
+        rewards = past.sample(Role.REWARD, self.resolved_step)
         if len(rewards) < _MIN_ROWS or rewards.span < self.least_steps:
             return FINE
         if self.active_finding:
@@ -68,7 +76,7 @@ class Plateau(Rule[Stretch]):
             return self.active_finding
 
         gain = learning(past)
-        if gain.reward.shows_no_rise:
+        if gain.reward.shows_no_rise and not self.resolved_step:
             if self._surely_never_rose(rewards, gain, past):
                 return Finding(Severity.WARNING, rewards.steps[0], Stretch.WHOLE_RUN)
             return FINE
@@ -78,16 +86,20 @@ class Plateau(Rule[Stretch]):
         return FINE
 
     def _surely_never_rose(self, rewards: Window, gain: Learning, past: Past) -> bool:
-        ignorable_gain = gain.scale * rewards.span / (self.patience_factor * self.least_steps)
-        has_had_long_enough = gain.reward.upper_bound <= ignorable_gain and gain.reward.z <= 0
+        plan = max(past.planned_steps or math.inf, self.shortest_plan_factor * self.least_steps)
+        plan = min(plan, self.longest_plan_factor * self.least_steps)
+        ignorable_gain = self.ignorable_share * gain.scale * rewards.span / plan
+        reward = full_trend(past)
+        has_had_long_enough = reward.upper_bound <= ignorable_gain and reward.z <= 0
         return (
             (gain.is_surely_small or has_had_long_enough)
             and rewards.deviation <= self.max_deviation_ratio * rewards.noise
-            and shows_no_rise_in_full(past)
+            and reward.shows_no_rise
         )
 
     def _has_levelled_off(self, rewards: Window, scale: float) -> bool:
-        if rewards.span < self.after_gain_factor * self.least_steps:
+        is_long = rewards.span >= self.after_gain_factor * self.least_steps
+        if not is_long or len(rewards) < _MIN_LEVEL_ROWS:
             return False
         change = trend(rewards)
         is_level = change.shows_no_rise and not change.fell
@@ -105,7 +117,7 @@ class Plateau(Rule[Stretch]):
         if finding.evidence is Stretch.WHOLE_RUN:
             since = "the start"
             advice = [larger_groups, f"{READ_COMPLETIONS}: do the better ones get more reward?"]
-            if not change.fell:
+            if not (change.fell or _has_moved_far(past)):
                 advice.insert(
                     0, "Raise {learning_rate}; LoRA wants a higher one than full fine-tuning."
                 )
@@ -120,6 +132,12 @@ class Plateau(Rule[Stretch]):
             f"reward {course}",
             advise(past, *advice),
         )
+
+
+def _has_moved_far(past: Past) -> bool:
+    """Then the steps are large enough, and a higher learning rate is no remedy."""
+    kl = past.present(Role.KL)
+    return bool(kl) and kl.median >= _FAR_KL * past.tokens_summed(Role.KL)
 
 
 def _has_risen_since(onset: int, past: Past) -> bool:

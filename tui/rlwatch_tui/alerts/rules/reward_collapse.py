@@ -1,25 +1,26 @@
 """Reward falls far below the best level that it held, by more than its noise explains.
 
-A warning, or critical for a deeper and surer fall.
+A warning, or critical for a deeper and surer fall. Two large effects need fewer rows: a streak at
+the run's lowest reward, and a reward that all but vanishes after the first few rows.
 """
 
 import math
+from itertools import takewhile
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
+from rlwatch_tui.alerts.advice import READ_COMPLETIONS, Fallback, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
+from rlwatch_tui.stats.share import streak_chance
 from rlwatch_tui.stats.shift import Shift, level_shift
 from rlwatch_tui.stats.windows import Window
-from rlwatch_tui.text.formatting import from_to
+from rlwatch_tui.text.formatting import from_to, number
 from rlwatch_tui.trainers.roles import Role
 
 _RECENT_ROWS = 80
 _NOISE_ROWS = 200
 _ONSET_SEARCH_ROWS = 1000
-# While the alert is on, reward's present level is the mean of this many rows.
-_LEVEL_ROWS = 20
 # The best level is a mean over `_BEST_STEPS`, or over the later half of a run that is still short.
 _BEST_STEPS = 50
 _MIN_BEST_ROWS = 8
@@ -34,6 +35,13 @@ _RELATIVE_ROUNDING = 1e-5
 # the steps of the two windows. Counting up to so many steps of each keeps that quick.
 _MIN_ORDERINGS = 20_000
 _MAX_ORDERED_STEPS = 50
+# A longer run has had more chances to show a rare streak, which is allowed for up to this length.
+_MAX_CORRECTED_ROWS = 2000
+# An opening is too short to be a best level. It is compared with at least so many later rows, or
+# with so many if most are equal, as single groups on a hard task often are.
+_MAX_OPENING_ROWS = 4
+_MIN_LATER_ROWS = 8
+_MIN_EQUAL_LATER_ROWS = 24
 
 
 class Best(NamedTuple):
@@ -45,6 +53,8 @@ class Best(NamedTuple):
     noise: float
     # The larger of the run's gain and the spread of its rewards.
     scale: float
+    # These are the run's first few rows, and not a level that it held.
+    is_opening: bool = False
 
 
 class RewardCollapse(Rule[Best]):
@@ -83,6 +93,12 @@ class RewardCollapse(Rule[Best]):
     critical_z: float = 8.0
     # A dip shorter than this may be a streak of hard prompts, so it needs twice `critical_z`.
     short_dip_steps: int = 20
+    # A streak at the lowest reward counts if its chance is under this, divided by the square of the
+    # run's rows.
+    max_streak_chance: float = 1e-3
+    # Reward has vanished if it is this share of its opening, which lies so many deviations above.
+    vanished_share: float = 0.1
+    vanished_deviations: float = 20
 
     def prepare(self, past: Past) -> None:
         self._best: Best | None = None
@@ -95,15 +111,51 @@ class RewardCollapse(Rule[Best]):
     def judge(self, past: Past) -> Finding[Best] | NoFinding:
         recent = past.last_rows(Role.REWARD, _RECENT_ROWS)
         self._update_best(recent, past)
+        active = self.active_finding
+        if active and active.evidence.is_opening:
+            active = None
+        finding = self._judge_against_best(active, recent, past)
+        if finding is FINE and (self.active_finding or past.row_count <= _RECENT_ROWS):
+            return self._judge_against_opening(past)
+        return finding
+
+    def _judge_against_opening(self, past: Past) -> Finding[Best] | NoFinding:
+        first_rows = past.first_rows(Role.REWARD, _MAX_OPENING_ROWS + 1)
+        half = first_rows.values[0] / 2 if first_rows else 0
+        low_row = next((row for row, value in enumerate(first_rows.values) if value < half), 0)
+        if half <= 0 or not low_row:
+            return FINE
+        opening = first_rows[:low_row]
+        onset = first_rows.steps[low_row]
+        later = past.rows_since(Role.REWARD, onset, _RECENT_ROWS)
+        if len(later) < _MIN_LATER_ROWS:
+            return FINE
+        are_mostly_equal = later.robust_deviation == 0
+        if are_mostly_equal and len(later) < _MIN_EQUAL_LATER_ROWS:
+            return FINE
+        drop = opening.mean - later.mean
+        has_vanished = abs(later.mean) <= self.vanished_share * opening.mean
+        if not has_vanished or drop < self.vanished_deviations * later.deviation:
+            return FINE
+        # Within the spread of its own rewards, an opening may be a few lucky samples.
+        spreads = past.rows_before(Role.REWARD_STD, onset, len(opening))
+        if spreads and are_mostly_equal and drop < spreads.mean:
+            return FINE
+        return Finding(Severity.WARNING, onset, Best(opening, opening, 0, drop, is_opening=True))
+
+    def _judge_against_best(
+        self, active: Finding[Best] | None, recent: Window, past: Past
+    ) -> Finding[Best] | NoFinding:
         best = self._best
         if best is None:
             return FINE
-        active = self.active_finding
         if not active and self._best_level - min(recent.values) <= best.scale * self.warning_drop:
             return FINE
         cliff_rows = past.rows_for_steps(Role.REWARD, _CLIFF_STEPS)
         windows = [recent[-rows:] for rows in (cliff_rows, *_SLIDE_ROWS)]
         severities = [found for window in windows if (found := self._severity(best, window))]
+        if by_streak := self._floor_severity(best, recent, past):
+            severities.append(by_streak)
 
         if active:
             lingering = self._lingering_severity(active, best, past)
@@ -158,9 +210,27 @@ class RewardCollapse(Rule[Best]):
             return Severity.WARNING
         return None
 
+    def _floor_severity(self, best: Best, recent: Window, past: Past) -> Severity | None:
+        """Rewards that scatter widely hide a fall from a test of means, but not such a streak."""
+        floor = min(recent.values)
+        if past.value > floor or self._best_level - floor <= best.scale * self.warning_drop:
+            return None
+        rows = len(list(takewhile(lambda reward: reward == floor, reversed(recent.values))))
+        streak = recent[-rows:]
+        if streak.span < _CLIFF_STEPS:
+            return None
+        earlier = past.last_rows(Role.REWARD, _NOISE_ROWS, skip=rows)
+        if not earlier:
+            return None
+        was_as_low = Window(earlier.steps, [float(reward <= floor) for reward in earlier.values])
+        tries = min(past.row_count, _MAX_CORRECTED_ROWS) ** 2
+        if streak_chance(was_as_low, rows) >= self.max_streak_chance / tries:
+            return None
+        return Severity.CRITICAL if streak.span >= self.short_dip_steps else Severity.WARNING
+
     def _lingering_severity(self, active: Finding[Best], best: Best, past: Past) -> Severity | None:
         """Once the alert is on, the depth of the drop alone keeps it on."""
-        drop = self._best_level - past.rows_since(Role.REWARD, active.onset, _LEVEL_ROWS).mean
+        drop = self._best_level - past.present(Role.REWARD, active.onset).mean
         if drop < best.scale * self.warning_drop * self.hysteresis_factor:
             return None
         if drop >= best.scale * self.critical_drop * self.hysteresis_factor**0.5:
@@ -168,7 +238,7 @@ class RewardCollapse(Rule[Best]):
         return Severity.WARNING
 
     def explain(self, finding: Finding[Best], past: Past) -> Wording:
-        now = past.rows_since(Role.REWARD, finding.onset, _LEVEL_ROWS).mean
+        now = past.present(Role.REWARD, finding.onset).mean
         change = from_to(finding.evidence.rows.mean, now)
         return Wording(
             f"Reward has fallen {change} since step {finding.onset:,}.",
@@ -176,10 +246,13 @@ class RewardCollapse(Rule[Best]):
             advise(
                 past,
                 f"{READ_COMPLETIONS}: gibberish means a damaged policy.",
-                "If it is damaged, lower {learning_rate}.",
-                "If they look sound, check what changed in the rewards or the data.",
+                Fallback("If it is damaged, lower {learning_rate}."),
+                Fallback("If they look sound, check what changed in the rewards or the data."),
             ),
         )
+
+    def describe_level(self, past: Past) -> str | None:
+        return f"reward at {number(past.present(Role.REWARD).mean, 2)}"
 
 
 def _lower_bound(mean: float, noise: float, rows: int) -> float:

@@ -79,7 +79,7 @@ class SamplerMismatch(Rule[Role]):
 
     def explain(self, finding: Finding[Role], past: Past) -> Wording:
         role = finding.evidence
-        level = past.sample(role, finding.onset).median
+        level = past.present(role, finding.onset).median
         evidence = f"{_DESCRIPTIONS[role]} {number(level, 2)}"
         since = f"since step {finding.onset:,}"
         per_token = "Correct for it per token: {correct_sampler}."

@@ -28,6 +28,8 @@ _MAX_MASKED_SHARE = 0.8
 # If the mean length is under this share of what the cut-off completions alone would make it, they
 # did not really reach the cap.
 _SHORT_OF_CAP_SHARE = 0.75
+# The present share is quoted too if it differs this much from the mean since the onset.
+_NOTABLE_SHARE = 0.15
 
 
 class Truncation(Rule[None]):
@@ -93,6 +95,9 @@ class Truncation(Rule[None]):
             message = f"{percent(shares.mean)} of completions have hit the length cap {since}"
             if lengths:
                 message += f" (mean length {number(lengths.mean)})"
+            now = past.present(Role.TRUNCATED, onset).mean
+            if abs(now - shares.mean) >= _NOTABLE_SHARE:
+                message += f"; now it is {percent(now)}"
             message += "."
         else:
             brief = f"mean length sits at {number(max(lengths.values))}"
@@ -115,6 +120,10 @@ class Truncation(Rule[None]):
             if shares and shares.mean < _MAX_MASKED_SHARE:
                 advice.append("Keep them out of the loss with {mask_truncated}.")
         return Wording(message, brief, advise(past, *advice), wasted=0)
+
+    def describe_level(self, past: Past) -> str | None:
+        shares = past.present(Role.TRUNCATED)
+        return f"{percent(shares.mean)} cut off" if shares else None
 
 
 def _truncated_shares(past: Past, rows: int) -> Window:

@@ -2,10 +2,12 @@
 
 A warning or critical by the share that ties. Also critical for a streak of wholly tied rows that is
 too long to be chance, or if every group has tied since the start. The alert says whether they tie
-at the highest reward, at the lowest or between.
+at the highest reward, at the lowest or between. Ties at the highest look solved only if nothing
+else in the run speaks against that.
 """
 
 import math
+from collections import Counter
 from enum import Enum
 from typing import NamedTuple
 
@@ -13,6 +15,8 @@ from rlwatch_tui.alerts.advice import READ_COMPLETIONS, advise
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, Finding, NoFinding, Rule
+from rlwatch_tui.alerts.rules.solved import doubt_about_solved
+from rlwatch_tui.stats.level import steady_tail
 from rlwatch_tui.stats.share import share_lower_bound, streak_chance
 from rlwatch_tui.stats.shift import CLEAR, Shift, level_shift, onset_of
 from rlwatch_tui.stats.windows import Window, median
@@ -31,8 +35,8 @@ _MIN_WINDOW_ROWS = 5
 # A metric's present level is read from this many rows, and the episode's from so many of its last.
 _LATEST_ROWS = 10
 _EPISODE_ROWS = 40
-# The share that the message gives as "now" is the mean over this many steps.
-_QUOTED_STEPS = 5
+# The present share is quoted too if it differs this much from the mean since the onset.
+_NOTABLE_SHARE = 0.05
 # A streak is compared with this many rows before it, as well as with `_MAX_ROWS`.
 _RECENT_PAST_ROWS = 80
 # A longer run has had more chances to show a rare streak, which is allowed for up to this length.
@@ -45,7 +49,12 @@ _BACKOFF_ROWS = 64
 _MAX_BACKOFF = 32
 # Within this share of the run's range of rewards from one end, a reward is at that end.
 _NEAR_END_SHARE = 0.15
+# The message puts the ties at one end only if this share of the tied rows is there.
+_AT_END_SHARE = 0.85
+# A run has tied since the start if no more than this many of its first rows did not.
+_MAX_OPENING_ROWS = 2
 _RELATIVE_ROUNDING = 1e-6
+_DROP_PROMPTS = "Drop the prompts that always tie (see the prompts screen, or export --prompts)."
 
 
 class TiedAt(Enum):
@@ -60,7 +69,10 @@ class _Diagnosis(NamedTuple):
     # Follows "90% of groups tie" in the message.
     ending: str
     advice: tuple[str, ...]
-    reward_has_fallen: bool = False
+    # Nothing suggests that the policy got worse.
+    weights_unharmed: bool = True
+    # The ties come from earning the most that the reward gives, so no other alert explains them.
+    is_at_ceiling: bool = False
 
 
 class ZeroStd(Rule[TiedAt]):
@@ -110,7 +122,7 @@ class ZeroStd(Rule[TiedAt]):
         active = self.active_finding
         if not active and past.value < self.warning_share:
             return FINE
-        if active and active.severity is Severity.CRITICAL and self._streak > 1:
+        if active and active.severity is Severity.CRITICAL and self._streak > _REVIEW_ROWS:
             backoff = min(self._streak // _BACKOFF_ROWS + 1, _MAX_BACKOFF)
             if past.row_count % (_REVIEW_ROWS * backoff):
                 return active
@@ -123,11 +135,12 @@ class ZeroStd(Rule[TiedAt]):
         return self._new_finding(severity, past)
 
     def _severity(self, past: Past) -> Severity | None:
-        if self._streak == past.row_count:
-            by_streak = self._dead_start_severity(past)
-        else:
-            by_streak = self._streak_severity(past)
-        severities = (by_streak, self._share_severity(past), self._lingering_severity(past))
+        severities = [self._share_severity(past), self._lingering_severity(past)]
+        untied_opening_rows = past.row_count - self._streak
+        if untied_opening_rows <= min(_MAX_OPENING_ROWS, self._streak // self.dead_start_rows):
+            severities.append(self._dead_start_severity(past))
+        if untied_opening_rows:
+            severities.append(self._streak_severity(past))
         return max([severity for severity in severities if severity], default=None)
 
     def _dead_start_severity(self, past: Past) -> Severity | None:
@@ -156,9 +169,13 @@ class ZeroStd(Rule[TiedAt]):
             # However common ties were, ties at so low a reward may be new.
             was_as_low = [1.0 if reward <= highest else 0.0 for reward in earlier.values]
             chance = min(chance, streak_chance(Window(earlier.steps, was_as_low), len(rewards)))
-        if chance < self.max_streak_chance / min(past.row_count, _MAX_CORRECTED_ROWS) ** 2:
-            return Severity.CRITICAL
-        return None
+        if chance >= self.max_streak_chance / min(past.row_count, _MAX_CORRECTED_ROWS) ** 2:
+            return None
+        # A filter can zero every advantage for a while. Reward then goes on as it did.
+        is_brief = streak < past.rows_for_steps(Role.TIED, self.dead_start_steps)
+        if is_brief and _goes_on_as_before(rewards, earlier[-_RECENT_PAST_ROWS:]):
+            return Severity.WARNING
+        return Severity.CRITICAL
 
     def _share_severity(self, past: Past) -> Severity | None:
         # Where ties are known only from advantages, a tied row is a whole batch of several groups.
@@ -206,16 +223,24 @@ class ZeroStd(Rule[TiedAt]):
         lowest = min(all_rewards)
         highest = max(all_rewards)
         tied_at = _place_of(_tied_reward(past, onset), lowest, highest)
-        if not active or tied_at is active.evidence:
+        # A new alert has seen no ties yet, but those at the floor may have followed others.
+        was_at = active.evidence if active else TiedAt.BETWEEN
+        if tied_at is was_at:
             return Finding(severity, onset, tied_at)
 
-        # The ties have moved, say from the ceiling to the floor, so the onset is that of the move.
         def score(reward: float) -> float:
             return 1 if _place_of(reward, lowest, highest) is tied_at else -2
 
-        if rewards := past.rows_since(Role.REWARD, onset, _MAX_ROWS):
-            onset = onset_of(rewards, score)
-        return Finding(severity, onset, tied_at)
+        # Ties that move, say from the ceiling to the floor, are a new fault with its own onset. A
+        # mean that only wanders, or creeps up to the ceiling, is not.
+        rewards = past.rows_since(Role.REWARD, onset, _MAX_ROWS)
+        if not rewards or (was_at, tied_at) == (TiedAt.BETWEEN, TiedAt.CEILING):
+            return Finding(severity, onset, tied_at)
+        moved_at = onset_of(rewards, score)
+        before = rewards[: rewards.steps.index(moved_at)]
+        if before and abs(level_shift(before, rewards[len(before) :]).z) >= 2 * CLEAR:
+            return Finding(severity, moved_at, tied_at)
+        return Finding(severity, onset, was_at if active else tied_at)
 
     def _find_onset(self, severity: Severity, past: Past) -> int:
         level = self.warning_share
@@ -225,41 +250,71 @@ class ZeroStd(Rule[TiedAt]):
 
     def explain(self, finding: Finding[TiedAt], past: Past) -> Wording:
         mean_share = past.sample(Role.TIED, finding.onset).mean
-        latest_share = past.last_steps(Role.TIED, _QUOTED_STEPS).mean
-        is_critical = finding.severity is Severity.CRITICAL
+        now = _present_share(finding.onset, past)
         since = f"since step {finding.onset:,}"
         groups = f"{percent(mean_share)} of groups"
-        if is_critical and mean_share >= self.critical_share:
+        if min(mean_share, now) >= self.critical_share:
             opening = f"No learning signal {since}"
-        elif is_critical and latest_share >= self.critical_share:
+        elif now >= self.critical_share:
             opening = f"Little learning signal {since}, and now almost none"
-            groups = f"{percent(latest_share)} of groups now"
+            groups = f"{percent(now)} of groups now"
         else:
             opening = f"Little learning signal {since}"
-        diagnosis = _diagnose(finding, past)
+            if abs(now - mean_share) >= _NOTABLE_SHARE:
+                groups += f" ({percent(now)} of late)"
+        diagnosis = _diagnose(finding.onset, past)
         return Wording(
             f"{opening}: {groups} tie{diagnosis.ending}",
             f"{groups} give no gradient",
             advise(past, *diagnosis.advice),
             wasted=mean_share,
-            states_cause=finding.evidence is TiedAt.CEILING,
-            weights_unharmed=not diagnosis.reward_has_fallen,
+            states_cause=diagnosis.is_at_ceiling,
+            weights_unharmed=diagnosis.weights_unharmed,
         )
+
+    def describe_level(self, past: Past) -> str | None:
+        return f"{percent(past.present(Role.TIED).mean)} tied"
+
+
+def _present_share(onset: int, past: Past) -> float:
+    """Read from more rows than other levels, since a row of one group is either 0 or 1."""
+    return steady_tail(past.rows_since(Role.TIED, onset, _EPISODE_ROWS)).mean
+
+
+def _goes_on_as_before(rewards: Window, earlier: Window) -> bool:
+    if not earlier or len(set(rewards.values)) < 2:
+        return False
+    return not level_shift(earlier, rewards).fell
 
 
 def _recent_minimum(role: Role, past: Past) -> float:
     return min(past.last_rows(role, _LATEST_ROWS).values, default=0)
 
 
-def _tied_reward(past: Past, onset: int) -> float:
-    """The median reward of the recent rows in which the most groups tie. NaN if none is logged."""
+def _tied_rewards(past: Past, onset: int) -> list[float]:
+    """The rewards of the recent rows in which the most groups tie."""
     ties = past.rows_since(Role.TIED, onset, _EPISODE_ROWS)
-    highest_share = max(ties.values)
+    usual_share = ties.median or max(ties.values)
     rewards = []
     for step, share in zip(ties.steps, ties.values, strict=True):
-        if share == highest_share and (reward := past.at(step).latest(Role.REWARD)) is not None:
+        if share >= usual_share and (reward := past.at(step).latest(Role.REWARD)) is not None:
             rewards.append(reward)
+    return rewards
+
+
+def _tied_reward(past: Past, onset: int) -> float:
+    """NaN if no reward is logged."""
+    rewards = _tied_rewards(past, onset)
     return median(rewards) if rewards else math.nan
+
+
+def _place_of_most(rewards: list[float], past: Past) -> TiedAt:
+    whole_run = [*past.sample(Role.REWARD).values, *rewards]
+    lowest = min(whole_run)
+    highest = max(whole_run)
+    places = Counter(_place_of(reward, lowest, highest) for reward in rewards)
+    place, rows = places.most_common(1)[0]
+    return place if rows >= _AT_END_SHARE * len(rewards) else TiedAt.BETWEEN
 
 
 def _place_of(reward: float, lowest: float, highest: float) -> TiedAt:
@@ -274,52 +329,65 @@ def _place_of(reward: float, lowest: float, highest: float) -> TiedAt:
     return TiedAt.BETWEEN
 
 
-def _diagnose(finding: Finding[TiedAt], past: Past) -> _Diagnosis:
+def _diagnose(onset: int, past: Past) -> _Diagnosis:
     add_variety = "Raise {temperature} or {group_size} for more varied groups."
-    drop_prompts = "Drop the prompts that always tie (see the prompts screen, or export --prompts)."
     test_rewards = f"{READ_COMPLETIONS} and test the reward functions on them."
-    onset = finding.onset
-    tied_at = finding.evidence
     reward = _tied_reward(past, onset)
     if not math.isfinite(reward):
         return _Diagnosis(".", (add_variety, "Resample tied groups with {drop_tied}."))
 
+    tied_at = _place_of_most(_tied_rewards(past, onset), past)
     where = f" at reward {number(reward)}"
     if tied_at is TiedAt.CEILING and reward <= 0:
         why = "Unless that is full marks, the policy has settled for a safe answer."
-        return _Diagnosis(f"{where}, the best so far. {why}", (test_rewards, add_variety))
+        advice = (test_rewards, add_variety)
+        return _Diagnosis(f"{where}, the best so far. {why}", advice, is_at_ceiling=True)
     if tied_at is TiedAt.CEILING:
-        stop = "Stop here, or train on harder prompts."
-        advice = (stop, drop_prompts, "Resample ties with {drop_tied}.", add_variety)
-        return _Diagnosis(f"{where}, its ceiling. The task is solved or too easy.", advice)
+        return _diagnose_ceiling(where, past)
     if tied_at is TiedAt.FLOOR:
         where += ", its floor"
-    if fall := _fall_from_best(finding, past):
+    if fall := _fall_from_best(onset, tied_at, past):
         why = f"It had reached {number(fall.before, 2)}: the policy or a reward function broke."
         check = f"Check what is rewarded from step {onset:,}."
-        return _Diagnosis(f"{where}. {why}", (check, test_rewards), reward_has_fallen=True)
+        return _Diagnosis(f"{where}. {why}", (check, test_rewards), weights_unharmed=False)
     if tied_at is TiedAt.FLOOR:
         make_easier = "Add easier prompts or partial credit, or warm up with supervised data."
         why = "Likely the task is too hard, or a reward function is broken."
-        return _Diagnosis(f"{where}. {why}", (test_rewards, make_easier, drop_prompts))
+        return _Diagnosis(f"{where}. {why}", (test_rewards, make_easier, _DROP_PROMPTS))
     if len(set(past.sample(Role.REWARD, onset).values)) == 1:
         why = "Likely the reward functions cannot tell the completions apart."
         return _Diagnosis(f"{where}. {why}", (test_rewards, add_variety))
     why = "Likely the samples are alike, or each prompt is too easy or too hard."
-    return _Diagnosis(f". {why}", (add_variety, drop_prompts, test_rewards))
+    return _Diagnosis(f". {why}", (add_variety, _DROP_PROMPTS, test_rewards))
 
 
-def _fall_from_best(finding: Finding[TiedAt], past: Past) -> Shift | None:
+def _diagnose_ceiling(where: str, past: Past) -> _Diagnosis:
+    read = f"{READ_COMPLETIONS} to see whether they deserve full marks."
+    if doubt := doubt_about_solved(past):
+        return _Diagnosis(
+            f"{where}, its ceiling. But {doubt}, so the reward may be gamed.",
+            (read, "If they do not, mend the reward and go back to an earlier checkpoint."),
+            weights_unharmed=False,
+            is_at_ceiling=True,
+        )
+    return _Diagnosis(
+        f"{where}, its ceiling. The task looks solved, but only the text can confirm that.",
+        (read, "If they do, stop here or train on harder prompts.", _DROP_PROMPTS),
+        is_at_ceiling=True,
+    )
+
+
+def _fall_from_best(onset: int, tied_at: TiedAt, past: Past) -> Shift | None:
     """The fall in reward since the best quarter of the run before the onset, if it is clear."""
-    earlier = past.at(finding.onset - 1).sample(Role.REWARD)
-    since_onset = past.sample(Role.REWARD, finding.onset)
+    earlier = past.at(onset - 1).sample(Role.REWARD)
+    since_onset = past.sample(Role.REWARD, onset)
     rows = max(len(earlier) // 4, 2)
     quarters = [earlier[start : start + rows] for start in range(0, len(earlier) - rows + 1, rows)]
     if not (quarters and since_onset):
         return None
     fall = level_shift(max(quarters, key=lambda quarter: quarter.mean), since_onset)
     # The best of four is a little lucky, which matters less for a fall to the very floor.
-    min_z = CLEAR if finding.evidence is TiedAt.FLOOR else 2 * CLEAR
+    min_z = CLEAR if tied_at is TiedAt.FLOOR else 2 * CLEAR
     if fall.z < -min_z:
         return fall
     return None

@@ -13,6 +13,8 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules.dead_reward import DeadReward
 from rlwatch_tui.alerts.rules.instability import Instability
 from rlwatch_tui.alerts.rules.kl_drift import KlDrift
+from rlwatch_tui.alerts.rules.kl_explosion import KlExplosion
+from rlwatch_tui.alerts.rules.kl_spike import KlSpike
 from rlwatch_tui.alerts.rules.plateau import Plateau
 from rlwatch_tui.alerts.rules.registry import RULES
 from rlwatch_tui.alerts.rules.reward_collapse import RewardCollapse
@@ -36,6 +38,8 @@ _INTERVAL_ROWS = 20
 _MAX_CLAUSES = 4
 # Their onset is the start of a long stretch, and not a moment at which anything happened.
 _GRADUAL = (Plateau.name, KlDrift.name)
+# These describe the same metric, the gravest first. The verdict mentions only one of them.
+_ABOUT_KL = (KlExplosion.name, KlSpike.name, KlDrift.name)
 _RANKS = {rule.name: index for index, rule in enumerate(RULES)}
 
 
@@ -56,6 +60,17 @@ class Explanation(NamedTuple):
             sentences.append(self.cause.wording.message)
         if trigger:
             sentences.append(trigger)
+        # Right after the fall and its cause, so that "the fall" cannot be taken for a later event.
+        if signs := self._worth_mentioning(self.signs):
+            came_first = all(sign.onset_step < self.headline.onset_step for sign in signs)
+            opening = "Before the fall," if came_first else "Around the fall,"
+            sentences.append(f"{opening} {_clauses(signs, with_steps=True)}.")
+        effects = self._worth_mentioning(
+            [each for each in self.effects if each is not self.headline and each not in self.signs]
+        )
+        if effects:
+            opening = "Likely effects:" if len(effects) > 1 else "Likely effect:"
+            sentences.append(f"{opening} {_clauses(effects)}.")
         if self.halt:
             sentences.append(self.halt.wording.message)
 
@@ -65,24 +80,20 @@ class Explanation(NamedTuple):
         if worst and _rank(worst) < _rank(self.cause):
             sentences.append(worst.wording.message)
             unrelated = [alert for alert in unrelated if alert != worst]
-
-        signs_came_first = all(sign.onset_step < self.headline.onset_step for sign in self.signs)
-        effects = [
-            alert
-            for alert in self.effects
-            if alert is not self.headline and alert not in self.signs
-        ]
-        for opening, alerts in (
-            ("Just before," if signs_came_first else "Around then,", self.signs),
-            ("Likely effects:" if len(effects) > 1 else "Likely effect:", effects),
-            ("Also,", unrelated),
-        ):
-            if mentioned := [alert for alert in alerts if not self._is_redundant(alert)]:
-                sentences.append(f"{opening} {_clauses(mentioned)}.")
+        if others := self._worth_mentioning(unrelated):
+            sentences.append(f"Also, {_clauses(others)}.")
         return " ".join(sentences)
+
+    def _worth_mentioning(self, alerts: Sequence[Alert]) -> list[Alert]:
+        return [alert for alert in alerts if not self._is_redundant(alert)]
 
     def _is_redundant(self, alert: Alert) -> bool:
         """A plateau adds nothing to a collapse, nor do weak signs to a strong one."""
+        if alert.rule in _ABOUT_KL:
+            told = (self.cause, *self.signs, *self.effects, *self.unrelated)
+            graver = _ABOUT_KL[: _ABOUT_KL.index(alert.rule)]
+            if self.cause.rule in _ABOUT_KL or any(each.rule in graver for each in told):
+                return True
         if alert.rule == Instability.name:
             others = [each for each in (self.cause, *self.signs) if each.rule != alert.rule]
             return any(each.traits.is_warning_sign for each in others)
@@ -121,9 +132,12 @@ def explain_alerts(alerts: Sequence[Alert], past: Past) -> Explanation:
     if cause is collapse and (broken := _broken_reward(cause, alerts, timing)):
         cause = broken
         headline = broken
-    elif collapse and collapse in incident:
+    elif collapse and collapse in incident and (cause is collapse or not collapse.is_easing):
         headline = collapse
         signs = [sign for sign in _signs_before(collapse, alerts, timing) if sign is not cause]
+        if cause is not collapse:
+            # What the cause brought about is its effect, and no separate sign.
+            signs = [s for s in signs if s not in incident or s.onset_step < cause.onset_step]
 
     effects = [alert for alert in incident if alert is not cause]
     effects += [sign for sign in signs if sign in firing and sign not in incident]
@@ -188,9 +202,15 @@ def _is_cause(alert: Alert, effect: Alert, timing: _Timing) -> bool:
 
 
 def _can_explain(cause: Alert, effect: Alert, timing: _Timing) -> bool:
-    if effect.rule not in cause.traits.leads_to or effect.wording.states_cause:
+    if effect.wording.states_cause:
         return False
-    effect_step = effect.fired_step if effect.rule in _GRADUAL else effect.onset_step
+    if effect.rule not in cause.traits.leads_to:
+        is_later = cause.onset_step < effect.onset_step and effect.rule not in HALTS
+        return cause.wording.policy_is_broken and is_later
+    effect_step = effect.onset_step
+    if effect.rule in _GRADUAL:
+        # A cause must have been at work for most of such a stretch.
+        effect_step = (effect.onset_step + effect.fired_step) // 2
     latest_onset = effect_step + timing.tolerance
     if cause.rule == RewardCollapse.name:
         # A fall is dated from a third of the way down, so its effects can seem to be earlier.
@@ -243,12 +263,15 @@ def _broken_reward(collapse: Alert, alerts: Sequence[Alert], timing: _Timing) ->
     return simultaneous.get(ZeroStd.name) or simultaneous.get(DeadReward.name)
 
 
-def _clauses(alerts: Sequence[Alert]) -> str:
+def _clauses(alerts: Sequence[Alert], with_steps: bool = False) -> str:
     """The most serious few in order of onset, with one clause for each rule."""
     by_rule = {alert.rule: alert for alert in sorted(alerts, key=_worst_first)}
     distinct = list(by_rule.values())
     shown = sorted(distinct[:_MAX_CLAUSES], key=lambda alert: alert.onset_step)
-    text = ", ".join(alert.traits.clause for alert in shown)
+    if with_steps:
+        text = ", ".join(f"{alert.clause} (from step {alert.onset_step:,})" for alert in shown)
+    else:
+        text = ", ".join(alert.clause for alert in shown)
     if len(distinct) > len(shown):
         text += f" and {len(distinct) - len(shown)} more"
     return text

@@ -19,6 +19,8 @@ _MIN_ROWS = 8
 _MAX_CANDIDATES = 4
 # With fewer steps than this, the absence of a trend means nothing.
 _EARLY_STEPS = 40
+# A later gain of less than this share of the whole is no longer learning, however sure it is.
+_SMALL_GAIN_SHARE = 0.1
 
 
 class Progress(NamedTuple):
@@ -44,15 +46,27 @@ def describe_progress(history: History) -> Progress:
     if reward.fell:
         sentence = f"Not learning so far: reward fell {change} {span}, too little for an alert."
         return Progress(sentence, has_fallen=True)
-    if not reward.rose and rewards.span < _EARLY_STEPS:
-        return Progress(f"Too early to tell: no clear trend in reward {span}.")
     if not reward.rose:
-        level = number(rewards.mean, 2)
-        return Progress(f"Level: reward is near {level}, with no clear trend {span}.")
+        is_young = rewards.span < _EARLY_STEPS
+        earlier = _last_clear_trend(rewards) if is_young else None
+        if is_young and earlier is None:
+            return Progress(f"Too early to tell: no clear trend in reward {span}.")
+        # A rise that was clear a few rows ago still counts while it faintly shows.
+        if not (earlier and earlier.rose) or reward.shows_no_rise:
+            level = number(rewards.mean, 2)
+            return Progress(f"Level: reward is near {level}, with no clear trend {span}.")
     if (step := _levelled_off_at(rewards, reward, past)) is not None:
-        ending = f"with no clear gain since step {step:,}"
+        later = trend(past.sample(Role.REWARD, step))
+        gain = "no clear" if later.shows_no_rise else "little"
+        ending = f"with {gain} gain since step {step:,}"
         return Progress(f"Learned: reward rose {change} {span}, {ending}.", rise=reward)
     return Progress(f"Learning: reward rose {change} {span}.", rise=reward)
+
+
+def _last_clear_trend(rewards: Window) -> Shift | None:
+    """The trend that an earlier verdict gave, after which it is no longer too early to tell."""
+    trends = (trend(rewards[:rows]) for rows in range(len(rewards) - 1, _MIN_ROWS - 1, -1))
+    return next((each for each in trends if each.rose or each.fell), None)
 
 
 def _describe_supervised(past: Past) -> str:
@@ -70,9 +84,8 @@ def _levelled_off_at(rewards: Window, rise: Shift, past: Past) -> int | None:
     if since.span < max(rewards.span / 3, _EARLY_STEPS / 2):
         return None
     later = trend(since)
-    if later.shows_no_rise and later.upper_bound < rise.change / 4:
-        return step
-    return None
+    share = 1 / 4 if later.shows_no_rise else _SMALL_GAIN_SHARE
+    return step if later.upper_bound < rise.change * share else None
 
 
 def possible_reward_keys(history: History) -> Sequence[str]:

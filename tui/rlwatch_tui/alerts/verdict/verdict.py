@@ -200,7 +200,8 @@ def _restart(
             )
         return good_step, sentence
     is_critical = any(alert.current is Severity.CRITICAL for alert in firing)
-    if cause.traits.is_warning_sign and explanation.headline is cause and not is_critical:
+    is_only_a_sign = cause.traits.is_warning_sign and not cause.wording.policy_is_broken
+    if is_only_a_sign and explanation.headline is cause and not is_critical:
         return good_step, checkpoint_to_keep(saved, first_bad_step)
     if explanation.headline.calls_for_going_back:
         return good_step, way_back(saved, first_bad_step)
