@@ -43,7 +43,7 @@ def report(rlwatch, *paths):
 def test_a_fall_is_a_warning_that_names_the_best_checkpoint(rlwatch, tmp_path):
     (run,) = report(rlwatch, saved(tmp_path, evaluated(gsm8k=OVERFITS), 30, 45, 60))["runs"]
     assert (run["health"], run["cause"]) == ("warning", "reward-hacking")
-    assert ", but gsm8k has fallen from 0.70 at step 45 to 0.57" in run["summary"]
+    assert ", but evaluation on gsm8k has fallen from 0.70 at step 45 to 0.57" in run["summary"]
     assert run["way_back"].startswith("Keep checkpoint-45.")
     best = str(tmp_path / "checkpoint-45")
     assert run["last_good_checkpoint"] == best
@@ -76,7 +76,7 @@ def test_what_is_no_fall_is_said_with_no_alert(sets, said, tmp_path):
 def test_with_no_evaluation_the_verdict_speaks_of_training_only(rlwatch, tmp_path):
     (run,) = report(rlwatch, saved(tmp_path, healthy(100)))["runs"]
     assert run["evaluation"] is None
-    assert "held" not in run["summary"].lower()
+    assert "evaluation" not in run["summary"].lower()
 
 
 def test_one_set_that_falls_is_not_hidden_by_the_others():

@@ -135,6 +135,23 @@ def test_a_job_that_only_may_be_the_runs_is_told_what_would_prove_it(machine, fo
     assert (machine.signalled(), watcher.output().count("--stop-on")) == (set(), 1)
 
 
+def test_a_notebook_that_writes_the_run_is_never_signalled(machine):
+    machine.start(part("a", "ipykernel_launcher.py", "--output_dir", "a", trains=trains("a")))
+    with machine.watching("a") as watch:
+        wait_until(lambda: watch.run.job and watch.run.job.is_proven)
+        (news,) = watch.monitor.control.stop(watch.run)
+    assert ("notebook" in news.text, machine.signalled()) == (True, set())
+
+
+def test_a_job_that_has_taken_the_judged_ones_place_is_not_signalled(machine):
+    machine.start(part("a", trains=trains("a")))
+    with machine.watching("a") as watch:
+        watch.until_stoppable()
+        earlier = watch.run.job._replace(started=watch.run.job.started - 60)
+        (news,) = watch.monitor.control.stop(watch.run._replace(job=earlier))
+    assert ("no longer writes this run" in news.text, machine.signalled()) == (True, set())
+
+
 def test_a_process_that_has_become_another_program_is_not_signalled(tmp_path):
     code = (
         "import os; log = open('logging.jsonl', 'a'); os.set_inheritable(log.fileno(), True)\n"

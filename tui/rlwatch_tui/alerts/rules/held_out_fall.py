@@ -14,6 +14,7 @@ from rlwatch_tui.stats.shift import level_shift
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.text.formatting import count, from_to, listing, number
+from rlwatch_tui.trainers.evaluation import UNNAMED
 from rlwatch_tui.trainers.roles import Role
 
 # Training reward near an evaluation is the mean of so many rows before it.
@@ -58,7 +59,8 @@ class HeldOutFall(RewardHackingRule[dict[str, float]]):
     def explain(self, finding: Finding[dict[str, float]], past: Past) -> Wording:
         evaluation = evaluate(past.evaluation, past.step, self.least_eval_fall)
         worst, *others = filter(None, map(evaluation.by_key, finding.evidence))
-        fall = f"{worst.label} has fallen {worst.from_best}{_describe_others(others)}"
+        subject = worst.label if worst.name == UNNAMED[0] else f"evaluation on {worst.label}"
+        fall = f"{subject} has fallen {worst.from_best}{_describe_others(others)}"
         message = f"{_describe_reward(past)}, but {fall}: "
         advice = ["Read the best-paid completions{show_completions:how}."]
         if len(finding.evidence) < len(evaluation.sets):

@@ -22,7 +22,7 @@ def describe_evaluation(evaluation: Evaluation) -> str:
     if not sets:
         return ""
     if len(sets) == 1 and sets[0].name in UNNAMED:
-        return f"The held-out score {_describe(sets[0])}."
+        return f"Evaluation {_describe(sets[0])}."
     if len(sets) <= _MAX_SETS_NAMED:
         named = list(sets)
         tally = []
@@ -33,7 +33,7 @@ def describe_evaluation(evaluation: Evaluation) -> str:
     if overall and len(sets) > 1 and overall not in named and (tally or overall.key != MEAN_KEY):
         named.insert(0, overall)
     clauses = [f"{each.label} {_describe(each)}" for each in named]
-    return f"Held out: {'; '.join([*clauses, *tally])}."
+    return f"In evaluation, {'; '.join([*clauses, *tally])}."
 
 
 def shows_no_gain(evaluation: Evaluation) -> bool:
