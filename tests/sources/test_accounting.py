@@ -64,7 +64,9 @@ def troubled(rng, kind):
     Each mishap is one that the format can hold, and is far enough from the next to be told apart.
     """
     mishaps = ["none", "resume", "fresh start"]
-    if kind != "log":
+    if kind == "printed steps":
+        mishaps += ["repeat", "stray"]
+    elif kind != "log":
         mishaps += ["repeat", "evaluation"]
     if kind in TABLES:
         mishaps += ["stray", "marked evaluation", "sample"]
@@ -85,6 +87,10 @@ def troubled(rng, kind):
         elif mishap == "fresh start":
             counted += step
             step = 0
+        elif mishap == "repeat" and kind == "printed steps":
+            # In a console, a step's first values stay.
+            rows.append({**rows[-1], "reward": 9.0})
+            counted += 1
         elif mishap == "repeat":
             for _ in range(rng.randrange(1, 4)):
                 log(step)
@@ -104,7 +110,16 @@ def rows_counted(run):
     return sum(int(match[1].replace(",", "")) for match in counts if match)
 
 
-@pytest.mark.parametrize("kind", FORMATS)
+def write_troubled(folder, kind, rows):
+    if kind != "printed steps":
+        return write_log(folder, kind, rows)
+    folder.mkdir()
+    lines = (" | ".join(f"{key}={value}" for key, value in row.items()) for row in rows)
+    (folder / "train.log").write_text("\n".join(lines) + "\n")
+    return folder / "train.log"
+
+
+@pytest.mark.parametrize("kind", [*FORMATS, "printed steps"])
 @pytest.mark.parametrize(
     "seeds",
     [range(6), pytest.param(range(6, 150), marks=pytest.mark.thorough)],
@@ -113,10 +128,9 @@ def rows_counted(run):
 def test_every_row_is_shown_merged_or_counted(tmp_path, kind, seeds):
     for seed in seeds:
         rows, shown, counted = troubled(random.Random(seed), kind)
-        run = read(write_log(tmp_path / str(seed), kind, rows))
+        run = read(write_troubled(tmp_path / str(seed), kind, rows))
         assert dict(column(run)) == pytest.approx(shown, rel=1e-3), seed
-        if kind != "log":
-            assert rows_counted(run) == counted, (seed, causes(run))
+        assert rows_counted(run) == counted, (seed, causes(run))
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "csv", "events", "wandb"])
