@@ -12,7 +12,7 @@ from rlwatch_tui.alerts.verdict.verdict import Health
 from tests.sources.test_wandb import runs_under
 from tests.support.formats import FORMATS, TABLES, write_log
 from tests.support.logs import WRITERS, as_json_lines
-from tests.support.runs import column, healthy, read
+from tests.support.runs import column, expected, healthy, read
 
 ROWS = healthy(80)
 BROKEN = b'{"step": 61, "reward": tensor(0.5)}\n'
@@ -73,6 +73,8 @@ def troubled(rng, kind):
     if kind in ("jsonl", "csv", "json"):
         mishaps += ["no step"]
     rows, shown, counted, step = [], {}, 0, 0
+    # A row right after the end of an abandoned attempt looks like a second job's.
+    abandoned_at = 0
 
     def log(step):
         (row,) = healthy(1, seed=rng.random())
@@ -83,9 +85,12 @@ def troubled(rng, kind):
         for _ in range(rng.randrange(30, 50)):
             log(step := step + 1)
         if mishap == "resume":
-            step -= rng.randrange(5, 20)
+            checkpoints = [each for each in range(step - 19, step - 4) if each != abandoned_at]
+            abandoned_at = step
+            step = rng.choice(checkpoints)
         elif mishap == "fresh start":
             counted += step
+            abandoned_at = step
             step = 0
         elif mishap == "repeat" and kind == "printed steps":
             # In a console, a step's first values stay.
@@ -203,3 +208,9 @@ def test_a_closing_summary_is_counted_but_hides_nothing(tmp_path, kind, tail):
     path.write_bytes(path.read_bytes() + tail)
     run = read(path)
     assert (run.snapshot.health, rows_counted(run)) == (Health.OK, 1)
+
+
+def test_a_second_resume_from_just_past_the_first_crash(tmp_path):
+    first, second, third = (healthy(80, seed=seed) for seed in range(3))
+    run = read(write_log(tmp_path, "jsonl", first[:43] + second[25:65] + third[50:]))
+    assert (column(run), causes(run)) == (expected(first[:25] + second[25:50] + third[50:]), [])

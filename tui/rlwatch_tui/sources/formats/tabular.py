@@ -197,7 +197,7 @@ class TabularSource(GrowingSource):
         elif self._before_resume and self._continues_old_rows(step, self._before_resume):
             self._undo_resume(self._before_resume)
             self._advance(record)
-        elif step == last or self._order.is_next(step, _MAX_MISSED_ROWS):
+        elif self._continues_shown(step):
             self._drop_strays(len(self._held))
             self._advance(record)
         elif goes_back and (late_keys := self._late_keys(step, record.row)):
@@ -287,6 +287,14 @@ class TabularSource(GrowingSource):
             return held.is_within_one_gap(step)
         # A resume that catches up with the old rows is still a resume.
         return step == self._order.last and step - held.last <= (self._order.gap or 0)
+
+    def _continues_shown(self, step: int) -> bool:
+        last = self._order.last
+        held = self._held_order
+        if self._held and (held.first or 0) < (last or 0) < (held.last or 0):
+            # The held rows have overtaken those shown. A row that only comes near is a new resume.
+            return self._order.is_within_one_gap(step)
+        return step == last or self._order.is_next(step, _MAX_MISSED_ROWS)
 
     def _continues_old_rows(self, step: int, before: _BeforeResume) -> bool:
         """Whether a row goes on from the rows that a resume replaced, and not from the new ones."""
