@@ -73,7 +73,7 @@ def troubled(rng, kind):
     if kind in ("jsonl", "csv", "json"):
         mishaps += ["no step"]
     rows, shown, counted, step = [], {}, 0, 0
-    # A row right after the end of an abandoned attempt looks like a second job's.
+    # A resume from the very end of an abandoned attempt looks like a second job going on.
     abandoned_at = 0
 
     def log(step):
@@ -85,7 +85,9 @@ def troubled(rng, kind):
         for _ in range(rng.randrange(30, 50)):
             log(step := step + 1)
         if mishap == "resume":
-            checkpoints = [each for each in range(step - 19, step - 4) if each != abandoned_at]
+            checkpoints = [
+                each for each in range(step - 19, step - 4) if abandoned_at - each not in (0, 1)
+            ]
             abandoned_at = step
             step = rng.choice(checkpoints)
         elif mishap == "fresh start":
@@ -214,3 +216,8 @@ def test_a_second_resume_from_just_past_the_first_crash(tmp_path):
     first, second, third = (healthy(80, seed=seed) for seed in range(3))
     run = read(write_log(tmp_path, "jsonl", first[:43] + second[25:65] + third[50:]))
     assert (column(run), causes(run)) == (expected(first[:25] + second[25:50] + third[50:]), [])
+
+
+def test_a_stray_row_in_a_console_takes_no_rows_from_a_new_attempt(tmp_path):
+    rows = healthy(90, seed=1) + ROWS[:40] + [LEFT_OUT["stray"]] + ROWS[40:]
+    assert column(read(write_troubled(tmp_path / "run", "printed steps", rows))) == expected(ROWS)

@@ -214,7 +214,9 @@ class RowSelector:
 
     def _add_to_candidate(self, row: PrintedRow) -> CandidateStream | None:
         """Returns the newest candidate that takes the row."""
-        for candidate in reversed(self._candidates):
+        # One stray row takes any later step, so a longer stream that is due this step goes first.
+        newest_first = self._candidates[::-1]
+        for candidate in sorted(newest_first, key=lambda each: not _is_due(each.stream, row)):
             stream = candidate.stream
             steps_before = stream.count
             if self._may_continue(stream) and stream.take(row):
@@ -407,6 +409,10 @@ class RowSelector:
         stream.bar = stream.bar or previous.bar
         self._reads = max(self._reads, _READS_TO_RESUME)
         self._on_switch(Switch.CONTINUED, previous)
+
+
+def _is_due(stream: RowStream, row: PrintedRow) -> bool:
+    return isinstance(stream, StatedStream) and stream.count > 1 and stream.is_whole_next(row)
 
 
 def _preference(candidate: CandidateStream) -> tuple[int, int]:
