@@ -1,6 +1,8 @@
 """Which lines of a console are rows, and what becomes of each."""
 
 import math
+import random
+import re
 
 import pytest
 
@@ -82,6 +84,8 @@ def test_steps_with_thousands(tmp_path):
         "2025/01/02 10:00:00 [ {step} / 100] loss: {loss}, reward: {reward}\n",
         "Epoch:[1/1]({step}/900), loss: {loss}, reward: {reward}\n",
         "Epoch: 0 | Step: {step} | loss: {loss} | kl: 0.1\nreward: {reward}\n------\n",
+        "iter {step}: loss {loss}\nreward {reward}\n",
+        "10:00:07 - INFO - step={step} loss={loss}\n10:00:08 - INFO - → reward={reward}\n",
         "Step {step}: lr=0.001\n  loss={loss}, reward={reward}\n",
     ],
 )
@@ -130,3 +134,32 @@ def test_the_rows_before_a_fresh_start_are_counted(tmp_path):
     assert column(run, "critic/score/mean") == expected(ROWS)
     (cause,) = causes(run)
     assert cause.startswith("left out 55 rows from before the steps began again")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_row_is_shown_or_counted_or_replaced_by_a_resume(tmp_path, seed):
+    rng = random.Random(seed)
+    rows = []
+    step = 0
+    for number in range(60):
+        step = max(step + (1 if rng.random() < 0.9 else rng.choice((0, -1, -5, 3, 40))), 1)
+        rows.append({"step": step, "reward": number, "loss": 0.1, "grad_norm": 1})
+    run = log_of(tmp_path, as_verl(rows))
+    shown = dict(column(run, "critic/score/mean"))
+    missing = [row for row in rows if shown.get(row["step"]) != row["reward"]]
+
+    def is_replaced(row):
+        resumes = run.snapshot.progress.resumes
+        return any(at <= row["step"] and shown[at] > row["reward"] for at in resumes)
+
+    counted = sum(int(re.match(r"left out (\d+)", cause)[1]) for cause in causes(run))
+    assert len([row for row in missing if not is_replaced(row)]) <= counted <= len(missing)
+
+
+def test_a_resume_with_no_bar_and_coarse_epochs_keeps_all_its_rows(tmp_path):
+    first = Job(steps=60, version=4)
+    second = Job(steps=120, resumed_from=40, version=4, seed=1)
+    run = log_of(tmp_path, re.sub(rb"\r[^\r{]*", b"", first.console() + second.console()))
+    assert [true for _, true in column(run, "num_tokens")][-80:] == list(range(41, 121))
+    (cause,) = causes(run)
+    assert cause.startswith("steps are estimated")

@@ -21,7 +21,8 @@ class ChangedSettings:
         """It is asked with every new row, so settings are compared only when they are new."""
         resumes = list(_resumes(plan))
         if resumes != self._resumes:
-            self._resumes, self._changes = resumes, {}
+            self._resumes = resumes
+            self._changes = {}
             for step, before, after in sorted(resumes, key=lambda resume: resume[0]):
                 if step not in self._changes and (found := differences([before, after])):
                     self._changes[step] = {name: (old, new) for name, (old, new) in found.items()}

@@ -81,6 +81,7 @@ def _gives_way(old: Source, new: Source, state: Source, before: Plan) -> Source:
         return new if before.get(old) == math.inf else old
 
     def is_unlike_the_checkpoints(log: Source) -> bool:
-        return bool(state.store) and list(plan_merge([log, state]).values()) != [math.inf] * 2
+        are_both_in_use = plan_merge([log, state]) == {log: math.inf, state: math.inf}
+        return bool(state.store) and not are_both_in_use
 
     return max(old, new, key=lambda log: (is_unlike_the_checkpoints(log), str(log.path)))

@@ -54,12 +54,14 @@ class Pair(NamedTuple):
     @property
     def are_alike(self) -> bool:
         """One run's different logs can disagree too: by rank, or in how they count or average."""
-        first, second = self.superseded, self.current
+        first = self.superseded
+        second = self.current
         if first.format is not second.format or _are_ranks(first, second):
             return False
         if first.format.shows_crashes:
             return first.estimates_steps == second.estimates_steps
-        ours, theirs = first.store.series.keys(), second.store.series.keys()
+        ours = first.store.series.keys()
+        theirs = second.store.series.keys()
         return 2 * len(ours & theirs) > len(ours | theirs)
 
 
@@ -77,7 +79,8 @@ class ParallelRuns:
                 overlap = self._overlap(old, new, plan.get(old, 0), crashed)
                 timed = _are_timed(old, new) or _are_ranks(old, new)
                 certain = self._went_on(old) or self._went_on(new) or (overlap and timed)
-                pairs += [Pair(old, new, certain)] * (certain or overlap)
+                if certain or overlap:
+                    pairs.append(Pair(old, new, certain))
         return pairs
 
     def remember(self, logs: Sequence[Source], plan: Plan) -> None:

@@ -60,7 +60,8 @@ def gather_facts(
     saved = Facts()
     saved.note_settings(saved_settings)
     by_trust = [source.facts for source in dict.fromkeys((*live, *plan))]
-    by_trust.insert(sum(source.format.has_settings for source in live), saved)
+    stating_settings = [source for source in live if source.format.has_settings]
+    by_trust.insert(len(stating_settings), saved)
     steps = [merged.last_step, *(source.facts.step for source in live)]
     step = max((each for each in steps if each is not None), default=None)
     max_steps = _first_known(each.max_steps for each in by_trust)

@@ -11,6 +11,7 @@ from rlwatch_tui.sources.formats.console.rows import (
     counted_fields,
     counts_in,
     letters,
+    may_name_a_metric,
     named_steps,
     pairs_in,
     printed_row,
@@ -32,7 +33,7 @@ _AFTER_THE_STEP = pattern(r"(?i)\W*(?:done|metrics|stats|summary|results|complet
 _EVALUATION_TITLE = pattern(r"(?i)\b(?:validation|eval|evaluation)\b.*:$")
 # In YAML, a name alone opens a table of the lines that are indented further.
 _TABLE_NAME = pattern(r"( *)([a-z][\w./@-]{0,60}):")
-_MAY_BE_PAIRS = pattern(r"\s*[A-Za-z][\w/.@ -]{0,150}[:=]\s*[-+.\dni]")
+_DECORATION = pattern(r"^[^\w│{'\"]+")
 _MAX_LINE_LENGTH = 2000
 _MAX_ITEMS = 5000
 
@@ -122,7 +123,7 @@ class NextLines:
         """Returns the row that this line adds to the step before it, if it adds one."""
         first = self._first
         self._first = (line, is_row)
-        if first is None or is_row or not _MAY_BE_PAIRS.match(line.text):
+        if first is None or is_row or not may_name_a_metric(line.text):
             return []
         first_line, first_is_row = first
         counts = counts_in(first_line.text)
@@ -130,17 +131,24 @@ class NextLines:
             return []
         count, style = counts[0]
         first_pairs = pairs_in(first_line.text, count.end())
-        pairs = _leading_pairs(line.text[:_MAX_LINE_LENGTH])
+        prefix = first_line.text[: count.start()]
+        pairs = _leading_pairs(_after_prefix(line.text[:_MAX_LINE_LENGTH], prefix))
         if not (first_pairs and any(map(names_a_metric, pairs))):
             return []
         self._first = (first_line, True)
         if not first_is_row:
             pairs = {**first_pairs, **pairs}
-        prefix = first_line.text[: count.start()]
         return [printed_row(counted_fields(pairs, count), style, line.writer, prefix)]
 
     def reset(self) -> None:
         self._first = None
+
+
+def _after_prefix(text: str, prefix: str) -> str:
+    """A line without the logger's prefix that the line before it had, and without any bullet."""
+    if letters(prefix) and letters(text[: len(prefix)]) == letters(prefix):
+        text = text[len(prefix) :]
+    return _DECORATION.sub("", text)
 
 
 def _step_in_heading(text: str) -> re.Match[str] | None:

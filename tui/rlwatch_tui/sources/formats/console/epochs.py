@@ -66,9 +66,9 @@ class Epochs:
     def rows_between(self, earlier: float, later: float) -> float:
         """How many rows apart two epochs are. It is 1 unless they surely say otherwise."""
         growth = later - earlier
-        slack = 2 * self.rounding(max(earlier, later))
-        if growth < -slack:
+        if growth < 0:
             return -1
+        slack = 2 * self.rounding(later)
         usual = self._usual
         if usual is None or 0.5 * usual - slack <= growth <= 1.5 * usual + slack:
             return 1
@@ -79,7 +79,7 @@ class Epochs:
             counts_whole_epochs = growth == 1 and earlier == int(earlier)
             if is_near or has_just_begun or counts_whole_epochs:
                 return 1
-        return max(growth, 0) / (usual or slack)
+        return growth / (usual or slack)
 
     def rows_in(self, growth: float, epoch: float) -> Span | None:
         """The number of rows in which the epoch grows by this much, up to this value."""

@@ -70,8 +70,7 @@ class CandidateStream:
 
 
 class RowSelector:
-    def __init__(self, bars: Bars, on_switch: Callable[[Switch, RowStream | None], None]) -> None:
-        """`on_switch` is also told which stream was selected before."""
+    def __init__(self, bars: Bars, on_switch: Callable[[Switch], None]) -> None:
         self.selected: RowStream | None = None
         # Given to each new stream.
         self.cadence = Cadence()
@@ -84,8 +83,9 @@ class RowSelector:
         # The number of reads of the file in which the selected stream grew.
         self._reads = 0
         self._steps_at_last_read = 0
-        # The rows that were read, less those of earlier attempts and the exact copies.
+        # The rows with a metric that were read.
         self._rows = 0
+        # The counts of the streams that were selected before this one.
         self._earlier_repeats = 0
         self._earlier_rows = 0
 
@@ -123,11 +123,9 @@ class RowSelector:
         if row.has_metric:
             self._rows += 1
         self.is_being_resumed = False
-        if (
-            not row.record.row
-            or self._resume_with(row)
-            or self._add_to_selected(row, follows_crash)
-        ):
+        if not row.record.row:
+            return
+        if self._resume_with(row) or self._add_to_selected(row, follows_crash):
             return
         candidate = self._add_to_candidate(row) or self._new_candidate(row, follows_crash)
         if candidate is None:
@@ -394,21 +392,21 @@ class RowSelector:
         self._reads = candidate.reads
         self._steps_at_last_read = candidate.steps_at_last_read
         if previous is None:
-            self._on_switch(Switch.RESTARTED, previous)
+            self._on_switch(Switch.RESTARTED)
             return
         if previous.keys and not previous.is_like(stream.keys):
             self._earlier_rows = 0
             self._earlier_repeats = 0
-            self._on_switch(Switch.REPLACED, previous)
+            self._on_switch(Switch.REPLACED)
             return
         self._earlier_rows += previous.rows
         self._earlier_repeats += previous.repeats
         if stream.first_step <= previous.step or candidate.has_own_bar:
-            self._on_switch(Switch.RESTARTED, previous)
+            self._on_switch(Switch.RESTARTED)
             return
         stream.bar = stream.bar or previous.bar
         self._reads = max(self._reads, _READS_TO_RESUME)
-        self._on_switch(Switch.CONTINUED, previous)
+        self._on_switch(Switch.CONTINUED)
 
 
 def _is_due(stream: RowStream, row: PrintedRow) -> bool:

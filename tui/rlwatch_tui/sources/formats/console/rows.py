@@ -166,14 +166,14 @@ def rows_in(line: Line) -> list[PrintedRow]:
         rows = _json_rows(line)
     if not rows and "{'" in text:
         rows = _dict_rows(line)
-    if not rows and _may_name_a_metric(text):
+    if not rows and may_name_a_metric(text):
         rows = _pairs_rows(line)
     if not rows:
         return rows
     return [row for row in rows if row.record.row or row.unclear_key]
 
 
-def _may_name_a_metric(text: str) -> bool:
+def may_name_a_metric(text: str) -> bool:
     """A quick test that spares most lines the search for pairs."""
     return any(map(text.lower().__contains__, METRIC_WORDS))
 

@@ -1,10 +1,6 @@
 """Console logs: nohup, Slurm, `tee`, `tmux pipe-pane`, or text copied from a terminal."""
 
-import math
-from array import array
-from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 from rlwatch_tui.sources.facts import Ending, Facts
 from rlwatch_tui.sources.formats.console.bars import Bar, Bars, Draw, split_bar
@@ -26,16 +22,15 @@ from rlwatch_tui.sources.formats.console.rows import COUNTED, PAIRS, PrintedRow,
 from rlwatch_tui.sources.formats.console.schedule import Cadence
 from rlwatch_tui.sources.formats.console.settings import PrintedSettings
 from rlwatch_tui.sources.formats.console.stated_steps import StatedStream
+from rlwatch_tui.sources.formats.console.storing import StreamWriter
 from rlwatch_tui.sources.formats.console.stream import RowStream
 from rlwatch_tui.sources.formats.console.suggestion import Suggestion
 from rlwatch_tui.sources.formats.console.wipes import Wipes
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.growing import GrowingSource
-from rlwatch_tui.sources.formats.records import Record
 from rlwatch_tui.sources.left_out import BEFORE_FRESH_START
 from rlwatch_tui.store.errors import Fatality
-from rlwatch_tui.store.store import Abandoned, Store, StoreView
-from rlwatch_tui.trainers.keys import EPOCH_KEY, SUMMARY_KEY, is_training
+from rlwatch_tui.trainers.keys import SUMMARY_KEY
 
 # The suffix of our copy of a tmux pane, in which a bar is only ever seen as it was last drawn.
 PANE_SUFFIX = ".pane"
@@ -46,15 +41,6 @@ _MAX_CONTROL_SHARE = 0.05
 _COMPLETE_ENDINGS = tuple(map(str.encode, COMPLETE_ENDINGS))
 _UNUSED = "unlike the trainer's own, or out of order"
 _REPEATED = "with other values for a step that was already printed"
-
-
-class _Earlier(NamedTuple):
-    rows: StoreView
-    restarts: list[int]
-    has_started_over: bool
-    # False for the rows of a file that this one has replaced.
-    are_of_this_file: bool
-    abandoned: tuple[Abandoned, ...] = ()
 
 
 class ConsoleSource(GrowingSource):
@@ -103,10 +89,8 @@ class ConsoleSource(GrowingSource):
         # W&B's copy of a console holds one drawing of the bar, where it was first drawn.
         self._opening_bar: Bar | None = None
         self._furthest_step = -1
-        # The store as it was before the selected stream, whose steps may yet change.
-        self._earlier = _Earlier(StoreView(), [], has_started_over=False, are_of_this_file=False)
-        # The rows that were dropped because a stream before the selected one began afresh.
-        self._rows_of_earlier_starts = 0
+        # It stores the rows of the selected stream.
+        self._writer: StreamWriter | None = None
         # A key with a value that could not be read.
         self._unclear_key: str | None = None
         self._errors_reported = 0
@@ -183,7 +167,7 @@ class ConsoleSource(GrowingSource):
             self._configured = ConfiguredLines(self.options.lines)
         for line in self._unwrapper.join(self._label_joiner.join(lines)):
             self._take_line(line)
-        self._store_records(self._selector.selected)
+        self._store_rows()
         return used
 
     def end_of_read(self) -> None:
@@ -340,10 +324,10 @@ class ConsoleSource(GrowingSource):
         if selector.is_being_resumed:
             self._errors.note_restart()
         self._unclear_key = row.unclear_key or self._unclear_key
-        self._note_progress(selector.selected, may_clear_errors=True)
+        self._note_progress(may_clear_errors=True)
         # How the next lines are read depends on whether the run has begun, and on whether it ended.
         if not self.store or SUMMARY_KEY in row.keys:
-            self._store_records(selector.selected)
+            self._store_rows()
 
     def _cadence_from_settings(self) -> Cadence:
         printed = Facts()
@@ -351,11 +335,10 @@ class ConsoleSource(GrowingSource):
         logging_steps = printed.logging_steps or self._known_cadence.logging_steps
         return self._known_cadence._replace(logging_steps=logging_steps)
 
-    def _switch_stream(self, switch: Switch, previous: RowStream | None) -> None:
+    def _switch_stream(self, switch: Switch) -> None:
         stream = self._selector.selected
         assert stream is not None
-        self._settle_steps(previous)
-        self._rows_of_earlier_starts += self._rows_started_over_by(previous)
+        self._settle_steps()
         if switch is Switch.REPLACED:
             self.store.clear()
             self.times.cut(0)
@@ -366,38 +349,19 @@ class ConsoleSource(GrowingSource):
             self.facts = Facts()
             self.facts.note_settings(settings)
             self._furthest_step = -1
-        store = self.store
-        self._earlier = _Earlier(
-            store.view(),
-            list(store.restarts),
-            store.has_started_over,
-            are_of_this_file=previous is not None,
-            abandoned=store.abandoned,
-        )
-        if not isinstance(stream, InferredStream):
-            _cut_for(stream, store)
-            self.times.cut(stream.first_step)
-        self._note_progress(stream, may_clear_errors=False)
-        self._store_records(stream)
+        self._writer = StreamWriter(stream, self.store, self.times, self._writer)
+        self._note_progress(may_clear_errors=False)
+        self._store_rows()
 
-    def _rows_started_over_by(self, stream: RowStream | None) -> int:
-        """How many rows there were before a stream, if it has replaced them all."""
-        if stream is None or not self._earlier.are_of_this_file:
-            return 0
-        earlier = [each for key, each in self._earlier.rows.series.items() if is_training(key)]
-        rows = max(earlier, key=len, default=None)
-        return len(rows) if rows and stream.first_step <= rows.steps[0] else 0
+    def _settle_steps(self) -> None:
+        """Store the rows by all that is now known of their steps."""
+        if self._writer and isinstance(self._writer.stream, InferredStream):
+            self._writer.stream.review()
+        self._note_progress(may_clear_errors=False)
+        self._store_rows()
 
-    def _settle_steps(self, stream: RowStream | None) -> None:
-        """Store a stream's rows, and their times, by all that is now known of their steps."""
-        if isinstance(stream, InferredStream):
-            stream.review()
-        self._note_progress(stream, may_clear_errors=False)
-        self._store_records(stream)
-        if isinstance(stream, InferredStream):
-            self._note_times(stream)
-
-    def _note_progress(self, stream: RowStream | None, may_clear_errors: bool) -> None:
+    def _note_progress(self, may_clear_errors: bool) -> None:
+        stream = self._writer.stream if self._writer else None
         if not (stream and stream.records):
             return
         step = stream.step
@@ -413,44 +377,15 @@ class ConsoleSource(GrowingSource):
         if may_clear_errors and not may_be_late_flush:
             self._errors.note_progress()
 
-    def _store_records(self, stream: RowStream | None) -> None:
+    def _store_rows(self) -> None:
         """Rows wait in their stream for this, since many are stored faster than one by one."""
-        if not (stream and stream.records):
+        if self._writer is None:
             return
-        if isinstance(stream, InferredStream) and stream.is_renumbered:
-            self._store_renumbered(stream)
-        for keys, alike in groupby(stream.records, key=lambda record: tuple(record.row)):
-            self._store_alike(keys, list(alike))
-        stream.records = []
-
-    def _store_alike(self, keys: tuple[str, ...], records: list[Record]) -> None:
-        steps = array("q", [record.step or 0 for record in records])
-        if len(records) > 1:
-            columns = zip(*(record.row.values() for record in records), strict=True)
-            values = {key: array("d", column) for key, column in zip(keys, columns, strict=True)}
-            self.store.add_columns(steps, values)
-        else:
-            self.store.add(steps[0], records[0].row)
-        if keys:
-            self.written_at = self.modified
-            self.starting = False
-        for step, record in zip(steps, records, strict=True):
+        for record in self._writer.write():
             self.facts.max_steps = record.max_steps or self.facts.max_steps
-            self.store.nulls.update(record.nulls)
-            if record.elapsed is not None and (not self.times or step >= self.times.last_step):
-                self.times.put(step, record.elapsed)
-
-    def _store_renumbered(self, stream: InferredStream) -> None:
-        """Start again from the earlier attempts' rows, so that a wrong guess has cost none."""
-        earlier = self._earlier
-        columns = {key: each.columns_from(-math.inf) for key, each in earlier.rows.series.items()}
-        self.store.revise(-math.inf, columns)
-        self.store.restarts = list(earlier.restarts)
-        self.store.abandoned = earlier.abandoned
-        self.store.has_started_over = earlier.has_started_over
-        _cut_for(stream, self.store)
-        self.times.cut(stream.first_step)
-        stream.is_renumbered = False
+            if record.row:
+                self.written_at = self.modified
+                self.starting = False
 
     def _update_facts(self) -> None:
         stream = self._selector.selected
@@ -459,7 +394,7 @@ class ConsoleSource(GrowingSource):
             bar = stream.bar
         else:
             bar = self._bars.in_progress()
-        self._settle_steps(stream)
+        self._settle_steps()
         self._update_steps(bar)
         self._update_attempt()
         ends_in_a_bar = self._trailing_bar and not self._errors.error
@@ -469,40 +404,19 @@ class ConsoleSource(GrowingSource):
         self._update_ending(bar)
         self._update_notices()
 
-    def _note_times(self, stream: InferredStream) -> None:
-        """The bar's clock at each mark tells when the row of that step was logged."""
-        rows = self.store.series.get(EPOCH_KEY) or self.store.series.get(
-            min(stream.keys, default="")
-        )
-        if not (stream.bar and rows):
-            return
-        after = max(self.times.last_step + 1 if self.times else 0, stream.first_step)
-        marks = stream.bar.times.between(after, rows.last_step)
-        for step, seconds in zip(marks.steps, marks.values, strict=True):
-            if rows.at(step) is not None:
-                self.times.put(step, seconds)
-
     def _update_notices(self) -> None:
         selector = self._selector
         self.left_out.clear()
         self.leave_out(_UNUSED, selector.unused_rows, may_be_latest=selector.may_be_behind)
         self.leave_out(_REPEATED, selector.repeated_rows)
-        started_over = self._rows_of_earlier_starts + self._rows_started_over_by(selector.selected)
-        self.leave_out(BEFORE_FRESH_START, started_over)
+        if self._writer:
+            self.leave_out(BEFORE_FRESH_START, self._writer.rows_started_over)
         notices = []
         stream = selector.selected
         if isinstance(stream, InferredStream) and stream.is_estimated:
-            how = "by counting rows"
-            if stream.interval > 1 or stream.evidence.cadence.logging_steps:
-                how = f"{stream.interval} a row"
-            why = "the log has no progress bar to tell them"
-            if stream.bar:
-                why = "the progress bar does not settle them"
-            notices.append(f"steps are estimated ({how}): {why}")
-        if self._unclear_key:
-            notices.append(
-                f"left out values of {self._unclear_key[:60]} that are not plain numbers"
-            )
+            notices.append(_estimate_notice(stream))
+        if key := self._unclear_key:
+            notices.append(f"left out values of {key[:60]} that are not plain numbers")
         self.notice = "; ".join(notices) or None
 
     def _update_steps(self, bar: Bar | None) -> None:
@@ -589,9 +503,11 @@ class ConsoleSource(GrowingSource):
         self._bar_in_step = (bar, stream.step)
 
 
-def _cut_for(stream: RowStream, store: Store) -> None:
-    """A new attempt replaces the rows from its first training row on."""
-    for record in stream.records:
-        if any(map(is_training, record.row)):
-            store.cut(record.step or 0)
-            return
+def _estimate_notice(stream: InferredStream) -> str:
+    how = "by counting rows"
+    if stream.interval > 1 or stream.evidence.cadence.logging_steps:
+        how = f"{stream.interval} a row"
+    why = "the log has no progress bar to tell them"
+    if stream.bar:
+        why = "the progress bar does not settle them"
+    return f"steps are estimated ({how}): {why}"
