@@ -18,7 +18,7 @@ def sound_rows(tmp_path_factory):
 def untrue_of_run(history, alerts):
     faults = untrue(describe_progress(history).sentence, RunUntil(history, history.store.last_step))
     for alert in alerts:
-        if alert.rule not in (*HALTS, "reward-hacking"):
+        if alert.rule not in HALTS:
             faults += untrue_of_alert(alert, history)
     return faults
 

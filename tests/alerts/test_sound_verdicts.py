@@ -128,7 +128,7 @@ def test_ties_that_have_eased_are_no_longer_critical():
     [
         ({}, {LENGTH: 8.0}, "completions shrank from"),
         ({"rewards/answer/mean": 0.6}, {"rewards/answer/mean": 0.1}, "answer fell from 0.6 to 0.1"),
-        ({"eval_reward": 0.7}, {"eval_reward": 0.5}, "from 0.7 to 0.5"),
+        ({"eval_reward": 0.7}, {"eval_reward": 0.5}, "fell from 0.7 at step 1 to 0.5"),
     ],
 )
 def test_ties_at_the_ceiling_are_not_solved_if_something_speaks_against_it(early, late, doubt):

@@ -278,6 +278,30 @@ def _slowdown(run, now, before):
     return run.moved(Role.STEP_TIME, before, now, str(run.onset))
 
 
+@claim(r"(\S+) has fallen from # to # while total reward rose from # to #")
+def _hacking(run, name, before, now, total_before, total_now):
+    # A function's fall is measured over a stretch, whose start may lie after the onset.
+    fell = run.was(name, before) and run.is_now(name, now)
+    return fell and run.was(Role.REWARD, total_before) and run.is_now(Role.REWARD, total_now)
+
+
+@claim(r"(?:fallen|fell) from # at step # to #")
+def _held_out_fall(run, best, step, latest):
+    for scores in run.history.evaluation.sets.values():
+        rows = scores.series.between(-math.inf, run.step)
+        is_best = rounds_to(max(rows.values), best) and rounds_to(
+            scores.series.at(int(value(step))) or 0, best
+        )
+        if is_best and rounds_to(rows.values[-1], latest):
+            return True
+    return False
+
+
+@claim(r"^Reward rose from # to #")
+def _rise_beside_a_fall(run, before, after):
+    return _trend(RunUntil(run.history, run.step), before, after)
+
+
 def untrue(text, run):
     """The claims in a text that the series do not bear out, and figures that nothing checked."""
     faults = []

@@ -3,7 +3,7 @@
 A `reward-hacking` warning. It follows the evaluations, so that the last one of a run counts too.
 """
 
-from rlwatch_tui.alerts.advice import advise
+from rlwatch_tui.alerts.advice import Fallback, advise
 from rlwatch_tui.alerts.alert import Severity, Wording
 from rlwatch_tui.alerts.held_out import Course, SetResult, evaluate
 from rlwatch_tui.alerts.learning import learning
@@ -72,7 +72,7 @@ class HeldOutFall(RewardHackingRule[dict[str, float]]):
         return Wording(
             message,
             f"{worst.label} fell {from_to(worst.best, worst.values[-1])}",
-            advise(past, *advice, "Raise {kl_weight}.", name=worst.label),
+            advise(past, *advice, Fallback("Raise {kl_weight}."), name=worst.label),
             evaluation_key=worst.key,
         )
 

@@ -7,7 +7,7 @@ import math
 import re
 from typing import NamedTuple
 
-from rlwatch_tui.alerts.advice import advise, how_to_log
+from rlwatch_tui.alerts.advice import Fallback, advise, how_to_log
 from rlwatch_tui.alerts.alert import Severity, Traits, Wording
 from rlwatch_tui.alerts.held_out import LEAST_FALL
 from rlwatch_tui.alerts.past import Past
@@ -116,8 +116,8 @@ class RewardHacking(RewardHackingRule[Divergence]):
     def explain(self, finding: Finding[Divergence], past: Past) -> Wording:
         metric, change, total_before = finding.evidence
         name = plain(metric)
-        fall = from_to(change.before, _present_level(metric, past))
-        rise = from_to(total_before, _present_level(Role.REWARD, past))
+        fall = from_to(change.before, past.present(metric).mean)
+        rise = from_to(total_before, past.present(Role.REWARD).mean)
         return Wording(
             f"Since about step {finding.onset:,}, {name} has fallen {fall} while total reward rose "
             f"{rise}: likely reward hacking.",
@@ -127,7 +127,7 @@ class RewardHacking(RewardHackingRule[Divergence]):
                 "Read the best-paid completions{show_completions:how}.",
                 "Raise the weight of {name} in {reward_weights}, or pay the other rewards only "
                 "when it is earned.",
-                "Raise {kl_weight}.",
+                Fallback("Raise {kl_weight}."),
                 name=name,
             ),
             reward_function=metric,

@@ -1,12 +1,13 @@
 """What speaks against a task being solved, when groups tie at the highest reward."""
 
+from rlwatch_tui.alerts.held_out import Course, evaluate
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.stats.shift import CLEAR, Shift, level_shift
 from rlwatch_tui.text.formatting import from_to, number, plain
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
 
-# A metric's best level is the highest mean among this many equal parts of the run.
+# A function's best level is the highest mean among this many equal parts of the run.
 _PARTS = 6
 # The best of several parts is a little lucky, so a fall from it needs more standard errors.
 _MIN_Z = 1.5 * CLEAR
@@ -22,8 +23,9 @@ _SIDE_GOAL = pattern(r"(?i)penal|length|brevity|concis|overlong|repetit|cosine|f
 
 def doubt_about_solved(past: Past) -> str | None:
     """The strongest reason, as a clause."""
-    if fall := _fall(Role.EVAL_REWARD, past):
-        return f"evaluation fell {from_to(fall.before, fall.after)}"
+    for result in evaluate(past.evaluation, past.step).sets:
+        if result.course is Course.FELL:
+            return f"{result.label} fell {result.from_best}"
     for name in past.reward_functions:
         if not _SIDE_GOAL.search(name) and (fall := _fall(name, past)):
             return f"{plain(name)} fell {from_to(fall.before, fall.after)}"
@@ -34,9 +36,9 @@ def doubt_about_solved(past: Past) -> str | None:
     return None
 
 
-def _fall(metric: Role | str, past: Past) -> Shift | None:
-    """From the metric's best part of the run to its last, if that is clear."""
-    values = past.sample(metric)
+def _fall(name: str, past: Past) -> Shift | None:
+    """From a reward function's best part of the run to its last, if that is clear."""
+    values = past.sample(name)
     if len(values) < _MIN_ROWS:
         return None
     rows = max(len(values) // _PARTS, 2)
