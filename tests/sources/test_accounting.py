@@ -58,11 +58,8 @@ def test_a_growing_count_is_stated_again_only_when_it_doubles(tmp_path):
     assert causes(run) == []
 
 
-def troubled(rng, kind):
-    """A log with mishaps at random, the reward that it should show, and the rows to be counted.
-
-    Each mishap is one that the format can hold, and is far enough from the next to be told apart.
-    """
+def mishaps_of(kind):
+    """Those that the format can hold."""
     mishaps = ["none", "resume", "fresh start"]
     if kind == "printed steps":
         mishaps += ["repeat", "stray"]
@@ -72,6 +69,14 @@ def troubled(rng, kind):
         mishaps += ["stray", "marked evaluation", "sample"]
     if kind in ("jsonl", "csv", "json"):
         mishaps += ["no step"]
+    return mishaps
+
+
+def troubled(rng, kind):
+    """A log with mishaps at random, the reward that it should show, and the rows to be counted.
+
+    Each mishap is far enough from the next to be told apart.
+    """
     rows, shown, counted, step = [], {}, 0, 0
     # A resume from the very end of an abandoned attempt looks like a second job going on.
     abandoned_at = 0
@@ -81,7 +86,7 @@ def troubled(rng, kind):
         rows.append({**row, "step": step})
         shown.setdefault(step, []).append(row["reward"])
 
-    for mishap in [*rng.choices(mishaps, k=6), "none"]:
+    for mishap in [*rng.choices(mishaps_of(kind), k=6), "none"]:
         for _ in range(rng.randrange(30, 50)):
             log(step := step + 1)
         if mishap == "resume":

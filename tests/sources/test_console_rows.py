@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from itertools import pairwise
 
 import pytest
 
@@ -150,7 +151,11 @@ def test_every_row_is_shown_or_counted_or_replaced_by_a_resume(tmp_path, seed):
 
     def is_replaced(row):
         resumes = run.snapshot.progress.resumes
-        return any(at <= row["step"] and shown[at] > row["reward"] for at in resumes)
+        if any(at <= row["step"] and shown[at] > row["reward"] for at in resumes):
+            return True
+        # The resumes of an attempt that a fresh start has replaced are not listed.
+        steps = [each["step"] for each in rows[row["reward"] : int(min(shown.values()))]]
+        return any(1 < new < old and new <= row["step"] for old, new in pairwise(steps))
 
     counted = sum(int(re.match(r"left out (\d+)", cause)[1]) for cause in causes(run))
     assert len([row for row in missing if not is_replaced(row)]) <= counted <= len(missing)
