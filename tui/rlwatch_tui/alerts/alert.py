@@ -36,6 +36,8 @@ class Wording(NamedTuple):
     reward_function: str | None = None
     # Or the key of the evaluation set whose chart does.
     evaluation_key: str | None = None
+    # Or the key of the share of completions whose chart does.
+    text_key: str | None = None
 
 
 class Traits(NamedTuple):

@@ -31,6 +31,7 @@ class Engine:
         self._saves: deque[_Save] = deque(maxlen=_SAVES_KEPT)
         self._trackers = [tracker.copy() for tracker in self._start.trackers]
         self._judged_through = -math.inf
+        self._reads_text = any(rule.reads_text for rule in rules)
         self.alerts = earlier
         self.unavailable = tuple({rule.name: rule for rule in rules}.values())
         self._has_any_run = False
@@ -68,7 +69,11 @@ class Engine:
             if step in pause_steps:
                 yield
         last_step = history.store.last_step
-        self._advance(history, -math.inf if last_step is None else last_step)
+        through_step = -math.inf if last_step is None else last_step
+        if history.text and self._reads_text:
+            # Completions can be ahead of a log that comes only with checkpoints.
+            through_step = max(through_step, history.text.sizes.last_step)
+        self._advance(history, through_step)
         self._collect(history)
 
     def _rewind(self, changed_from: float) -> None:

@@ -248,8 +248,8 @@ class Tracker:
 
     def _charted_key(self, wording: Wording, history: History) -> str | None:
         """The key of the set or function at fault, or else of the metric that the rule follows."""
-        if wording.evaluation_key:
-            return wording.evaluation_key
+        if key := wording.evaluation_key or wording.text_key:
+            return key
         followed = self.rule.followed(history)
         followed_key = followed[0] if followed else None
         return history.choice.part_keys.get(wording.reward_function or "", followed_key)

@@ -8,6 +8,7 @@ from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.evaluation import EvaluationSets
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import EMPTY, SeriesView
+from rlwatch_tui.store.text import TextFindings
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import Trainer
 
@@ -58,6 +59,23 @@ class Past:
     @property
     def planned_steps(self) -> int | None:
         return self._history.planned_steps
+
+    @property
+    def text(self) -> TextFindings:
+        """Its series run on past this step too."""
+        return self._history.text
+
+    def text_rows(self, key: str, rows: int) -> Window:
+        """The last rows of a share of completions."""
+        series = self.text.series[key]
+        stop = series.count_through(self.step)
+        return series.rows(stop - rows, stop)
+
+    def text_sample(self, key: str, max_rows: int) -> Window:
+        """All of its rows, thinned evenly if there are more than `max_rows`."""
+        series = self.text.series[key]
+        stop = series.count_through(self.step)
+        return series.rows(0, stop, every=stop // max_rows + 1)
 
     @property
     def silent_reward_functions(self) -> list[str]:

@@ -54,6 +54,8 @@ class Rule(ABC, Generic[Evidence]):
     # Whether it also runs on supervised and preference training.
     applies_to_supervised: ClassVar[bool] = False
     may_be_critical = False
+    # Such rules are run apart, so that the others neither wait for text nor are replayed for it.
+    reads_text = False
     # How many evaluations in a row must find trouble to fire the alert, and none to resolve it.
     evaluations_to_fire: ClassVar[int] = 1
     evaluations_to_resolve: ClassVar[int] = 10

@@ -172,7 +172,7 @@ def _exit_code(runs: Sequence[Snapshot], exit_on: str | None) -> int | None:
         if not (run.metrics or problem.missing or problem.cut_short or problem.minor)
     ]
     failed = exit_on == "critical" and any(run.health is Health.CRITICAL for run in runs)
-    if hopeless or failed or all(run.state.has_ended for run in runs):
+    if hopeless or failed or all(run.state.has_ended and not run.logs.awaits_text for run in runs):
         return exit_code(runs, hopeless, "critical")
     return None
 

@@ -62,7 +62,11 @@ def _read(paths: Sequence[Path], options: Namespace) -> Reading:
     # Without a terminal, a bare `rlwatch` is `check`, which scripts rely on to read `.`.
     wanted = Wanted(attach=options.command in ("check", "watch"), listed=not paths, pid=options.pid)
     run_set = RunSet(paths, options.log, options.config, wanted=wanted)
-    errors = BlockingReader(run_set).read()
+    reader = BlockingReader(run_set)
+    errors = reader.read()
+    # An export shows no verdict, and holds series from the text only if its keys are named.
+    if options.command != "export" or getattr(options, "keys", None):
+        reader.read_text()
     runs = run_set.shown
     if runs[0].snapshot.origin is Origin.PLACEHOLDER:
         none = Problem(Path("--running"), "no training job of yours runs on this machine")

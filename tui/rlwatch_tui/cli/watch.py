@@ -14,6 +14,8 @@ from rlwatch_tui.notify.dispatcher import Dispatcher
 _LAST_DELIVERY_SECONDS = 5
 # A run that is read this quickly is in the first frame, with no progress bar before it.
 _SHORT_READ_SECONDS = 0.16
+# Completions are first read this long after the metrics, once the first frame is drawn.
+_TEXT_DELAY_SECONDS = 1.0
 # During a long read, the screen waits this long for the GIL after each system call.
 _SWITCH_SECONDS = 0.0005
 
@@ -35,6 +37,7 @@ def run(
             )
         return check.run(options)
     monitor = live_monitor(options)
+    monitor.text_delay_seconds = _TEXT_DELAY_SECONDS
     dispatcher = Dispatcher(monitor, options.delivery or delivery_for(options))
     # Imported by this command alone. Collecting garbage while it all loads would only cost time.
     gc.disable()

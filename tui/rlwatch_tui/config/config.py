@@ -36,6 +36,8 @@ class Config(NamedTuple):
     custom: tuple[Custom, ...] = ()
     # Regular expressions for console rows of the user's own.
     lines: tuple[str, ...] = ()
+    # Regular expressions for completions, by name.
+    patterns: Mapping[str, str] = {}
     theme: str = THEMES[0]
     pinned: tuple[str, ...] = ()
     delivery: Delivery = Delivery()

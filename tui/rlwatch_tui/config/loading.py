@@ -14,11 +14,12 @@ from rlwatch_tui.alerts.rules.custom import Custom
 from rlwatch_tui.alerts.rules.registry import RULES
 from rlwatch_tui.config.config import DEFAULTS, THEMES, Config, Delivery
 from rlwatch_tui.config.table import MistakeError, Table, as_list
+from rlwatch_tui.store.text import Fault
 from rlwatch_tui.text.formatting import reason
 from rlwatch_tui.trainers.roles import Role
 
 _FILE_NAME = "rlwatch.toml"
-_TABLES = ("rules", "roles", "custom", "lines", "screen", "notify")
+_TABLES = ("rules", "roles", "custom", "lines", "patterns", "screen", "notify")
 _SCREEN_KEYS = ("theme", "pinned")
 _NOTIFY_KEYS = ("urls", "severity", "command", "command_rules", "timeout")
 _CUSTOM_KEYS = ("name", "metric", "above", "below", "steps", "severity", "advice")
@@ -26,8 +27,9 @@ _CUSTOM_KEYS = ("name", "metric", "above", "below", "steps", "severity", "advice
 _TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Liveness}
 _BUILT_IN = (*_TUNABLE, CRASH, DISK)
 # A custom rule may take these names, since configs older than these rules may already use them.
-_NEWER_RULES = ("instability", DISK)
+_NEWER_RULES = ("degenerate-text", "instability", DISK)
 _GROUP = r"(?P<reward>\S+)"
+_NAME = r"[\w.-]{1,32}"
 _SEVERITIES = [severity.word for severity in Severity]
 
 
@@ -106,6 +108,7 @@ def _interpret(top: Table) -> Config:
         roles={Role(name): roles.text(name) for name in roles.content},
         custom=custom,
         lines=_line_expressions(top),
+        patterns=_patterns(top),
         theme=screen.choice("theme", THEMES, DEFAULTS.theme),
         pinned=screen.texts("pinned"),
         delivery=_delivery(top, custom),
@@ -146,11 +149,36 @@ def _line_expressions(top: Table) -> tuple[str, ...]:
     return tuple(expressions)
 
 
-def _group_names(expression: str, where: str) -> list[str]:
+def _patterns(top: Table) -> dict[str, str]:
+    patterns: dict[str, str] = {}
+    for entry in as_list(top.content.get("patterns", [])):
+        if not isinstance(entry, dict):
+            raise MistakeError("patterns must be written as [[patterns]], with a name and a regex")
+        table = Table("patterns", entry, ("name", "regex"))
+        name = table.text("name")
+        if not re.fullmatch(_NAME, name):
+            raise MistakeError(f"patterns.name {name!r} must be up to 32 letters, digits or dashes")
+        if name in patterns or name in (fault.value for fault in Fault):
+            raise MistakeError(f"patterns.name {name} is taken")
+        expression = table.text("regex")
+        if "\b" in expression:
+            raise MistakeError(f"patterns.regex of {name} needs single quotes, for its backslash")
+        if not expression:
+            raise MistakeError(f"patterns.regex of {name} is empty")
+        _compiled(expression, f"patterns.regex of {name}")
+        patterns[name] = expression
+    return patterns
+
+
+def _compiled(expression: str, where: str) -> re.Pattern[str]:
     try:
-        names = list(re.compile(expression).groupindex)
+        return re.compile(expression)
     except (re.error, RecursionError, OverflowError) as error:
         raise MistakeError(f"{where} is no regular expression of Python's: {error}") from None
+
+
+def _group_names(expression: str, where: str) -> list[str]:
+    names = list(_compiled(expression, where).groupindex)
     if not names:
         raise MistakeError(f"{where} has no named group, like {_GROUP}")
     return names
@@ -165,7 +193,7 @@ def _custom_rules(top: Table) -> tuple[Custom, ...]:
 
 def _custom_rule(table: Table, earlier: Sequence[Custom]) -> Custom:
     name = table.text("name")
-    if not re.fullmatch(r"[\w.-]{1,32}", name):
+    if not re.fullmatch(_NAME, name):
         raise MistakeError(f"custom.name {name!r} must be up to 32 letters, digits or dashes")
     is_reserved = name in _BUILT_IN and name not in _NEWER_RULES
     if is_reserved or any(rule.name == name for rule in earlier):

@@ -28,6 +28,10 @@ class CommandGuard:
                 self._waiting[run.path] = event
         if change.on_attach:
             self._spent.update(_identity(run, alert) for alert in critical)
+        elif change.before and run.text and not change.before.text:
+            of_text = (alert for alert in critical if alert.metric in run.text.series)
+            old = (each for each in of_text if each.raised[Severity.CRITICAL] <= change.old_through)
+            self._spent.update(_identity(run, alert) for alert in old)
 
         waiting = self._waiting.pop(run.path, None)
         if waiting is None or waiting.alert is None:

@@ -52,11 +52,18 @@ class Change(NamedTuple):
     before: Snapshot | None
     run: Snapshot
     on_attach: bool
+    # The run's step when watching began. Its text up to there is read later, but is no news.
+    old_through: int = -1
 
     @property
     def finished(self) -> bool:
-        was = self.before is not None and self.before.state is State.FINISHED
-        return self.run.state is State.FINISHED and not was
+        was = self.before is not None and _has_finished(self.before)
+        return _has_finished(self.run) and not was
+
+
+def _has_finished(run: Snapshot) -> bool:
+    """The last verdict is told once the completions have had their say."""
+    return run.state is State.FINISHED and not run.logs.awaits_text
 
 
 class Changes:
@@ -64,6 +71,7 @@ class Changes:
 
     def __init__(self) -> None:
         self._last: dict[Path, Snapshot] = {}
+        self._steps_on_attach: dict[Path, int] = {}
 
     def since_last(self, runs: Sequence[Snapshot]) -> list[Change]:
         changes = []
@@ -77,7 +85,12 @@ class Changes:
             # One log of a folder that was watched as a whole until now is no news either.
             is_old = run.liveness.is_history or not gone.isdisjoint(run.path.parents)
             on_attach = before is None and is_old
-            changes.append(Change(before, run, on_attach))
+            if on_attach:
+                self._steps_on_attach[run.path] = run.step or 0
+            old_through = self._steps_on_attach.get(run.path, -1)
+            # What the text of a run that had already ended shows is no news either.
+            on_attach |= before is not None and before.logs.awaits_text and run.liveness.is_history
+            changes.append(Change(before, run, on_attach, old_through))
             self._last[run.path] = run
         return changes
 

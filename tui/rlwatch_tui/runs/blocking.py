@@ -9,6 +9,7 @@ from rlwatch_tui.runs.job_thread import NO_ANSWER, new_provider, search_failure
 from rlwatch_tui.runs.reader import take_read, take_search
 from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet
+from rlwatch_tui.runs.text_reader import TextTask
 from rlwatch_tui.sources.clocks import steady_time
 from rlwatch_tui.sources.feed import Feed
 from rlwatch_tui.sources.jobs.provider import JobProvider, JobReport, RunFiles
@@ -39,6 +40,16 @@ class BlockingReader:
         if run_set.wanted.attach and files and _anything_may_train():
             self._read(run for run in self._look_for_jobs(files) if not run.failure)
         return [*self._problems, *run_set.limits.values()]
+
+    def read_text(self) -> None:
+        """Add what the completions show to every snapshot."""
+        for run in self._run_set.shown:
+            if run.data.has_log and not run.failure:
+                task = TextTask(run, self._run_set)
+                task.start(is_last=True).wait(PATIENCE_SECONDS)
+                task.collect(PATIENCE_SECONDS)
+                while run.is_judging:
+                    run.advance(steady_time())
 
     def _search_for_unread(self, roots: Iterable[Path], done: Set[Run]) -> list[Run]:
         for root in roots:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.engine import Engine
 from rlwatch_tui.alerts.held_out import Evaluation, evaluate
+from rlwatch_tui.alerts.overruling import overruled
+from rlwatch_tui.alerts.rules.custom import Custom
 from rlwatch_tui.alerts.rules.held_out_fall import HeldOutFall
 from rlwatch_tui.config.config import Config
 from rlwatch_tui.runs.earlier_alerts import EarlierJudge
@@ -13,6 +15,7 @@ from rlwatch_tui.runs.metrics import list_metrics
 from rlwatch_tui.runs.snapshot import EarlierAlert, Metric, Unchecked
 from rlwatch_tui.sources.run_data import RunData
 from rlwatch_tui.store.history import History
+from rlwatch_tui.store.text import TextFindings
 from rlwatch_tui.text.formatting import guess
 from rlwatch_tui.trainers.roles import Role
 
@@ -24,6 +27,7 @@ class Findings(NamedTuple):
     metrics: tuple[Metric, ...] = ()
     alerts: tuple[Alert, ...] = ()
     evaluation: Evaluation = Evaluation()
+    text: TextFindings = TextFindings()
     earlier_alerts: tuple[EarlierAlert, ...] = ()
     unavailable: tuple[Unchecked, ...] = ()
     # Some rule could judge the run, and none failed.
@@ -36,12 +40,13 @@ class RunJudge:
     def __init__(self, config: Config) -> None:
         self._config = config
         self.history = History(config.roles)
-        self._engine = Engine(config.rules())
+        self._engine = self._new_engine(reads_text=False)
+        self._text_engine = self._new_engine(reads_text=True)
         self._earlier = EarlierJudge(config)
         # Those of the last data that was judged to its end.
         self.findings = Findings()
 
-    def update(self, data: RunData) -> Iterator[None]:
+    def update(self, data: RunData, text: TextFindings) -> Iterator[None]:
         """Judge what differs from the last data. It yields between batches of rows.
 
         After an error, nothing counts as judged, so the next call starts from the first row.
@@ -52,12 +57,32 @@ class RunJudge:
             )
             self.history.why_incomplete = _why_incomplete(data)
             yield from self._engine.catch_up(self.history, changed_from)
+            changed_from = min(changed_from, text.first_difference(self.history.text))
+            self.history.text = text
+            yield from self._text_engine.catch_up(self.history, changed_from)
             yield from self._earlier.update(data)
             self.findings = self._collect()
         except Exception:
             self.history = History(self._config.roles)
-            self._engine = Engine(self._config.rules(), self.findings.alerts)
+            self._engine = self._new_engine(False, self.findings.alerts)
+            self._text_engine = self._new_engine(True, self.findings.alerts)
             raise
+
+    def _new_engine(self, reads_text: bool, earlier: tuple[Alert, ...] = ()) -> Engine:
+        rules = [rule for rule in self._config.rules() if rule.reads_text == reads_text]
+        names = {rule.name for rule in rules}
+        return Engine(rules, tuple(alert for alert in earlier if alert.rule in names))
+
+    def _alerts(self) -> tuple[Alert, ...]:
+        """Two witnesses of a hack that speak at the same step are one alert."""
+        by_id = {alert.id: alert for alert in self._text_engine.alerts}
+        alerts = [alert for alert in self._engine.alerts if alert.id not in by_id]
+        return overruled(sorted((*alerts, *by_id.values()), key=lambda alert: alert.fired_step))
+
+    def _unavailable(self) -> tuple[Unchecked, ...]:
+        of_text = [rule for rule in self._text_engine.unavailable if isinstance(rule, Custom)]
+        rules = (*self._engine.unavailable, *of_text)
+        return tuple(Unchecked(rule.name, rule.lacks(self.history)) for rule in rules)
 
     def _collect(self) -> Findings:
         engine = self._engine
@@ -66,14 +91,13 @@ class RunJudge:
         return Findings(
             trainer=history.trainer.name,
             metrics=list_metrics(history, evaluation),
-            alerts=engine.alerts,
+            alerts=self._alerts(),
             evaluation=evaluation,
+            text=history.text,
             earlier_alerts=self._earlier.alerts,
-            unavailable=tuple(
-                Unchecked(rule.name, rule.lacks(history)) for rule in engine.unavailable
-            ),
-            checks_ran=engine.checks_ran,
-            notices=(*engine.notices, *self._unlogged_roles()),
+            unavailable=self._unavailable(),
+            checks_ran=engine.checks_ran and not self._text_engine.failures,
+            notices=(*engine.notices, *self._text_engine.notices, *self._unlogged_roles()),
         )
 
     def _evaluation(self) -> Evaluation:

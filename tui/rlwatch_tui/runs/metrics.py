@@ -48,7 +48,22 @@ def list_metrics(history: History, evaluation: Evaluation) -> tuple[Metric, ...]
     others = sorted(logged.keys() - listed, key=lambda key: (_is_held_out(key, history), key))
     names = _plain_names(others, metrics, history)
     metrics += [Metric(key, plain(names.get(key, key)), logged[key].view()) for key in others]
-    return tuple(_described(metric, history) for metric in metrics)
+    return (*(_described(metric, history) for metric in metrics), *_text_metrics(history))
+
+
+def _text_metrics(history: History) -> list[Metric]:
+    return [
+        Metric(
+            key,
+            key,
+            series,
+            help="The share of completions that rlwatch finds so, at the steps that it samples.",
+            is_constant=_is_constant(series),
+            is_fraction=True,
+        )
+        for key, series in history.text.series.items()
+        if key not in history.store.series
+    ]
 
 
 def _evaluation_label(key: str, evaluation: Evaluation) -> str:

@@ -1,5 +1,6 @@
 """The thread that judges. It makes no file or process call, so nothing outside can hold it up."""
 
+import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +12,7 @@ from rlwatch_tui.runs.job_thread import JobNews, JobThread
 from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.runs.text_reader import TextReader
 from rlwatch_tui.sources.clocks import steady_time
 from rlwatch_tui.text.debug_log import failure
 
@@ -29,6 +31,10 @@ class Monitor:
         self._wake = threading.Event()
         self._closed = threading.Event()
         self._reader = reader.Reader(run_set, self._wake.set, self.note_failure)
+        self._text_reader = TextReader(run_set, self._wake.set)
+        # Reading text would slow the screens' first frame, so they put it off by this long.
+        self.text_delay_seconds = 0.0
+        self._loaded_at = math.inf
         self._jobs = JobThread(run_set.wanted, self._wake.set)
         self._thread = threading.Thread(target=self._watch, name="rlwatch-monitor", daemon=True)
         self._listeners: list[Listener] = []
@@ -69,6 +75,7 @@ class Monitor:
         self._wake.set()
         self._thread.join(timeout=2)
         self._reader.close()
+        self._text_reader.close()
         self._jobs.close()
 
     def _snapshot_of(self, path: Path) -> Snapshot | None:
@@ -85,6 +92,7 @@ class Monitor:
             self._publish,
             self._reader.follow_file_events,
             self._start_reads,
+            self._start_text_reads,
         )
         while not self._closed.is_set():
             self._wake.clear()
@@ -103,6 +111,7 @@ class Monitor:
 
     def _collect(self) -> None:
         self._touched.update(dict.fromkeys(self._reader.collect()))
+        self._touched.update(dict.fromkeys(self._text_reader.collect()))
 
     def _take_jobs(self) -> None:
         for problem in self._jobs.take_problems():
@@ -127,6 +136,7 @@ class Monitor:
         if not (self.ready or self._touched or self._awaits_jobs) and self._reader.has_read_all:
             self._run_set.end_start()
             self._has_loaded = True
+            self._loaded_at = now
             self._has_news = True
 
     @property
@@ -153,6 +163,10 @@ class Monitor:
 
     def _start_reads(self) -> None:
         self._wake_in = reader.RESCAN_SECONDS if self._awaits_jobs else self._reader.start_due()
+
+    def _start_text_reads(self) -> None:
+        wait = self._loaded_at + self.text_delay_seconds - steady_time()
+        self._wake_in = min(self._wake_in, wait if wait > 0 else self._text_reader.start_due())
 
     def note_failure(self, problem: object) -> None:
         notice = str(problem)

@@ -27,6 +27,7 @@ from rlwatch_tui.sources.jobs.status import Host, JobStatus, gpus_in
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.run_data import RunData
 from rlwatch_tui.sources.source import ReadOptions
+from rlwatch_tui.store.text import TextFindings
 from rlwatch_tui.text.debug_log import failure
 from rlwatch_tui.text.formatting import plain
 
@@ -86,6 +87,11 @@ class Run:
         # The latest reading, and the one that the snapshot shows.
         self._latest: Reading | None = None
         self._shown = Reading(RunData(spec.path, spec.path), -math.inf, -math.inf)
+        # The latest findings on its completions, and those that were last judged.
+        self.text = TextFindings()
+        self._judged_text = self.text
+        self._is_watched = watching_since is not None
+        self._is_text_final = False
         # The rest of the judging that is under way.
         self._work: Iterator[None] | None = None
         self._share_read = 0.0
@@ -110,7 +116,8 @@ class Run:
     @property
     def is_judging(self) -> bool:
         """Whether `advance` has more to do at once."""
-        return self._work is not None or self.data is not self._shown.data
+        has_news = self.data is not self._shown.data or self.text is not self._judged_text
+        return self._work is not None or has_news
 
     @property
     def job_logs(self) -> JobLogs:
@@ -131,8 +138,16 @@ class Run:
             self._share_read = share_read
 
     def take_reading(self, reading: Reading) -> None:
+        if reading.data.store.last_step != self.data.store.last_step:
+            self._is_text_final = False
         self._latest = reading
         self._read_failure = None
+
+    def take_text(self, text: TextFindings, is_final: bool) -> None:
+        """`is_final` says that no more is to be waited for, if the run has ended."""
+        if text != self.text:
+            self.text = text
+        self._is_text_final = is_final
 
     def take_read_failure(self, problem: Problem) -> None:
         """The next reading takes it back."""
@@ -174,14 +189,18 @@ class Run:
                 self._work = None
 
     def _judge_reading(self, reading: Reading, now: float) -> Iterator[None]:
+        # Text is no sign of life.
+        is_only_text = reading.data is self._shown.data and self.text is not self._judged_text
+        self._judged_text = self.text
         try:
-            yield from self._judge.update(reading.data)
+            yield from self._judge.update(reading.data, self.text)
         except Exception as error:
             self._note_judging_failure(error, now)
         else:
             self._judging_failure = None
         self._shown = reading
-        self._liveness.observe(reading.data, self._judge.history, reading.ended_at)
+        if not is_only_text:
+            self._liveness.observe(reading.data, self._judge.history, reading.ended_at)
 
     def _note_judging_failure(self, error: Exception, now: float) -> None:
         self._judging_failure = Problem(self.path, failure("judging this run", error))
@@ -202,6 +221,7 @@ class Run:
         liveness.tick(now, self._shown.began_at, is_readable, self._job, self._judge.history)
         inputs = (
             (self._name, self._origin, self.failure, data, self._judge.findings),
+            self._awaits_text,
             (liveness.status, liveness.alerts, liveness.suspected, liveness.job),
         )
         if inputs != self._inputs:
@@ -210,6 +230,12 @@ class Run:
             self._inputs = inputs
         if not self._judging_failure:
             self._retry_seconds = 0.0
+
+    @property
+    def _awaits_text(self) -> bool:
+        is_read = self._is_text_final and self.text is self._judged_text
+        has_ended = self._liveness.status.state.has_ended
+        return self._is_watched and has_ended and self.data.has_log and not is_read
 
     def _list_files(self, data: RunData) -> RunFiles:
         snapshot = self.snapshot
@@ -245,7 +271,7 @@ class Run:
         checkpoints = whole_checkpoints(data)
         saved = saved_checkpoints(checkpoints, data.facts)
         alerts = (*findings.alerts, *self._liveness.alerts)
-        notices = [*findings.notices, *self._liveness.notices]
+        notices = [*findings.notices, *self._liveness.notices, *findings.text.notices]
         if job and job.notice:
             notices.append(job.notice)
         try:
@@ -265,6 +291,7 @@ class Run:
             ),
             metrics=findings.metrics,
             evaluation=findings.evaluation,
+            text=findings.text,
             judgement=Judgement(
                 verdict, alerts, unavailable, tuple(sorted(muted)), findings.earlier_alerts
             ),
@@ -274,7 +301,9 @@ class Run:
             checkpoints=checkpoints,
             job=job,
             host=_host(data, job),
-            logs=Logs.of(data, self._problems(data, notices)),
+            logs=Logs.of(data, self._problems(data, notices))._replace(
+                awaits_text=self._awaits_text
+            ),
         )
 
     def _verdict(

@@ -152,6 +152,8 @@ class Logs(NamedTuple):
     problems: tuple[Problem, ...] = ()
     # The share done, until the run has been read and judged for the first time.
     loading: float | None = None
+    # The run has ended, and its last completions are still being read.
+    awaits_text: bool = False
 
     @classmethod
     def of(cls, data: RunData, problems: tuple[Problem, ...]) -> "Logs":

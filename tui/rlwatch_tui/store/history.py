@@ -8,6 +8,7 @@ from contextlib import suppress
 from rlwatch_tui.store.evaluation import EvaluationSets
 from rlwatch_tui.store.series import EMPTY, Columns, Series, SeriesView
 from rlwatch_tui.store.store import StoreView
+from rlwatch_tui.store.text import TextFindings
 from rlwatch_tui.store.ties import tied_share
 from rlwatch_tui.trainers.choice import Choice, apply_settings, choose
 from rlwatch_tui.trainers.inference import pick
@@ -45,6 +46,7 @@ class History:
         self.parts: dict[str, SeriesView] = {}
         self.silent_parts: list[str] = []
         self.evaluation = EvaluationSets()
+        self.text = TextFindings()
         self.is_supervised = False
         self.all_finite = True
         # Has a row for each step at which anything of training was logged. Its values mean nothing.

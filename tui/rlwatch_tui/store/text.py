@@ -114,8 +114,16 @@ class TextFindings(NamedTuple):
         paid = (change for change in self.changes if change.is_paid)
         return max(paid, key=lambda change: change.weight, default=None)
 
+    @property
+    def suspect(self) -> Change | None:
+        """The largest paid phrase that spread and is no part of the format."""
+        paid = (each for each in self.changes if each.is_paid and each.has_spread)
+        return next((each for each in paid if not each.is_format), None)
+
     def first_difference(self, other: "TextFindings") -> float:
-        """The earliest step at which the series differ; infinity if they do not."""
+        """The earliest step from which the rules could judge the two differently."""
+        if self.suspect != other.suspect:
+            return -math.inf
         keys = self.series.keys() | other.series.keys()
         pairs = [(self.series.get(key, EMPTY), other.series.get(key, EMPTY)) for key in keys]
         pairs.append((self.sizes, other.sizes))

@@ -2,6 +2,7 @@
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.store.text import TextFindings
 from rlwatch_tui.text.secrets import masked, masked_names
 from rlwatch_tui.views.evaluation import evaluation_as_json
 from rlwatch_tui.views.resume import Resume, is_resumable, resume_of
@@ -70,6 +71,32 @@ def _checkpoints_as_json(run: Snapshot) -> list[dict[str, object]]:
     ]
 
 
+def _text_as_json(text: TextFindings) -> dict[str, object] | None:
+    if not (text or text.problem):
+        return None
+    return {
+        "changes": [
+            {
+                "text": change.text,
+                "early_share": change.early_share,
+                "late_share": change.late_share,
+                "onset_step": change.onset_step,
+                "paid": change.paid,
+                "paid_error": change.paid_error,
+                "regex": change.regex,
+            }
+            for change in text.changes
+        ],
+        "latest": {key: series.last_value for key, series in text.series.items()},
+        "steps": text.steps,
+        "steps_checked": len(text.sizes),
+        "steps_compared": text.steps_compared,
+        "completions_compared": text.completions_compared,
+        "is_held_out": text.is_held_out,
+        "problem": text.problem,
+    }
+
+
 def run_as_json(run: Snapshot) -> dict[str, object]:
     checkpoint = run.verdict.last_good_checkpoint
     return {
@@ -93,6 +120,7 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "checkpoints": _checkpoints_as_json(run) or None,
         "cost": run.verdict.cost,
         "evaluation": evaluation_as_json(run),
+        "text": _text_as_json(run.text),
         "trainer": run.settings.trainer,
         "sources": list(run.logs.formats),
         "roles": {metric.role.value: metric.key for metric in run.metrics if metric.role},

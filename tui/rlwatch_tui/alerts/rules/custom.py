@@ -8,6 +8,7 @@ from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rule import FINE, UNSURE, Finding, NoFinding, Rule
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.store.text import PREFIX
 from rlwatch_tui.text.formatting import guess, number, plain
 
 
@@ -30,6 +31,7 @@ class Custom(Rule[float]):
     def __post_init__(self) -> None:
         self.traits = Traits("A rule from your config.", f"{self.name} fired")
         self.may_be_critical = self.severity is Severity.CRITICAL
+        self.reads_text = self.metric.startswith(PREFIX)
         self._onset: int | None = None
         # -1 until a row has been within the limits.
         self._last_fine_step = -1
@@ -38,12 +40,13 @@ class Custom(Rule[float]):
         for role, values in history.roles.items():
             if role.value == self.metric:
                 return history.key_of(role), values
-        if series := history.store.series.get(self.metric):
+        if series := history.store.series.get(self.metric) or history.text.series.get(self.metric):
             return self.metric, series
         return None
 
     def lacks(self, history: History) -> str:
-        return plain(f"the key {self.metric}{guess(self.metric, history.store.series)}")
+        keys = [*history.store.series, *history.text.series]
+        return plain(f"the key {self.metric}{guess(self.metric, keys)}")
 
     def judge(self, past: Past) -> Finding[float] | NoFinding:
         if self.below <= past.value <= self.above:

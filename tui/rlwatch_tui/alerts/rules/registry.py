@@ -1,9 +1,10 @@
-"""Every rule on the metrics."""
+"""Every rule on the metrics and the text."""
 
 from typing import Any
 
 from rlwatch_tui.alerts.rule import Rule
 from rlwatch_tui.alerts.rules.dead_reward import DeadReward
+from rlwatch_tui.alerts.rules.degenerate_text import DegenerateText
 from rlwatch_tui.alerts.rules.entropy_collapse import EntropyCollapse
 from rlwatch_tui.alerts.rules.entropy_explosion import EntropyExplosion
 from rlwatch_tui.alerts.rules.grad_spike import GradSpike
@@ -15,6 +16,7 @@ from rlwatch_tui.alerts.rules.kl_spike import KlSpike
 from rlwatch_tui.alerts.rules.length_shift import LengthShift
 from rlwatch_tui.alerts.rules.no_gradient import NoGradient
 from rlwatch_tui.alerts.rules.non_finite import NonFinite
+from rlwatch_tui.alerts.rules.paid_phrase import PaidPhrase
 from rlwatch_tui.alerts.rules.plateau import Plateau
 from rlwatch_tui.alerts.rules.reward_collapse import RewardCollapse
 from rlwatch_tui.alerts.rules.reward_hacking import RewardHacking
@@ -28,9 +30,11 @@ RULES: tuple[type[Rule[Any]], ...] = (
     NonFinite,
     KlExplosion,
     RewardCollapse,
+    DegenerateText,
     ZeroStd,
     NoGradient,
     SamplerMismatch,
+    PaidPhrase,
     HeldOutFall,
     RewardHacking,
     EntropyExplosion,

@@ -11,6 +11,7 @@ from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness.checks import HALTS
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules.dead_reward import DeadReward
+from rlwatch_tui.alerts.rules.degenerate_text import DegenerateText
 from rlwatch_tui.alerts.rules.instability import Instability
 from rlwatch_tui.alerts.rules.kl_drift import KlDrift
 from rlwatch_tui.alerts.rules.kl_explosion import KlExplosion
@@ -204,7 +205,10 @@ def _is_cause(alert: Alert, effect: Alert, timing: _Timing) -> bool:
 def _can_explain(cause: Alert, effect: Alert, timing: _Timing) -> bool:
     if effect.wording.states_cause:
         return False
-    if effect.rule not in cause.traits.leads_to:
+    leads_to = cause.traits.leads_to
+    # What can make reward collapse can also break the text.
+    breaks_text = effect.rule == DegenerateText.name and RewardCollapse.name in leads_to
+    if effect.rule not in leads_to and not breaks_text:
         is_later = cause.onset_step < effect.onset_step and effect.rule not in HALTS
         return cause.wording.policy_is_broken and is_later
     effect_step = effect.onset_step

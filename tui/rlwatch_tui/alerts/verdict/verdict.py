@@ -11,6 +11,7 @@ from rlwatch_tui.alerts.advice import MAX_SUGGESTIONS, Fallback
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.held_out import Course, Evaluation, SetResult
 from rlwatch_tui.alerts.liveness.checks import HALTS, STALL
+from rlwatch_tui.alerts.overruling import broken_text
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.rules.zero_std import ZeroStd
 from rlwatch_tui.alerts.verdict.cause import Explanation, explain_alerts
@@ -28,6 +29,7 @@ from rlwatch_tui.alerts.verdict.rollback import (
     way_back,
 )
 from rlwatch_tui.alerts.verdict.side_terms import describe_side_gain
+from rlwatch_tui.alerts.verdict.text import describe_text, quoted
 from rlwatch_tui.alerts.verdict.trigger import ChangedSettings, Trigger, find_trigger
 from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.history import History
@@ -102,6 +104,8 @@ def reach_verdict(
     is_told = any(alert.wording.evaluation_key for alert in (cause, explanation.headline))
     if context.evaluation and not (is_told or history.is_supervised):
         summary += f" {describe_evaluation(context.evaluation)}"
+    if of_text := _text_beside(firing, history, summary):
+        summary += f" {of_text}"
     effects = [alert.id for alert in explanation.effects]
     if explanation.halt:
         effects.append(explanation.halt.id)
@@ -148,9 +152,18 @@ def _verdict_without_alerts(history: History, checks_ran: bool, context: Verdict
             sentences = [f"No held-out gain: {of_reward}"]
         sentences.append(describe_side_gain(history, progress.rise))
     sentences.append(describe_evaluation(evaluation))
+    sentences.append(describe_text(history.text))
     has_fallen = progress.has_fallen or any(each.course is Course.FELL for each in evaluation.sets)
     health = Health.OK if checks_ran and not has_fallen else Health.UNKNOWN
     return Verdict(health, " ".join(filter(None, sentences)))
+
+
+def _text_beside(firing: Sequence[Alert], history: History, summary: str) -> str:
+    """What is still to be said of the completions. Broken text is quoted whatever the cause."""
+    if broken := broken_text(firing):
+        return "" if broken.wording.message in summary else broken.wording.message
+    paid = history.text.largest_paid
+    return "" if paid and quoted(paid) in summary else describe_text(history.text)
 
 
 def _lacks_reward(history: History) -> bool:
