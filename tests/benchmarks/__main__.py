@@ -14,7 +14,7 @@ from statistics import median, quantiles
 
 import rlwatch_tui
 from rlwatch_tui.sources.formats.console.source import ConsoleSource
-from tests.benchmarks import peers, prompts
+from tests.benchmarks import peers, prompts, text
 from tests.benchmarks.data import SHORT_ROWS, save, source_rows, stretched
 from tests.benchmarks.terminal import BRAILLE, Terminal
 from tests.support.logs import as_events, as_json_lines
@@ -254,8 +254,7 @@ def main():
     parser.add_argument("--source", help="the run to stretch (default: one of ours)")
     parser.add_argument("--peers", type=Path, help="an environment with wandb and terminalboard")
     parser.add_argument("--consoles", type=Path, nargs="+", help="console logs (default: ours)")
-    every = "launch reading events consoles keys save live attached sweep status prompts peers"
-    parser.add_argument("--only", default=every)
+    parser.add_argument("--only", help="the parts to run, with spaces between them")
     options = parser.parse_args()
     # As an installed copy would be.
     compileall.compile_dir(rlwatch_tui.__path__[0], quiet=1)
@@ -265,6 +264,7 @@ def main():
         rows = stretched(source_rows(options.source, scratch), 100_100)
         counts = (1000, SHORT_ROWS, 10_000, 100_000)
         thousand, short, tenth, long = (save(scratch / str(n), rows[:n]) for n in counts)
+        million = scratch / "million"
         parts = {
             "launch": lambda: launch(short),
             "reading": lambda: reading(short, tenth, long),
@@ -278,11 +278,13 @@ def main():
             "live": lambda: live(scratch / "live"),
             "attached": lambda: attached(scratch / "job"),
             "sweep": lambda: sweep(scratch / "sweep", rows),
-            "prompts": lambda: prompts.measure(scratch / "prompts", report),
+            "text": lambda: text.on_a_million(prompts.a_million_in(million), side_by_side, report),
+            "live-text": lambda: text.live(scratch / "live-text", report),
+            "prompts": lambda: prompts.measure(prompts.a_million_in(million), report),
             "status": lambda: status(short),
         }
         for part, measure in parts.items():
-            if part in options.only.split():
+            if not options.only or part in options.only.split():
                 measure()
 
 

@@ -3,6 +3,7 @@
 import random
 import re
 import time
+from functools import cache
 from statistics import quantiles
 
 from rlwatch_tui.runs.clues import clues_of
@@ -30,11 +31,17 @@ def write_step(folder, step, rng):
     write_parquet(folder, step, batch, completion=[text(150) for _ in range(GROUPS * GROUP_SIZE)])
 
 
-def measure(folder, report):
+@cache
+def a_million_in(folder):
     rng = random.Random(0)
     write_log(folder, healthy(STEPS), num_generations=GROUP_SIZE)
     for step in range(1, STEPS + 1):
         write_step(folder, step, rng)
+    return folder
+
+
+def measure(folder, report):
+    rng = random.Random(1)
     with Terminal([RLWATCH, folder]) as terminal:
         terminal.until(BRAILLE)
         terminal.settle()

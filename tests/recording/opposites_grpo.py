@@ -55,15 +55,12 @@ def dataset():
     return Dataset.from_list(rows)
 
 
-def main():
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    tokenizer.chat_template = TEMPLATE
+def cpu_settings(output_dir):
     # Newer transformers releases renamed this switch.
     renamed = hasattr(GRPOConfig, "activation_checkpointing")
-    settings = {
-        "output_dir": sys.argv[1],
+    return {
+        "output_dir": output_dir,
         "logging_steps": 1,
-        "save_steps": 20,
         "save_only_model": True,
         "report_to": "none",
         "log_completions": True,
@@ -73,6 +70,15 @@ def main():
         "model_init_kwargs": {"dtype": torch.float32},
         "activation_checkpointing" if renamed else "gradient_checkpointing": False,
         "per_device_train_batch_size": 16,
+    }
+
+
+def main():
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    tokenizer.chat_template = TEMPLATE
+    settings = {
+        **cpu_settings(sys.argv[1]),
+        "save_steps": 20,
         "num_generations": 4,
         "max_completion_length": 20,
         "lr_scheduler_type": "constant_with_warmup",

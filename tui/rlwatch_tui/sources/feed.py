@@ -26,6 +26,7 @@ from rlwatch_tui.sources.due_keys import due_through
 from rlwatch_tui.sources.facts import RunFacts
 from rlwatch_tui.sources.find.checkpoints import Checkpoint
 from rlwatch_tui.sources.find.logs import job_number
+from rlwatch_tui.sources.find.rollouts import holds_rollouts
 from rlwatch_tui.sources.formats.console.source import ConsoleSource
 from rlwatch_tui.sources.log_file import LogFile
 from rlwatch_tui.sources.log_set import LogSet
@@ -36,6 +37,7 @@ from rlwatch_tui.sources.source import ReadOptions, Source
 from rlwatch_tui.sources.stop_record import find_record
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.trainers.choice import choose
+from rlwatch_tui.trainers.roles import Role
 
 # Is told which file a read now waits for (None while it only computes), and the share of that file
 # that is done. It may raise, to abandon the read.
@@ -66,6 +68,8 @@ class Feed:
         self._log_set = LogSet(path, log, is_part, options)
         self._identity = Identity()
         self._resumed_from = ResumedFrom()
+        # Stands in for a log, while the logs give no reward.
+        self._rollouts: Source | None = None
         # The logs whose rows are shown: the run's own, and the checkpoint that it resumed from.
         self._plan: Plan = {}
         self._merger = Merger()
@@ -98,14 +102,17 @@ class Feed:
             progress(None, 0)
             self._merge(job_logs.started)
         progress(log_set.path, 0)
+        if self._poll_rollouts(progress):
+            self._merge(job_logs.started)
+            has_news = True
         if log_set.scan_for(self._trainer, self._facts.settings):
             self._gather_facts()
             has_news = True
         if has_news:
             self._follow_resume()
         problems = problems_of(log_set, self._identity, self._facts, self._of_other_runs)
-        if self._resumed_from.notice:
-            problems += (self._resumed_from.notice,)
+        others = (self._resumed_from.notice, self._rollouts.problem if self._rollouts else None)
+        problems += tuple(filter(None, others))
         folders = log_set.folders_to_watch(self._active)
         active_paths = [log.path for log in self._active if not log.format.only_at_saves]
         stop_record = find_record(log_set.path, log_set.is_folder, active_paths)
@@ -116,7 +123,7 @@ class Feed:
             before.stop_record,
         ):
             data = self._describe()
-            error = error_of(log_set, self._identity.plan, problems, data.has_log)
+            error = error_of(log_set, self._own_plan, problems, data.has_log)
             self._data = data._replace(
                 problems=problems, error=error, folders=folders, stop_record=stop_record
             )
@@ -125,7 +132,36 @@ class Feed:
 
     @property
     def _active(self) -> list[Source]:
-        return [*current(self._identity.plan), *self._begun]
+        return [*current(self._own_plan), *self._begun]
+
+    @property
+    def _own_plan(self) -> Plan:
+        if self._rollouts and self._rollouts.store:
+            return {**self._identity.plan, self._rollouts: math.inf}
+        return self._identity.plan
+
+    def _poll_rollouts(self, progress: ReadProgress) -> bool:
+        """Returns whether their rows have changed."""
+        log_set = self._log_set
+        if not (log_set.is_folder and self._lacks_reward() and holds_rollouts(log_set.path)):
+            was_in_use = self._rollouts is not None
+            self._rollouts = None
+            return was_in_use
+        # Most runs log their reward, and need not wait for this import.
+        from rlwatch_tui.sources.rollout_rewards import RolloutRewards
+
+        if not isinstance(self._rollouts, RolloutRewards):
+            self._rollouts = RolloutRewards(log_set.path)
+        self._rollouts.settings = self._facts.settings
+        return self._rollouts.poll(partial(progress, log_set.path))
+
+    def _lacks_reward(self) -> bool:
+        """A log that has only just begun may yet give one."""
+        logs = [log for log in self._identity.plan if training_rows(log)]
+        if not logs:
+            return not (self._identity.plan or self._begun)
+        choices = (choose(log.store.series) for log in logs)
+        return not any(Role.REWARD in (*each.keys, *each.guesses) for each in choices)
 
     def _inform_consoles(self, progress: ReadProgress) -> None:
         """A console whose rows state no step takes what the other logs know of its steps."""
@@ -156,7 +192,7 @@ class Feed:
     def _complete_plan(self) -> Plan:
         settings = self._facts.settings
         return self._resumed_from.complete(
-            self._identity.plan, settings, self._log_set.folder, self._trainer
+            self._own_plan, settings, self._log_set.folder, self._trainer
         )
 
     def _follow_resume(self) -> None:
@@ -169,12 +205,12 @@ class Feed:
     def _gather_facts(self) -> None:
         saved_settings = self._log_set.settings_files.settings
         self._facts = gather_facts(
-            self._identity.plan, self._merger.store, self._logs, self._begun, saved_settings
+            self._own_plan, self._merger.store, self._logs, self._begun, saved_settings
         )
 
     def _describe(self) -> RunData:
         log_set = self._log_set
-        plan = self._identity.plan
+        plan = self._own_plan
         store = self._merger.store
         sources = [*plan, *log_set.logs]
         if log_set.state.store:
@@ -226,7 +262,7 @@ class Feed:
             path=source.path,
             real_path=file.real_path if file else Path(os.path.realpath(source.path)),
             format=source.format,
-            used_until=self._identity.plan.get(source),
+            used_until=self._own_plan.get(source),
             shows_start=source in self._begun,
             last_step=source.store.last_step,
             has_training_rows=bool(training_rows(source)),

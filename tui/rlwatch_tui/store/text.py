@@ -13,6 +13,8 @@ PREFIX = "text/"
 _PAID_Z = 3
 # A phrase that spread is named before one that vanished, unless that one moved far more.
 _WEIGHT_OF_A_FALL = 0.6
+_WEIGHT_IF_NOT_PAID = 0.4
+_LARGE_CHANGE = 0.5
 
 
 class Fault(Enum):
@@ -80,6 +82,11 @@ class Change(NamedTuple):
         return self.has_clear_pay and ((self.paid or 0) > 0) == self.has_spread
 
     @property
+    def is_large(self) -> bool:
+        """Whether most completions have taken it up, and the reward is not clearly against it."""
+        return self.has_spread and self.size >= _LARGE_CHANGE and not self.has_clear_pay
+
+    @property
     def weight(self) -> float:
         return self.size if self.has_spread else self.size * _WEIGHT_OF_A_FALL
 
@@ -110,9 +117,17 @@ class TextFindings(NamedTuple):
         return bool(self.sizes)
 
     @property
-    def largest_paid(self) -> Change | None:
-        paid = (change for change in self.changes if change.is_paid)
-        return max(paid, key=lambda change: change.weight, default=None)
+    def named(self) -> Change | None:
+        """The one that the verdict names: the largest paid change, or a far larger one.
+
+        Once nearly all completions hold a phrase, few groups can show what it earns.
+        """
+
+        def rank(change: Change) -> float:
+            return change.weight * (1 if change.is_paid else _WEIGHT_IF_NOT_PAID)
+
+        worth_naming = (each for each in self.changes if each.is_paid or each.is_large)
+        return max(worth_naming, key=rank, default=None)
 
     @property
     def suspect(self) -> Change | None:

@@ -6,7 +6,7 @@ anything. Settings are matched by their whole name or by its last parts.
 
 from collections.abc import Callable, Mapping
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlwatch_tui.trainers.roles import Role
 
@@ -57,6 +57,23 @@ class CheckpointLayout(NamedTuple):
     weights_only_setting: str = ""
     # How to start from one that holds only weights.
     from_weights: Restart | None = None
+
+
+Records = list[dict[str, Any]]
+
+
+class RolloutLayout(NamedTuple):
+    """Where a trainer writes each step's rollouts, as JSON Lines, CSV or Parquet."""
+
+    # The files' path, with a regular expression between each two slashes. One captures the step.
+    files: str
+    # Turns a step's records into one for each sample, with plain names: `prompt` and `completion`
+    # or else `messages`, `reward`, and perhaps `group_id` and `advantage`.
+    samples: Callable[[Records], Records] | None = None
+    # The files hold evaluations. None if only their folder's name or setting tells.
+    is_held_out: bool | None = False
+    # An evaluation at the same step is written over the training batch.
+    is_overwritten: bool = False
 
 
 class Formula(NamedTuple):
@@ -145,6 +162,10 @@ class Trainer(NamedTuple):
     settings_files: tuple[str, ...] = ()
     # The names of logs that only it writes. Beside one, those files are read whatever its keys.
     log_files: tuple[str, ...] = ()
+    rollouts: tuple[RolloutLayout, ...] = ()
+    # The settings that name a folder of rollouts: from training, and from evaluations.
+    rollout_settings: tuple[str, ...] = ()
+    held_out_rollout_settings: tuple[str, ...] = ()
     checkpoints: tuple[CheckpointLayout, ...] = ()
     # If it saves them beside its output folder, what it adds to that folder's name.
     checkpoint_folder_suffix: str = ""

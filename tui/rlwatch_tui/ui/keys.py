@@ -86,6 +86,15 @@ REWARDS = Key(
     "r", {"r": "open('rewards')"}, "Rewards: each function side by side", ("r", "rewards")
 )
 COMPLETIONS = Key("c", {"c": "open('completions')"}, "Completions at this step", ("c", "text"))
+CHANGES = Key(
+    "t", {"t": "open('changes')"}, "Text: the phrases that spread or vanished", ("t", "changes")
+)
+PAIRS = Key(
+    "d",
+    {"d": "open('pairs')"},
+    "Difference: each prompt's early completion beside its late one",
+    ("d", "early/late"),
+)
 FIND = Key("/", {"slash": "open('find')"}, "Find a metric", ("/", "find"))
 EVALUATION = Key(
     "v",
@@ -93,7 +102,7 @@ EVALUATION = Key(
     "Evaluation: held-out scores, and each checkpoint's",
     ("v", "eval"),
 )
-ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, EVALUATION, FIND)
+ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, CHANGES, EVALUATION, FIND)
 PROMPTS = Key("p", {"p": "open('prompts')"}, "Prompts: which give no gradient", ("p", "prompts"))
 SETTINGS = Key("s", {"s": "open('settings')"}, "Settings: the hyper-parameters", ("s", "settings"))
 MACHINE = Key(

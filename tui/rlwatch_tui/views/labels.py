@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
+from rlwatch_tui.sources.formats.format import ROLLOUTS
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.formatting import count, duration, listing, number, percent, plain, seconds
 from rlwatch_tui.trainers.roles import Role
@@ -186,6 +187,8 @@ def inferred_key(metric: Metric) -> str:
 
 
 def inferred(run: Snapshot) -> str:
+    if ROLLOUTS.name in run.logs.formats:
+        return "reward is worked out from the completions, since no log gives it"
     named = (metric for metric in run.metrics if inferred_key(metric))
     return ", ".join(f"{metric.label} is {inferred_key(metric)}" for metric in named)
 

@@ -5,8 +5,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rlwatch_tui.sources.completions.batch import Batch
-from rlwatch_tui.sources.completions.layouts import Stored
 from rlwatch_tui.sources.completions.reader import Completions, RunClues
+from rlwatch_tui.sources.completions.stored import Stored
 from rlwatch_tui.store.series import Series, SeriesView
 from rlwatch_tui.text.formatting import count, number, pair, percent, signed
 from rlwatch_tui.text.matcher import Matcher

@@ -3,10 +3,11 @@
 import textwrap
 from collections.abc import Collection, Iterator, Sequence
 
+from rlwatch_tui.alerts.verdict.text import quoted
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.formatting import count, plain
-from rlwatch_tui.views import labels
+from rlwatch_tui.views import changes, labels
 from rlwatch_tui.views.evaluation import best_checkpoint_step, set_table
 from rlwatch_tui.views.machine import job_line
 from rlwatch_tui.views.resume import advised_resume
@@ -44,7 +45,7 @@ def _report(run: Snapshot, now: float, width: int, told: Collection[Problem]) ->
     header = labels.dotted((run.name, labels.progress(run), *labels.status(run, now)))
     lines = textwrap.wrap(header, width, subsequent_indent="  ")
     for label, paragraphs in _sections(run, told):
-        if paragraphs and label in (run.health.name, "Alerts", "Held out", "Latest"):
+        if paragraphs and label in (run.health.name, "Alerts", "Held out", "Text", "Latest"):
             lines.append("")
         lines += _labelled(label, paragraphs, width)
         if label == "Do":
@@ -87,6 +88,7 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
     yield "Alerts", _alert_table(run)
     if run.evaluation:
         yield "Held out", _evaluation_table(run)
+    yield "Text", _change_list(run)
     if run.metrics:
         yield "Latest", [labels.latest_values(run)]
     if incident := labels.earlier_incident(run):
@@ -115,6 +117,13 @@ def _evaluation_table(run: Snapshot) -> list[str]:
     if (step := best_checkpoint_step(run)) is not None:
         rows.append(f"The best checkpoint on disk is {run.saved.name_of(step)}.")
     return rows
+
+
+def _change_list(run: Snapshot) -> list[str]:
+    listed = changes.reported(run.text)
+    if not listed and run.text.steps_compared:
+        return [changes.why_none(run.text) or ""]
+    return [f"{quoted(change)} {changes.sentence(change)}" for change in listed]
 
 
 def _alert_table(run: Snapshot) -> list[str]:

@@ -24,43 +24,48 @@ _SMALL_GAIN_SHARE = 0.1
 
 
 class Progress(NamedTuple):
-    sentence: str
+    heading: str
+    detail: str
     # A run whose reward has fallen is never called ok, even with no alert.
     has_fallen: bool = False
     # Set if it has risen.
     rise: Shift | None = None
 
+    @property
+    def sentence(self) -> str:
+        return f"{self.heading}: {self.detail}"
+
 
 def describe_progress(history: History) -> Progress:
     past = Past(history, history.store.last_step or 0)
     if Role.REWARD not in history.roles:
-        return Progress(_describe_supervised(past))
+        return Progress("Not an RL run", _describe_supervised(past))
     rewards = past.sample(Role.REWARD)
     if len(rewards) < _MIN_ROWS:
         rows = count(past.count(Role.REWARD), "row")
-        return Progress(f"Too early to tell: {rows} of reward so far.")
+        return Progress("Too early to tell", f"{rows} of reward so far.")
 
     reward = learning(past).reward
     span = f"over steps {rewards.steps[0]:,}–{history.roles[Role.REWARD].last_step:,}"
     change = from_to(reward.before, reward.after)
     if reward.fell:
-        sentence = f"Not learning so far: reward fell {change} {span}, too little for an alert."
-        return Progress(sentence, has_fallen=True)
+        detail = f"reward fell {change} {span}, too little for an alert."
+        return Progress("Not learning so far", detail, has_fallen=True)
     if not reward.rose:
         is_young = rewards.span < _EARLY_STEPS
         earlier = _last_clear_trend(rewards) if is_young else None
         if is_young and earlier is None:
-            return Progress(f"Too early to tell: no clear trend in reward {span}.")
+            return Progress("Too early to tell", f"no clear trend in reward {span}.")
         # A rise that was clear a few rows ago still counts while it faintly shows.
         if not (earlier and earlier.rose) or reward.shows_no_rise:
             level = number(rewards.mean, 2)
-            return Progress(f"Level: reward is near {level}, with no clear trend {span}.")
+            return Progress("Level", f"reward is near {level}, with no clear trend {span}.")
     if (step := _levelled_off_at(rewards, reward, past)) is not None:
         later = trend(past.sample(Role.REWARD, step))
         gain = "no clear" if later.shows_no_rise else "little"
         ending = f"with {gain} gain since step {step:,}"
-        return Progress(f"Learned: reward rose {change} {span}, {ending}.", rise=reward)
-    return Progress(f"Learning: reward rose {change} {span}.", rise=reward)
+        return Progress("Learned", f"reward rose {change} {span}, {ending}.", rise=reward)
+    return Progress("Learning", f"reward rose {change} {span}.", rise=reward)
 
 
 def _last_clear_trend(rewards: Window) -> Shift | None:
@@ -72,8 +77,8 @@ def _last_clear_trend(rewards: Window) -> Shift | None:
 def _describe_supervised(past: Past) -> str:
     loss = trend(past.sample(Role.LOSS))
     if loss.rose or loss.fell:
-        return f"Not an RL run: no reward is logged. Loss went {from_to(loss.before, loss.after)}."
-    return "Not an RL run: it logs what supervised or preference training does."
+        return f"no reward is logged. Loss went {from_to(loss.before, loss.after)}."
+    return "it logs what supervised or preference training does."
 
 
 def _levelled_off_at(rewards: Window, rise: Shift, past: Past) -> int | None:

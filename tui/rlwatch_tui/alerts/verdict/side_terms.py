@@ -24,7 +24,7 @@ _MAX_MISFIT = 0.1
 _PULL_TO_ONE = 1e-6
 
 
-def describe_side_gain(history: History, rise: Shift) -> str:
+def describe_side_gain(history: History, rise: Shift, gain_name: str) -> str:
     """One sentence, or none. `rise` is the reward's, over the whole run."""
     terms = _terms(history)
     side = [name for name in terms if not SIDE_WORDS.isdisjoint(words(name))]
@@ -45,7 +45,7 @@ def describe_side_gain(history: History, rise: Shift) -> str:
     if share < _MOST_OF_THE_GAIN or not paid:
         return ""
     amount = "All" if share >= 1 else percent(share)
-    sentence = f"{amount} of that gain is from {plain(listing(paid))}"
+    sentence = f"{amount} of {gain_name} is from {plain(listing(paid))}"
     if task := next((name for name in terms if names_the_task(name)), None):
         sentence += f"; {plain(task)} went {from_to(changes[task].before, changes[task].after)}"
     return f"{sentence}."

@@ -1,23 +1,16 @@
 """What the verdict says of the completions."""
 
 from rlwatch_tui.store.text import Change, TextFindings
-from rlwatch_tui.text.formatting import number, percent, plain
+from rlwatch_tui.text.formatting import percent, plain, signed
 
 _MAX_QUOTED_LENGTH = 80
-# Where it is not known what is paid, only a change this large is named.
-_LARGE_CHANGE = 0.5
 
 
 def describe_text(text: TextFindings) -> str:
     """One sentence, or none if there are no completions."""
     if text.problem:
         return f"Its completions cannot be read: {plain(text.problem).rstrip('.')}."
-    if paid := text.largest_paid:
-        return describe_change(paid, text)
-    largest = max(text.changes, key=lambda change: change.weight, default=None)
-    if largest and largest.paid is None and largest.weight >= _LARGE_CHANGE:
-        return describe_change(largest, text)
-    return ""
+    return describe_change(text.named, text) if text.named else ""
 
 
 def describe_change(change: Change, text: TextFindings) -> str:
@@ -27,8 +20,9 @@ def describe_change(change: Change, text: TextFindings) -> str:
     sentence = f"{since}, {quoted(change)} has gone {shares} of {completions}"
     if change.paid is None:
         return f"{sentence}; whether that is paid is unknown."
-    sign = "+" if change.paid > 0 else ""
-    return f"{sentence}, and earns {sign}{number(change.paid, 2)}."
+    if not change.has_clear_pay:
+        return f"{sentence}, and is not clearly paid."
+    return f"{sentence}, and earns {signed(change.paid, 2)}."
 
 
 def quoted(change: Change) -> str:

@@ -101,6 +101,8 @@ def reach_verdict(
     summary = explanation.summary(trigger.sentence if trigger else None)
     if _lacks_reward(history) and possible_reward_keys(history):
         summary += f" {ask_for_reward(history)}"
+    if of_side_terms := _side_gain_beside(firing, history):
+        summary += f" {of_side_terms}"
     is_told = any(alert.wording.evaluation_key for alert in (cause, explanation.headline))
     if context.evaluation and not (is_told or history.is_supervised):
         summary += f" {describe_evaluation(context.evaluation)}"
@@ -145,12 +147,11 @@ def _verdict_without_alerts(history: History, checks_ran: bool, context: Verdict
     if history.is_supervised:
         return Verdict(Health.OK if checks_ran else Health.UNKNOWN, progress.sentence)
     evaluation = context.evaluation
+    if progress.rise and shows_no_gain(evaluation):
+        progress = progress._replace(heading="No held-out gain")
     sentences = [progress.sentence]
     if progress.rise:
-        if shows_no_gain(evaluation):
-            _, _, of_reward = progress.sentence.partition(": ")
-            sentences = [f"No held-out gain: {of_reward}"]
-        sentences.append(describe_side_gain(history, progress.rise))
+        sentences.append(describe_side_gain(history, progress.rise, "that gain"))
     sentences.append(describe_evaluation(evaluation))
     sentences.append(describe_text(history.text))
     has_fallen = progress.has_fallen or any(each.course is Course.FELL for each in evaluation.sets)
@@ -158,12 +159,20 @@ def _verdict_without_alerts(history: History, checks_ran: bool, context: Verdict
     return Verdict(health, " ".join(filter(None, sentences)))
 
 
+def _side_gain_beside(firing: Sequence[Alert], history: History) -> str:
+    """Left unsaid where the weights are harmed, or an alert already tells of a hack."""
+    if any(alert.traits.go_back or alert.current is Severity.CRITICAL for alert in firing):
+        return ""
+    rise = describe_progress(history).rise
+    return describe_side_gain(history, rise, "the reward's gain") if rise else ""
+
+
 def _text_beside(firing: Sequence[Alert], history: History, summary: str) -> str:
     """What is still to be said of the completions. Broken text is quoted whatever the cause."""
     if broken := broken_text(firing):
         return "" if broken.wording.message in summary else broken.wording.message
-    paid = history.text.largest_paid
-    return "" if paid and quoted(paid) in summary else describe_text(history.text)
+    named = history.text.named
+    return "" if named and quoted(named) in summary else describe_text(history.text)
 
 
 def _lacks_reward(history: History) -> bool:

@@ -3,8 +3,21 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from hashlib import blake2b
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
+from rlwatch_tui.sources.completions.columns import (
+    ADVANTAGES,
+    CONVERSATIONS,
+    GROUPS,
+    PROMPTS,
+    STEPS,
+    TEXTS,
+    TOTALS,
+    Columns,
+    first_of,
+    with_plain_names,
+)
 from rlwatch_tui.sources.completions.turns import (
     ASSISTANT,
     Turn,
@@ -15,20 +28,16 @@ from rlwatch_tui.sources.completions.turns import (
     turns_of,
 )
 from rlwatch_tui.sources.rows import as_number
+from rlwatch_tui.trainers.choice import setting
+from rlwatch_tui.trainers.setting_names import setting_names
 
-Columns = Mapping[str, Sequence[Any]]
 # A name and its value. A list or an object is held as its JSON text.
 Field = tuple[str, str | float | bool]
 
 # Rewards this close are the same.
 TIE = 1e-6
-# The names that trainers give each kind of column.
-_PROMPTS = ("prompt", "input")
-_TEXTS = ("completion", "output")
-_ADVANTAGES = ("advantage", "advantages")
-_TOTALS = ("score", "reward")
-_NOT_FIELDS = ("step", "gen_step", *_ADVANTAGES, *_PROMPTS, *_TEXTS)
-_NOT_REWARDS = ("entropy", "gts", "uid", *_NOT_FIELDS)
+# Numbers that tables hold beside the rewards.
+_NOT_REWARDS = ("entropy", "gts", "num_turns", *STEPS, *GROUPS, *ADVANTAGES, *PROMPTS, *TEXTS)
 # A larger total counts as missing, so that sums of squares stay finite.
 _MAX_TOTAL = 1e100
 
@@ -39,6 +48,15 @@ class Scoring(NamedTuple):
     functions: frozenset[str] = frozenset()
     weights: tuple[float, ...] = ()
     group_size: int = 0
+
+
+def scoring_of(settings: Mapping[str, object], functions: frozenset[str] = frozenset()) -> Scoring:
+    weights = setting(settings, "reward_weights")
+    if not (isinstance(weights, list) and all(isinstance(each, (int, float)) for each in weights)):
+        weights = []
+    sizes = (setting(settings, name) for name in setting_names("group_size"))
+    group_size = next((size for size in sizes if isinstance(size, int)), 0)
+    return Scoring(functions, tuple(weights), group_size)
 
 
 class Completion(NamedTuple):
@@ -98,24 +116,56 @@ def prompt_key(prompt: str) -> int:
 
 def grouped(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...], tuple[Group, ...]]:
     """The reward columns' names, and the groups. Raises if this is no table of completions."""
-    prompts, prompt_turns = _texts(_first(columns, _PROMPTS), conversation_text)
-    texts, turns = _texts(_first(columns, _TEXTS), reply_text)
+    columns = with_plain_names(columns)
+    prompt_cells, text_cells, text_names = _prompts_and_replies(columns)
+    prompts, prompt_turns = _texts(prompt_cells, conversation_text)
+    texts, turns = _texts(text_cells, reply_text)
     rows = min(len(prompts), len(texts))
-    has_both_columns = columns.keys() & _PROMPTS and columns.keys() & _TEXTS
-    if not rows and not has_both_columns:
-        raise ValueError
     names, weights = _reward_columns(columns, scoring)
     by_function = [_numbers(columns[name], rows) for name in names]
     by_row = list(zip(*by_function, strict=True)) or [()] * rows
     totals = [_total(rewards, weights) for rewards in by_row]
-    advantages = _numbers(_first(columns, _ADVANTAGES), rows)
-    fields = _fields(columns, (*_NOT_FIELDS, *names), rows)
+    advantages = _numbers(_first(columns, ADVANTAGES), rows)
+    fields = _fields(columns, (*STEPS, *GROUPS, *ADVANTAGES, *text_names, *names), rows)
     completions = list(map(Completion, texts, by_row, advantages, totals, turns, fields))
     groups = []
-    for members in _rows_of_groups(prompts[:rows], columns.get("uid", ()), scoring.group_size):
+    for members in _rows_of_groups(prompts[:rows], columns, scoring.group_size):
         in_group = tuple(completions[row] for row in members)
-        groups.append(Group(prompts[members[0]], in_group, prompt_turns[members[0]]))
+        group = Group(prompts[members[0]], in_group, prompt_turns[members[0]])
+        groups.append(_with_shared_prompt(group, [prompts[row] for row in members]))
     return names, tuple(groups)
+
+
+def _prompts_and_replies(columns: Columns) -> tuple[Sequence[Any], Sequence[Any], list[str]]:
+    """Their cells, and the names of the columns that they are from."""
+    prompt_name = first_of(columns, PROMPTS)
+    text_name = first_of(columns, TEXTS)
+    if prompt_name and text_name:
+        return columns[prompt_name], columns[text_name], [prompt_name, text_name]
+    name = first_of(columns, CONVERSATIONS)
+    if name is None:
+        raise ValueError
+    prompts = []
+    replies = []
+    for messages in columns[name]:
+        roles = [turn.role for turn in turns_of(messages)]
+        first_reply = roles.index(ASSISTANT) if ASSISTANT in roles else len(messages)
+        prompts.append(messages[:first_reply])
+        replies.append(messages[first_reply:])
+    return prompts, replies, [name]
+
+
+def _with_shared_prompt(group: Group, prompts: list[str]) -> Group:
+    """Where a prompt holds all turns but the last, those that differ belong to the completion."""
+    if len(set(prompts)) == 1:
+        return group
+    shared = commonprefix(prompts)  # noqa: RUF071 (these are no paths)
+    shared = shared[: shared.rfind("\n") + 1] or shared
+    completions = (
+        each._replace(text=prompt[len(shared) :] + each.text, turns=())
+        for prompt, each in zip(prompts, group.completions, strict=True)
+    )
+    return Group(shared, tuple(completions))
 
 
 def _reward_columns(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...], list[float]]:
@@ -125,9 +175,10 @@ def _reward_columns(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...]
     """
     numeric = [name for name in columns if name not in _NOT_REWARDS and _is_numeric(columns[name])]
     functions = [name for name in numeric if name in scoring.functions]
-    total = next((name for name in _TOTALS if name in numeric and name not in functions), None)
-    # Tables with advantages have a column for each function, and none for the total.
-    if total and not columns.keys() & _ADVANTAGES:
+    total = next((name for name in TOTALS if name in numeric and name not in functions), None)
+    # TRL's tables have advantages and a column for each function, but none for the total.
+    is_by_function = first_of(columns, ADVANTAGES) and (functions or scoring.weights)
+    if total and not is_by_function:
         return (total, *functions), [1.0] + [0.0] * len(functions)
     if 0 < len(scoring.weights) <= len(numeric):
         # The functions come first, in the order of their weights.
@@ -142,13 +193,17 @@ def _is_numeric(column: Sequence[Any]) -> bool:
     return all(value is None or isinstance(value, (int, float)) for value in column)
 
 
-def _rows_of_groups(prompts: list[str], ids: Sequence[Any], group_size: int) -> Iterator[list[int]]:
+def _rows_of_groups(prompts: list[str], columns: Columns, group_size: int) -> Iterator[list[int]]:
     """A group's rows need not be adjacent, and a batch can draw one prompt twice."""
-    rows_by_prompt: dict[tuple[str, str], list[int]] = {}
+    ids = _first(columns, GROUPS)
+    # In ms-swift's rollouts of several turns, only the order of the rows tells the groups.
+    has_turns = "num_turns" in columns and "advantages" in columns
+    goes_by_order = has_turns and group_size > 1 and len(prompts) % group_size == 0
+    rows_by_key: dict[tuple[str, str], list[int]] = {}
     for row, prompt in enumerate(prompts):
-        prompt_id = _prompt_id(ids[row]) if row < len(ids) else ""
-        rows_by_prompt.setdefault((prompt, prompt_id), []).append(row)
-    for rows in rows_by_prompt.values():
+        group_id = str(ids[row]) if row < len(ids) else ""
+        rows_by_key.setdefault(("" if goes_by_order else prompt, group_id), []).append(row)
+    for rows in rows_by_key.values():
         if group_size > 1 and len(rows) % group_size == 0:
             for start in range(0, len(rows), group_size):
                 yield rows[start : start + group_size]
@@ -156,18 +211,10 @@ def _rows_of_groups(prompts: list[str], ids: Sequence[Any], group_size: int) -> 
             yield rows
 
 
-def _prompt_id(uid: object) -> str:
-    """verl's ids read PROMPT_ROLLOUT_OUTPUT."""
-    parts = str(uid).rsplit("_", 2)
-    return parts[0] if len(parts) == 3 else ""
-
-
 def _first(columns: Columns, names: Sequence[str]) -> Sequence[Any]:
     """The first of these columns that the table has."""
-    for name in names:
-        if isinstance(columns.get(name), list):
-            return columns[name]
-    return ()
+    name = first_of(columns, names)
+    return columns[name] if name else ()
 
 
 def _numbers(values: Sequence[Any], rows: int) -> list[float | None]:

@@ -9,9 +9,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from rlwatch_tui.sources.completions.batch import TIE, Batch, Completion, Group, prompt_key
-from rlwatch_tui.sources.completions.layouts import Stored
 from rlwatch_tui.sources.completions.prompt_totals import PromptTotals
 from rlwatch_tui.sources.completions.reader import Completions, RunClues
+from rlwatch_tui.sources.completions.stored import Stored
 from rlwatch_tui.text.excerpts import prompt_excerpt
 
 # Two ties in a row are common by chance.

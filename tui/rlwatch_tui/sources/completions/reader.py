@@ -1,30 +1,48 @@
-"""What the model wrote: TRL's Parquet files, ms-swift's lines, verl's dumps or W&B's tables."""
+"""What the model wrote, from whichever files the trainer or the user's own script keeps it in."""
 
 import os
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from rlwatch_tui.sources.completions import layouts
+from rlwatch_tui.sources.clocks import CLOCK_SLACK_SECONDS
 from rlwatch_tui.sources.completions.batch import Batch, Scoring, grouped
-from rlwatch_tui.sources.completions.layouts import Steps, Stored
+from rlwatch_tui.sources.completions.sample_file import SampleFile
+from rlwatch_tui.sources.completions.step_files import StepFiles
+from rlwatch_tui.sources.completions.stored import (
+    CSV_SUFFIX,
+    DAMAGE_ERRORS,
+    PARQUET_SUFFIX,
+    Steps,
+    Stored,
+)
+from rlwatch_tui.sources.completions.wandb_tables import WandbTables
 from rlwatch_tui.sources.find.checkpoints import output_folder, run_folder_of
+from rlwatch_tui.sources.find.rollouts import APPENDED_NAME, LAYOUTS, Listings
 from rlwatch_tui.sources.find.trackers import WANDB_SUFFIX, is_wandb_run
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.text.formatting import count, how_to_install, reason
 from rlwatch_tui.trainers.choice import setting
+from rlwatch_tui.trainers.registry import TRAINERS
 
 NONE_LOGGED = (
     "This run logs no completions. Set log_completions=True (TRL 0.28 or newer), "
     "--log_completions true (ms-swift) or trainer.rollout_data_dir (verl)."
 )
+_NONE_WRITTEN = (
+    "log_completions is set, but no file of them is here yet. TRL's RLOO and AsyncGRPO write "
+    'none, nor does TRL before 0.28; report_to="wandb" keeps them in a table, even offline.'
+)
 _NOT_A_TABLE = "half-written, or not a table of prompts and completions"
-_HELD_OUT_FOLDER = re.compile(r"(?i)(?<![a-z])(?:val|eval|test)")
+_HELD_OUT_NAME = re.compile(r"(?i)(?<![a-z])(?:val|eval|test)")
 _MAX_FOLDERS = 200
+_MAX_SAMPLE_FILES = 20
 _MAX_LEVELS_UP = 4
 
 
@@ -37,6 +55,9 @@ class RunClues(NamedTuple):
     scoring: Scoring = Scoring()
     reward: SeriesView = EMPTY
     evaluations: SeriesView = EMPTY
+    # The step that the logs have reached, and the first step of each resumed attempt.
+    step: int | None = None
+    resumes: tuple[int, ...] = ()
 
     def is_evaluation(self, step: int, stored: Stored) -> bool:
         if stored.is_held_out:
@@ -64,44 +85,56 @@ class Completions:
         self._prefers_held_out = prefers_held_out
         self.stored: Steps = {}
         self.steps: tuple[int, ...] = ()
-        # Why there are no completions, for when there are none.
-        self.why_none = NONE_LOGGED
+        # Why completions that are there cannot be read at all.
+        self.why_unreadable: str | None = None
         # The damage that belongs to no step.
         self.problems: list[str] = []
-        self._lines = layouts.AppendedLines()
-        self._tables = layouts.WandbTables()
+        self._step_files = StepFiles()
+        self._sample_files: dict[Path, SampleFile] = {}
+        self._tables = WandbTables()
+
+    @property
+    def why_none(self) -> str:
+        """For when there are no steps."""
+        is_switched_on = setting(self.clues.settings, "log_completions") is True
+        return self.why_unreadable or (_NONE_WRITTEN if is_switched_on else NONE_LOGGED)
 
     def look(self, clues: RunClues) -> None:
-        """List the steps again, from the first layout that has any. Training batches go first."""
+        """List the steps again, from the first place that has any. Training batches go first."""
         self.clues = clues
         self.stored = {}
         self.problems = []
-        self.why_none = NONE_LOGGED
+        self.why_unreadable = None
         self._tables.damaged.clear()
-        for find in self._layouts():
+        for find in self._places():
             try:
-                self.stored = find()
+                self.stored = _of_latest_attempt(find(), clues)
             except OSError as error:
                 self.problems.append(f"{error.filename or clues.path}: {reason(error)}")
             if self.stored:
                 break
         self.problems += [f"{path}: {_NOT_A_TABLE}" for path in self._tables.damaged]
+        self.problems = list(dict.fromkeys(self.problems))
         self.steps = tuple(sorted(self.stored))
 
     def read(self, step: int) -> Batch:
         stored = self.stored[step]
+        is_evaluation = self.clues.is_evaluation(step, stored)
+        scoring = self.clues.scoring
+        if is_evaluation:
+            # An evaluation has a group size of its own.
+            scoring = scoring._replace(group_size=0)
         try:
-            names, groups = grouped(stored.read(stored), self.clues.scoring)
-            return Batch(step, names, groups, self.clues.is_evaluation(step, stored))
+            return Batch(step, *grouped(stored.read(stored), scoring), is_evaluation)
         except (BadInputError, ImportError) as error:
             cause = str(error)
         except OSError as error:
             cause = reason(error) if error.strerror else _NOT_A_TABLE
-        except layouts.DAMAGE_ERRORS:
+        except DAMAGE_ERRORS:
             cause = _NOT_A_TABLE
         return Batch(step, problem=f"{stored.path}: {cause}")
 
-    def _layouts(self) -> Iterator[Callable[[], Steps]]:
+    def _places(self) -> Iterator[Callable[[], Steps]]:
         folder = run_folder_of(self.clues.path)
         if not os.path.isdir(folder):
             folder = folder.parent
@@ -114,48 +147,98 @@ class Completions:
         attempts = sorted(
             wandb_folders or [folder], key=lambda path: path.name.partition("run-")[2]
         )
-        if self._prefers_held_out:
-            yield lambda: self._rollout_dumps(folders, is_held_out=True)
-            yield lambda: self._tables.validation(attempts)
-        yield lambda: self._parquet_files(folders[-1])
-        yield lambda: self._appended_lines(folders[-1] / "completions.jsonl")
-        yield lambda: self._rollout_dumps(folders, is_held_out=False)
-        yield lambda: self._tables.training(attempts)
-        yield lambda: self._rollout_dumps(folders, is_held_out=True)
-        yield lambda: self._tables.validation(attempts)
+        listings = Listings()
+        for is_held_out in (self._prefers_held_out, not self._prefers_held_out):
+            yield partial(self._in_step_files, folders, is_held_out, listings)
+            yield partial(self._in_sample_file, folders[-1], is_held_out, listings)
+            tables = self._tables.validation if is_held_out else self._tables.training
+            yield partial(tables, attempts)
 
-    def _parquet_files(self, folder: Path) -> Steps:
-        files = layouts.parquet_files(folder)
-        if files and not find_spec("pyarrow"):
-            self.why_none = f"TRL's Parquet files need pyarrow:\n{how_to_install('pyarrow')}"
+    def _in_step_files(self, tops: Sequence[Path], is_held_out: bool, listings: Listings) -> Steps:
+        for folder, looks_held_out in self._folders(tops):
+            for layout in LAYOUTS:
+                holds = looks_held_out if layout.is_held_out is None else layout.is_held_out
+                if holds != is_held_out:
+                    continue
+                steps = self._step_files.steps(folder, layout, is_held_out, listings)
+                if steps and layout.files.endswith(PARQUET_SUFFIX) and not find_spec("pyarrow"):
+                    self.why_unreadable = (
+                        f"Parquet files need pyarrow:\n{how_to_install('pyarrow')}"
+                    )
+                elif steps:
+                    return steps
+        return {}
+
+    def _folders(self, tops: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
+        """Those that the settings name, then the run's own, each with whether it is held out."""
+        named = list(self._named_folders())
+        above = Path(os.path.realpath(tops[0])).parents[:_MAX_LEVELS_UP]
+        for name, is_held_out in named:
+            yield from ((start / name, is_held_out) for start in (tops[0], *above))
+        by_name = {Path(name).name: is_held_out for name, is_held_out in named}
+        for top in tops:
+            yield top, by_name.get(top.name, False)
+            for folder in _subfolders(top)[-_MAX_FOLDERS:]:
+                if os.access(folder, os.R_OK):
+                    looks_held_out = bool(_HELD_OUT_NAME.search(folder.name))
+                    yield folder, by_name.get(folder.name, looks_held_out)
+
+    def _named_folders(self) -> Iterator[tuple[str, bool]]:
+        for trainer in TRAINERS:
+            for name in (*trainer.rollout_settings, *trainer.held_out_rollout_settings):
+                value = setting(self.clues.settings, name)
+                if isinstance(value, str) and value and "\0" not in value:
+                    yield os.path.expanduser(value), name in trainer.held_out_rollout_settings
+
+    def _in_sample_file(self, folder: Path, is_held_out: bool, listings: Listings) -> Steps:
+        """Of the first file that has any. The others are named."""
+        found: list[tuple[Path, Steps]] = []
+        for path in self._sample_paths(folder, listings):
+            if steps := self._steps_of_file(path, is_held_out):
+                found.append((path, steps))
+        if not found:
             return {}
-        return files
-
-    def _appended_lines(self, path: Path) -> Steps:
-        steps = self._lines.steps(path)
-        if damaged := self._lines.damaged_lines:
-            self.problems.append(f"{path}: {count(damaged, 'line')} cannot be read")
+        (path, steps), *others = found
+        self.problems += [f"{other}: left out for {path.name}" for other, _ in others]
         return steps
 
-    def _rollout_dumps(self, run_folders: Sequence[Path], is_held_out: bool) -> Steps:
-        return layouts.rollout_dumps(self._dump_folders(run_folders, is_held_out), is_held_out)
+    def _steps_of_file(self, path: Path, is_held_out: bool) -> Steps:
+        file = self._sample_files.get(path) or SampleFile(path)
+        self._sample_files[path] = file
+        file.update()
+        if file.damaged_records and (file.holds_samples or path.name == APPENDED_NAME):
+            self.problems.append(f"{path}: {count(file.damaged_records, 'line')} cannot be read")
+        start = max(self.clues.resumes, default=1)
+        if not _HELD_OUT_NAME.search(path.stem):
+            return file.steps(is_held_out, start)
+        every = file.steps(False, start) | file.steps(True, start) if is_held_out else {}
+        return {step: stored._replace(is_held_out=True) for step, stored in every.items()}
 
-    def _dump_folders(self, run_folders: Sequence[Path], is_held_out: bool) -> Iterator[Path]:
-        """The folder that the settings name, and then any in the run's own."""
-        wanted = setting(self.clues.settings, "rollout_data_dir")
-        unwanted = setting(self.clues.settings, "validation_data_dir")
-        if is_held_out:
-            wanted, unwanted = unwanted, wanted
-        if isinstance(wanted, str) and wanted and "\0" not in wanted:
-            above = Path(os.path.realpath(run_folders[0])).parents[:_MAX_LEVELS_UP]
-            for start in (run_folders[0], *above):
-                yield start / wanted
-        for top in run_folders:
-            for folder in (top, *_subfolders(top)[-_MAX_FOLDERS:]):
-                looks_held_out = folder != top and bool(_HELD_OUT_FOLDER.search(folder.name))
-                is_unwanted = isinstance(unwanted, str) and folder.name == Path(unwanted).name
-                if looks_held_out == is_held_out and not is_unwanted and os.access(folder, os.R_OK):
-                    yield folder
+    def _sample_paths(self, folder: Path, listings: Listings) -> list[Path]:
+        """Beside a file that the user named, a file of another name may be another run's."""
+        names = listings[folder]
+        if os.path.isfile(self.clues.path) and self.clues.path.parent == folder:
+            names = [name for name in names if name in (self.clues.path.name, APPENDED_NAME)]
+        tables = [name for name in names if name.endswith((".jsonl", CSV_SUFFIX))]
+        tables.sort(key=lambda name: name != APPENDED_NAME)
+        paths = (folder / name for name in tables[:_MAX_SAMPLE_FILES])
+        return [path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]
+
+
+def _of_latest_attempt(steps: Steps, clues: RunClues) -> Steps:
+    """An abandoned attempt's files stay until the next one writes over them.
+
+    They lie beyond the logs' last step, and are older than the step before them.
+    """
+    # Copying scrambles file times a little, so that counts only if there was a resume.
+    slack = 0 if clues.resumes else CLOCK_SLACK_SECONDS
+    for earlier, step in pairwise(sorted(steps)):
+        before = steps[earlier].modified
+        modified = steps[step].modified
+        is_ahead = clues.step is None or step > clues.step
+        if is_ahead and before and modified and modified <= before - slack:
+            return {each: stored for each, stored in steps.items() if each < step}
+    return steps
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -105,6 +105,8 @@ def _turns(messages: list[dict[str, Any]]) -> Iterator[Turn]:
 
 def _stored_calls(message: dict[str, Any]) -> list[dict[str, Any]]:
     calls = message.get("tool_calls") or []
+    if isinstance(calls, str):
+        calls = json.loads(calls)
     return [_decoded(call) for call in calls]
 
 

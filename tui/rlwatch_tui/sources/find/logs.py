@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from rlwatch_tui.sources.find.rollouts import without_dumps
 from rlwatch_tui.sources.formats.registry import is_trainer_file, may_be_log
 from rlwatch_tui.sources.formats.state import STATE_NAME
 from rlwatch_tui.sources.problem import Problem
@@ -105,13 +106,14 @@ def _search(folder: Path, found: Found, is_run: bool, depth: int) -> None:
             found.problems.append(Problem.of(folder, error))
         return
     found.folders.append(folder)
+    names = set(without_dumps(folder, [entry.name for entry in entries]))
     for entry in entries:
         try:
             if entry.is_dir():
                 may_hold_logs = is_log_folder(entry.name) or (is_run and depth > 0)
                 if may_hold_logs and depth < _MAX_DEPTH:
                     _search(folder / entry.name, found, is_run, depth + 1)
-            elif may_be_log(entry.name) and entry.name != STATE_NAME:
+            elif entry.name in names and may_be_log(entry.name) and entry.name != STATE_NAME:
                 found.files.append(folder / entry.name)
         except OSError:
             continue

@@ -6,6 +6,12 @@ from pathlib import Path
 
 from rlwatch_tui.sources.find.checkpoints import KEPT_FOLDER, has_saves
 from rlwatch_tui.sources.find.logs import find_logs, is_attempt_folder, is_log_folder, one_log_a_job
+from rlwatch_tui.sources.find.rollouts import (
+    holds_rollouts,
+    is_rollout_folder,
+    is_step_folder,
+    without_dumps,
+)
 from rlwatch_tui.sources.find.trackers import (
     WANDB_FOLDERS,
     inbox_writers,
@@ -20,7 +26,6 @@ from rlwatch_tui.sources.find.wandb_folder import (
 )
 from rlwatch_tui.sources.formats.registry import (
     holds_a_whole_run,
-    is_rollout_dump,
     is_trainer_file,
     may_be_log,
     may_hold_runs,
@@ -99,7 +104,7 @@ class RunSearch:
         if wandb_runs := self._runs_in_wandb(folder):
             self._wandb_runs += wandb_runs
             return []
-        if is_writer_folder(folder):
+        if is_writer_folder(folder) or is_step_folder(folder):
             return []
         self.runs += inbox_writers(folder)
         files, folders = _listing(folder)
@@ -111,6 +116,9 @@ class RunSearch:
                 return []
             if _may_hold_logs(folder, files) or any(map(is_log_folder, folders)):
                 self._add_folder(folder, files)
+            elif _is_run_of_rollouts(folder):
+                self.runs.append(folder)
+                return []
         self.runs += _runs_inside_files(folder, files)
         return folders
 
@@ -185,17 +193,21 @@ def _may_hold_runs(name: str) -> bool:
 
 
 def _may_hold_logs(folder: Path, files: list[str]) -> bool:
-    """A folder of rollout dumps can hold thousands, so only the first and the last are opened."""
-    logs = list(filter(may_be_log, files))
-    if not logs:
+    return bool(without_dumps(folder, list(filter(may_be_log, files))))
+
+
+def _is_run_of_rollouts(folder: Path) -> bool:
+    """Whether it holds rollouts that are not those of the folder above it."""
+    if is_rollout_folder(folder.name) or not holds_rollouts(folder):
         return False
-    return any(not is_rollout_dump(folder / name) for name in {logs[0], logs[-1]})
+    files_above, _ = _listing(folder.parent)
+    return not _may_hold_logs(folder.parent, files_above)
 
 
 def _runs_inside_files(folder: Path, files: list[str]) -> list[Path]:
     """The runs in files that hold several, or that are not read as logs of their folder."""
     runs = []
-    for name in filter(may_hold_runs, files):
+    for name in without_dumps(folder, list(filter(may_hold_runs, files))):
         inside = runs_in(folder / name)
         if len(inside) > 1 or not may_be_log(name):
             runs += inside

@@ -40,3 +40,7 @@ class Format(NamedTuple):
     only_at_saves: bool = False
     # The trainer starts a new file for each attempt, so older ones beside it are no surprise.
     file_per_attempt: bool = False
+
+
+# Rows that are worked out from a run's completions, where no log gives its reward.
+ROLLOUTS = Format("rollouts", Exactness.UNKNOWN, delay=2)

@@ -45,8 +45,6 @@ _TRAINER_FILE = _any_of(format.trainer_file_names for format in _FORMATS)
 _LOG_FILE = _any_of((format.file_names for format in _FORMATS), re.IGNORECASE)
 _HISTORY_FILE = _any_of(format.file_names for format in _FORMATS if format.only_at_saves)
 _COLLECTION_FILE = _any_of((format.collection_names for format in _FORMATS), re.IGNORECASE)
-_DUMP_NAME = re.compile(r"\d+\.jsonl")
-_DUMP_START = re.compile(rb'\s*\{\s*"input"\s*:')
 # Hidden files, and those of a model or a data set, which have the names of logs and can be large.
 _NEVER_LOGS = pattern(
     r"\..*|completions\.jsonl|merges\.txt"
@@ -64,13 +62,6 @@ def may_be_log(name: str) -> bool:
     if _NEVER_LOGS.fullmatch(name):
         return False
     return bool(_LOG_FILE.fullmatch(name)) or is_trainer_file(name)
-
-
-def is_rollout_dump(path: Path) -> bool:
-    """verl's `STEP.jsonl` has a step and a score in each line, but its lines are samples."""
-    with suppress(OSError, BadInputError):
-        return bool(_DUMP_NAME.fullmatch(path.name) and _DUMP_START.match(_head(path)))
-    return False
 
 
 def reader_for(path: Path) -> type[Source] | None:

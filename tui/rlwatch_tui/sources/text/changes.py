@@ -40,6 +40,7 @@ _MAX_CANDIDATES = 3000
 _MAX_MEASURED = 150
 _MAX_FITTED_ROWS = 64
 
+_PUNCTUATION = ".,:;()"
 _MAX_TOKENS = 24
 _GROWING_SHARE = 0.9
 _GROWING_TEXTS = 40
@@ -126,7 +127,7 @@ class ChangeSearch:
         ranks = {}
         for phrase in early.keys() | late.keys():
             move = abs(late.get(phrase, 0) - early.get(phrase, 0))
-            if move >= _MIN_PAID_MOVE and any(token not in BOUNDARIES for token in phrase):
+            if move >= _MIN_PAID_MOVE and _says_something(phrase):
                 has_word = phrases.words_of(phrase) or any(map(phrases.is_tag, phrase))
                 ranks[phrase] = move * (1 if has_word else 0.7) * 0.95 ** len(phrase)
         return sorted(ranks, key=lambda phrase: (-ranks[phrase], phrase))[:_MAX_CANDIDATES]
@@ -224,6 +225,13 @@ class ChangeSearch:
                     rewards[holds[index]].append(completion.reward)
             if rewards[True] and rewards[False]:
                 yield fmean(rewards[True]) - fmean(rewards[False])
+
+
+def _says_something(phrase: Phrase) -> bool:
+    """One sign by itself, such as a full stop, does not."""
+    tokens = [token for token in phrase if token not in BOUNDARIES]
+    is_lone_sign = len(phrase) == 1 and len(phrase[0]) == 1 and phrase[0] in _PUNCTUATION
+    return bool(tokens) and not is_lone_sign
 
 
 def _phrase_shares(texts: Sequence[str]) -> dict[Phrase, float]:

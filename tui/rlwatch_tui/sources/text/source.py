@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rlwatch_tui.sources.completions.batch import Batch
-from rlwatch_tui.sources.completions.reader import NONE_LOGGED, Completions, RunClues
+from rlwatch_tui.sources.completions.reader import Completions, RunClues
 from rlwatch_tui.sources.feed import ReadProgress
 from rlwatch_tui.store.text import TextFindings
 
@@ -33,8 +33,8 @@ class TextSource:
         progress(None, 0)
         if not completions.steps:
             self._analysis = None
-            why = [*completions.problems, completions.why_none][0]
-            return TextFindings(problem=None if why == NONE_LOGGED else " ".join(why.split()))
+            why = next(iter(completions.problems), completions.why_unreadable)
+            return TextFindings(problem=" ".join(why.split()) if why else None)
         if self._analysis is None:
             # Most runs have no completions, and need not wait for this import.
             from rlwatch_tui.sources.text.analysis import Analysis

@@ -3,7 +3,14 @@
 from operator import sub
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Rotation, Trainer
+from rlwatch_tui.trainers.trainer import (
+    CheckpointLayout,
+    Formula,
+    Restart,
+    RolloutLayout,
+    Rotation,
+    Trainer,
+)
 
 # Older releases put everything under `grpo_actor`.
 _SCOPES = ("ppo_actor", "grpo_actor")
@@ -61,6 +68,11 @@ TRAINER = Trainer(
     },
     how_to_log={Role.EVAL_REWARD: "evaluator.freq_steps"},
     text_settings=("experiment_name", "trial_name", "kl_estimator"),
+    # The number is that of the newest policy that sampled the rollout.
+    rollouts=(
+        RolloutLayout(r"rollout/(\d+)/.+\.jsonl"),
+        RolloutLayout(r"eval-rollout/(\d+)/.+\.jsonl", is_held_out=True),
+    ),
     # The name counts from 0 and the console from 1. The tokenizer is saved after the weights.
     checkpoints=(
         CheckpointLayout(

@@ -1,9 +1,43 @@
 """OpenPipe's ART. Checked against ART 0.5.23."""
 
+import json
+from typing import Any
+
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Rotation, Trainer
+from rlwatch_tui.trainers.trainer import (
+    CheckpointLayout,
+    Formula,
+    Records,
+    Restart,
+    RolloutLayout,
+    Rotation,
+    Trainer,
+)
 
 _GROUPS = ("data/step_num_groups_trainable", "data/step_num_groups_submitted")
+
+
+def _samples(records: Records) -> Records:
+    """A group with no trajectory has a record too."""
+    return [
+        {
+            "messages": _messages(record),
+            "reward": record["reward"],
+            "group_id": record["group_index"],
+            "metrics": record.get("metrics"),
+            "metadata": record.get("metadata"),
+        }
+        for record in records
+        if record["messages"]
+    ]
+
+
+def _messages(record: dict[str, Any]) -> Any:
+    """Only the whole record keeps the reasoning. In it, a sampled message lies inside a choice."""
+    whole = json.loads(record.get("trajectory_json") or "{}")
+    items = whole.get("messages_and_choices") or record["messages"]
+    return [item.get("message", item) for item in items]
+
 
 TRAINER = Trainer(
     "ART",
@@ -35,6 +69,10 @@ TRAINER = Trainer(
         "show_completions": "the files under trajectories/",
     },
     how_to_log={Role.KL: "kl_penalty_coef above 0", Role.EVAL_REWARD: 'model.log(split="val")'},
+    rollouts=(
+        RolloutLayout(r"trajectories/train/(\d+)\.parquet", _samples),
+        RolloutLayout(r"trajectories/val/(\d+)\.parquet", _samples, is_held_out=True),
+    ),
     checkpoints=(
         CheckpointLayout(
             r"(\d{4,})",

@@ -1,9 +1,32 @@
 """NeMo-RL, in its loggers' names and its console's. Checked against commit 7ea279abf."""
 
+from itertools import cycle
+
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Rotation, Trainer, Variant
+from rlwatch_tui.trainers.trainer import (
+    CheckpointLayout,
+    Records,
+    Restart,
+    RolloutLayout,
+    Rotation,
+    Trainer,
+    Variant,
+)
 
 _SAMPLING = "policy.generation"
+
+
+def _samples(records: Records) -> Records:
+    """Each value is wrapped in a list of one. Training logs its messages without their roles."""
+    samples = []
+    for record in records:
+        messages = record["content"][0]
+        if all(isinstance(each, str) for each in messages):
+            roles = cycle(("user", "assistant"))
+            messages = [{"role": next(roles), "content": text} for text in messages]
+        samples.append({"messages": messages, "reward": record["rewards"][0]})
+    return samples
+
 
 TRAINER = Trainer(
     "NeMo-RL",
@@ -63,6 +86,10 @@ TRAINER = Trainer(
     },
     text_settings=("precision", "reference_policy_kl_type"),
     output_settings=("checkpointing.checkpoint_dir",),
+    rollouts=(
+        RolloutLayout(r"train_data_step(\d+)\.jsonl", _samples),
+        RolloutLayout(r"val_data_step(\d+)\.jsonl", _samples, is_held_out=True),
+    ),
     # The folder is `tmp_step_N` until it is whole.
     checkpoints=(
         CheckpointLayout(

@@ -1,7 +1,14 @@
 """prime-rl. Checked against commit 559b44772."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Trainer
+from rlwatch_tui.trainers.trainer import (
+    CheckpointLayout,
+    Formula,
+    Records,
+    Restart,
+    RolloutLayout,
+    Trainer,
+)
 
 # An environment names its agents. One that has a single agent calls it `agent`.
 _AGENTS = ("train/agg/all/agent", "train/agg/all/*")
@@ -16,6 +23,35 @@ def _tied_share(none: float, every: float, lowest: float, highest: float) -> flo
         return every + none
     # With negative rewards, a sum of 0 need not be a tie.
     return every
+
+
+def _samples(episodes: Records) -> Records:
+    """An episode has a trace for each agent. One that failed may have none, and no text."""
+    samples = []
+    for episode in episodes:
+        for trace in episode.get("traces", ()):
+            rewards = [each for each in trace.get("rewards", {}).values() if each]
+            total = sum(each["score"] * each.get("weight", 1) for each in rewards)
+            sample = {
+                "messages": _last_branch(trace.get("nodes", [])),
+                "reward": total if rewards else None,
+                "group_id": episode.get("group", {}).get("id"),
+                "env": episode["env"].get("name") or episode["env"].get("id"),
+            }
+            kept = {name: trace.get(name) or None for name in ("stop_condition", "errors")}
+            samples.append(sample | kept)
+    return samples
+
+
+def _last_branch(nodes: Records) -> Records:
+    """The messages form a tree, in which a parent comes before its children."""
+    messages = []
+    wanted = len(nodes) - 1
+    for index in reversed(range(len(nodes))):
+        if index == wanted:
+            messages.append(nodes[index]["message"])
+            wanted = nodes[index].get("parent", -1)
+    return messages[::-1]
 
 
 TRAINER = Trainer(
@@ -65,6 +101,10 @@ TRAINER = Trainer(
     },
     how_to_log={Role.EVAL_REWARD: "orchestrator.eval"},
     output_settings=("output_dir",),
+    rollouts=(
+        RolloutLayout(r"rollouts/step_(\d+)/train/all/traces\.jsonl", _samples),
+        RolloutLayout(r"rollouts/step_(\d+)/eval/all/traces\.jsonl", _samples, is_held_out=True),
+    ),
     # PyTorch writes a distributed checkpoint's `.metadata` last.
     checkpoints=(
         CheckpointLayout(

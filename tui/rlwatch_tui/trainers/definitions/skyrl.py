@@ -1,11 +1,33 @@
 """SkyRL's own trainer. Checked against commit a9564572e."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Trainer, Variant
+from rlwatch_tui.trainers.trainer import (
+    CheckpointLayout,
+    Formula,
+    Records,
+    Restart,
+    RolloutLayout,
+    Trainer,
+    Variant,
+)
 
 _ALGORITHM = "trainer.algorithm"
 _OPTIMIZER = "trainer.policy.optimizer_config"
 _SAMPLING = "generator.sampling_params"
+
+
+def _samples(records: Records) -> Records:
+    """A score is one number, or one for each token."""
+    samples = []
+    for record in records:
+        fields = dict(record)
+        score = fields.pop("score")
+        fields["reward"] = sum(score) if isinstance(score, list) else score
+        fields["prompt"] = fields.pop("input_prompt")
+        fields["completion"] = fields.pop("output_response")
+        samples.append(fields)
+    return samples
+
 
 TRAINER = Trainer(
     "SkyRL",
@@ -64,8 +86,16 @@ TRAINER = Trainer(
         Role.EVAL_REWARD: "trainer.eval_interval",
     },
     schedule_names={"ckpt_interval": "save_steps", "max_ckpts_to_keep": "save_total_limit"},
-    text_settings=("advantage_estimator", "loss_reduction", "policy_loss_type"),
+    text_settings=("advantage_estimator", "loss_reduction", "policy_loss_type", "export_path"),
     output_settings=("trainer.ckpt_path",),
+    rollouts=(
+        RolloutLayout(
+            r"dumped_evals/global_step_(\d+)_evals/(?!aggregated_results\.).+\.jsonl",
+            _samples,
+            is_held_out=True,
+        ),
+    ),
+    held_out_rollout_settings=("export_path",),
     checkpoints=(
         CheckpointLayout(
             r"global_step_(\d+)",

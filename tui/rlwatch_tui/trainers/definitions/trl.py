@@ -1,7 +1,7 @@
 """TRL's GRPOTrainer and RLOOTrainer, and Unsloth, which patches them. Checked against TRL 1.20."""
 
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Trainer, Variant
+from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, RolloutLayout, Trainer, Variant
 
 # The options of every trainer that is built on transformers.
 TRANSFORMERS_OPTIONS = {
@@ -140,6 +140,7 @@ TRAINER = Trainer(
     },
     output_settings=("output_dir",),
     resume_settings=("resume_from_checkpoint",),
+    rollouts=(RolloutLayout(r"completions/completions_(\d+)\.parquet", is_overwritten=True),),
     checkpoints=(CHECKPOINT,),
     rank=0,
 )

@@ -1,10 +1,45 @@
 """verl. Checked against verl 0.9."""
 
+from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Trainer, Variant
+from rlwatch_tui.trainers.trainer import (
+    CheckpointLayout,
+    Records,
+    Restart,
+    RolloutLayout,
+    Trainer,
+    Variant,
+)
 
+_UID = pattern(r"(.+)_[0-9]+_[0-9]+")
 _ACTOR = "actor_rollout_ref.actor"
 _ROLLOUT = "actor_rollout_ref.rollout"
+
+
+def _samples(records: Records) -> Records:
+    """A `uid` reads PROMPT_ROLLOUT_OUTPUT, and a rollout has a record for each of its outputs."""
+    rollouts: dict[object, Records] = {}
+    for index, record in enumerate(records):
+        uid = str(record.get("uid", ""))
+        if not uid.startswith("pad"):
+            key = uid.rpartition("_")[0] if _UID.fullmatch(uid) else index
+            rollouts.setdefault(key, []).append(record)
+    return list(map(_whole_rollout, rollouts.values()))
+
+
+def _whole_rollout(outputs: Records) -> dict[str, object]:
+    uid = _UID.fullmatch(str(outputs[0].get("uid", "")))
+    if uid is None:
+        return outputs[0]
+    first, *later = sorted(outputs, key=lambda each: int(each["uid"].rpartition("_")[2]))
+    text = first["output"]
+    for each in later:
+        # A later input usually repeats all that came before, and adds a tool's result.
+        so_far = first["input"] + text
+        text += each["input"][len(so_far) :] if each["input"].startswith(so_far) else "\n"
+        text += each["output"]
+    return {**first, "output": text, "group_id": uid[1]}
+
 
 TRAINER = Trainer(
     "verl",
@@ -106,6 +141,9 @@ TRAINER = Trainer(
         "validation_data_dir",
     ),
     output_settings=("trainer.default_local_dir",),
+    rollouts=(RolloutLayout(r"(\d+)\.jsonl", _samples, is_held_out=None),),
+    rollout_settings=("rollout_data_dir",),
+    held_out_rollout_settings=("validation_data_dir",),
     # Rotation removes `actor` and leaves the folder around it.
     checkpoints=(
         CheckpointLayout(

@@ -7,12 +7,23 @@ from typing import NamedTuple
 from textual.widget import Widget
 
 from rlwatch_tui.runs.clues import clues_of
+from rlwatch_tui.sources.completions.batch import prompt_key
 from rlwatch_tui.sources.completions.reader import Completions, RunClues
 from rlwatch_tui.text.formatting import count
 from rlwatch_tui.text.matcher import Query, SearchError
 from rlwatch_tui.ui.completion_list import columns_of, entries_of
 from rlwatch_tui.ui.completion_page import FOLD_ALL, FOLD_ONE, Reading, paragraphs_of, transcripts
-from rlwatch_tui.ui.keys import ALERTS, BACK, EVERYWHERE, PROMPTS, REWARDS, Key, moving, scrolling
+from rlwatch_tui.ui.keys import (
+    ALERTS,
+    BACK,
+    EVERYWHERE,
+    PAIRS,
+    PROMPTS,
+    REWARDS,
+    Key,
+    moving,
+    scrolling,
+)
 from rlwatch_tui.ui.screens.base import ListScreen, Throttle, moved
 from rlwatch_tui.ui.searching import Search
 from rlwatch_tui.ui.session import Place, Session
@@ -82,6 +93,7 @@ class CompletionsScreen(ListScreen):
         FOLD_ALL,
         FOLD_ONE,
         Key("f", {"f": "follow"}, "Follow the newest data"),
+        PAIRS,
         ALERTS,
         REWARDS,
         PROMPTS,
@@ -141,6 +153,12 @@ class CompletionsScreen(ListScreen):
     def here(self) -> Place:
         step = self._item.batch.step if self._item else self._selection.step
         return self.place._replace(step=step, prompt=None)
+
+    def action_open(self, name: str) -> None:
+        place = self.here()
+        if name == "pairs" and self._item:
+            place = place._replace(prompt=prompt_key(self._item.group.prompt))
+        self.session.open(name, place)
 
     def action_move(self, by: int) -> None:
         if self._is_in_full:

@@ -8,7 +8,17 @@ from rlwatch_tui.alerts.held_out import Course, SetResult
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.trainers.registry import TRAINERS, UNKNOWN_TRAINER
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.ui.keys import ALERTS, BACK, EVERYWHERE, FIND, KEEP, REWARDS, entering, moving
+from rlwatch_tui.ui.keys import (
+    ALERTS,
+    BACK,
+    EVERYWHERE,
+    FIND,
+    KEEP,
+    PAIRS,
+    REWARDS,
+    entering,
+    moving,
+)
 from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
@@ -59,6 +69,7 @@ class EvaluationScreen(ListScreen):
         *moving("row"),
         entering("Inspect this set, or the scores at this checkpoint", "inspect"),
         KEEP,
+        PAIRS._replace(help="The prompts that were gained or lost", hint=("d", "prompts")),
         ALERTS,
         REWARDS,
         FIND,

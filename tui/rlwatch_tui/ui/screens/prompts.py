@@ -12,7 +12,7 @@ from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.completions.prompts import PromptIndex, PromptRow, PromptTable
 from rlwatch_tui.text.excerpts import one_line
 from rlwatch_tui.text.formatting import count, number, plain
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, entering, moving
+from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, PAIRS, entering, moving
 from rlwatch_tui.ui.lines import Span
 from rlwatch_tui.ui.screens.base import BaseScreen, Throttle, moved
 from rlwatch_tui.ui.session import Place, Session
@@ -39,6 +39,7 @@ class PromptsScreen(BaseScreen):
     KEYS = (
         *moving("prompt"),
         entering("This prompt's completions through the run", "completions"),
+        PAIRS,
         *ABOUT_A_RUN,
         BACK,
         *EVERYWHERE,
@@ -69,6 +70,12 @@ class PromptsScreen(BaseScreen):
         if self._shown:
             self._selected = moved(self._selected, by, len(self._shown.order))
             self.update()
+
+    def action_open(self, name: str) -> None:
+        place = self.here()
+        if name == "pairs" and self._shown and self._shown.order:
+            place = place._replace(prompt=self._shown.row(self._selected).key)
+        self.session.open(name, place)
 
     def action_enter(self) -> None:
         if self._shown and self._shown.order:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import count, printable
 from rlwatch_tui.text.secrets import masked
-from rlwatch_tui.views import comparison_table, evaluation, labels, settings
+from rlwatch_tui.views import changes, comparison_table, evaluation, labels, settings
 from rlwatch_tui.views.resume import advised_resume
 
 # Emphasis, links, tags and entities, and what hosts turn into mentions, links, maths or emoji.
@@ -35,6 +35,7 @@ def _one_run(run: Snapshot) -> Iterator[str]:
     yield _table([[*labels.alert_cells(alert), alert.wording.brief] for alert in alerts])
     yield _table(evaluation.set_table(run))
     yield _table(evaluation.checkpoint_table(run))
+    yield _table(changes.table(run.text))
     yield f"**Latest:** {_prose(labels.outline(run))} · {_prose(labels.latest_values(run))}"
     yield f"**Settings:** {_important_settings(run)}"
     notices = (f"Notice: {labels.notice(run, each)}" for each in run.problems[:_MAX_ALERTS])

@@ -9,7 +9,7 @@ from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.text.excerpts import safe_lines
 from rlwatch_tui.text.formatting import count, number
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.views import comparison_table, evaluation, labels, settings
+from rlwatch_tui.views import changes, comparison_table, evaluation, labels, settings
 from rlwatch_tui.views.charts.chart import RUN_STYLES, Chart, Plot
 from rlwatch_tui.views.charts.spans import whole_run
 from rlwatch_tui.views.charts.traces import (
@@ -73,6 +73,8 @@ def _one_run(run: Snapshot) -> Iterator[Html]:
     yield _alerts(run)
     if labels.has_unchecked(run):
         yield _small_print(f"Not checked: {labels.unchecked(run)}")
+    if run.text.changes:
+        yield from _changes(run)
     yield tag("h2", "Completions")
     yield _completions(run, _MAX_SAMPLE_LENGTH)
     yield tag("h2", "Settings")
@@ -171,6 +173,15 @@ def _evaluation(run: Snapshot) -> Iterator[Html]:
     if checkpoints := evaluation.checkpoint_table(run):
         yield table(checkpoints, "wide")
     yield _small_print(evaluation.KEY_TO_TABLES)
+
+
+def _changes(run: Snapshot) -> Iterator[Html]:
+    yield tag("h2", "Changes in the text")
+    yield table(changes.table(run.text), "wide")
+    whole = whole_run(run.metrics)
+    charts = (changes.chart_of(change, whole) for change in changes.reported(run.text))
+    yield tag("div", *map(figure, charts), class_="columns")
+    yield _small_print(f"Counted in {changes.basis(run.text)}. {changes.KEY_TO_TABLE}")
 
 
 def _alerts(run: Snapshot) -> Html:
