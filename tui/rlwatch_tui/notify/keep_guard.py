@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert, Severity
-from rlwatch_tui.alerts.liveness.checks import HALTS
+from rlwatch_tui.alerts.liveness.checks import HALTS, State
 from rlwatch_tui.notify.events import Change
 from rlwatch_tui.runs.keeping import MOST_COPIES
 from rlwatch_tui.runs.snapshot import Snapshot
@@ -43,7 +43,7 @@ class KeepGuard:
                 asked[alert.id] = earlier
         self._asked[run.path] = asked
         # A run that had finished before watching began rotates nothing any more.
-        if change.on_attach and change.finished:
+        if change.on_attach and run.state is State.FINISHED:
             return []
         return [each for each in due.values() if _is_at_risk(each.checkpoint)]
 

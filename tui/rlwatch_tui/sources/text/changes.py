@@ -180,7 +180,7 @@ class ChangeSearch:
         return False
 
     def _describe(self, measured: _Measured) -> Change | None:
-        """None if it moved too little, or is part of a secret token."""
+        """None if it moved too little."""
         steps = [step.step for step in self._steps]
         shares = measured.shares
         start, end = _slope(steps, shares)

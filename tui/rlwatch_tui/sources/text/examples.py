@@ -37,7 +37,7 @@ def examples_of(
 
 
 def spelling_of(phrase: Phrase, examples: Sequence[Example]) -> str:
-    """The phrase as the model writes it. Empty if masking has hidden it in every example."""
+    """The phrase as the model writes it. Empty if no example shows it."""
     regex = re.compile(regex_of(phrase))
     matches = [match for example in examples if (match := regex.search(example.text))]
     if not matches:
@@ -74,7 +74,7 @@ def _examples(regex: str, holders: Iterable[_Holder]) -> tuple[Example, ...]:
         if group is last_group:
             continue
         last_group = group
-        text = _around(regex, masked(completion.text, is_prose=True))
+        text = _around(regex, completion.text)
         prompt = one_line(prompt_excerpt(group.prompt))
         examples.append(Example(step, prompt, text, completion.reward))
         if len(examples) == _EXAMPLES_AT_EACH_END:

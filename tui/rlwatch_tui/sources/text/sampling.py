@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from rlwatch_tui.sources.completions.batch import Batch
 from rlwatch_tui.sources.text.phrases import tokenized
+from rlwatch_tui.text.secrets import masked
 
 Item = TypeVar("Item")
 
@@ -113,7 +114,7 @@ def sample_step(batch: Batch, quota: Quota) -> SampledStep:
             break
         completions = []
         for completion in evenly(group.completions, group_size):
-            text = _ends(completion.model_text, _MAX_TEXT_LENGTH)
+            text = masked(_ends(completion.model_text, _MAX_TEXT_LENGTH), is_prose=True)
             completions.append(Sampled(text, tokenized(text), completion.total))
         prompt = _ends(group.prompt, _MAX_PROMPT_LENGTH)
         groups.append(SampledGroup(prompt, tokenized(prompt.lower()), tuple(completions)))
