@@ -215,3 +215,16 @@ def test_a_damaged_step_of_a_run_without_a_log_is_named(tmp_path):
     run = read(tmp_path)
     assert [step for step, _ in column(run, "rollout/reward")] == [1, 3]
     assert "2.jsonl" in str(run.snapshot.problems[0])
+
+
+@pytest.mark.parametrize("name", ["", "rlwatch.jsonl"])
+def test_a_run_does_not_take_the_completions_of_a_run_beside_its_log(name, tmp_path):
+    write_log(tmp_path, healthy(3))
+    write_parquet(tmp_path / "other", 1, BATCH)
+    clues = clues_of(read(tmp_path / "rlwatch.jsonl").snapshot)._replace(path=tmp_path / name)
+    reader = Completions(clues)
+    reader.look(clues)
+    assert reader.steps == ()
+    write_verl(tmp_path, 2, BATCH, inside="qwen")
+    reader.look(clues)
+    assert reader.steps == (() if name else (2,))

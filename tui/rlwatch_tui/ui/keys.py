@@ -102,7 +102,7 @@ EVALUATION = Key(
     "Evaluation: held-out scores, and each checkpoint's",
     ("v", "eval"),
 )
-ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, CHANGES, EVALUATION, FIND)
+ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, EVALUATION, CHANGES, FIND)
 PROMPTS = Key("p", {"p": "open('prompts')"}, "Prompts: which give no gradient", ("p", "prompts"))
 SETTINGS = Key("s", {"s": "open('settings')"}, "Settings: the hyper-parameters", ("s", "settings"))
 MACHINE = Key(

@@ -23,13 +23,20 @@ from rlwatch_tui.sources.completions.stored import (
 )
 from rlwatch_tui.sources.completions.wandb_tables import WandbTables
 from rlwatch_tui.sources.find.checkpoints import output_folder, run_folder_of
-from rlwatch_tui.sources.find.rollouts import APPENDED_NAME, LAYOUTS, Listings
+from rlwatch_tui.sources.find.rollouts import (
+    APPENDED_NAME,
+    BARE_LAYOUTS,
+    LAYOUTS,
+    Listings,
+    is_rollout_folder,
+)
 from rlwatch_tui.sources.find.trackers import WANDB_SUFFIX, is_wandb_run
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.text.formatting import count, how_to_install, reason
 from rlwatch_tui.trainers.choice import setting
 from rlwatch_tui.trainers.registry import TRAINERS
+from rlwatch_tui.trainers.trainer import RolloutLayout
 
 NONE_LOGGED = (
     "This run logs no completions. Set log_completions=True (TRL 0.28 or newer), "
@@ -74,6 +81,14 @@ class RunClues(NamedTuple):
             return False
         interval = setting(self.settings, "eval_steps")
         return isinstance(interval, int) and interval > 0 and step % interval == 0
+
+
+class _Folder(NamedTuple):
+    """Where files of a step each may be."""
+
+    path: Path
+    looks_held_out: bool
+    layouts: tuple[RolloutLayout, ...] = LAYOUTS
 
 
 class Completions:
@@ -155,8 +170,8 @@ class Completions:
             yield partial(tables, attempts)
 
     def _in_step_files(self, tops: Sequence[Path], is_held_out: bool, listings: Listings) -> Steps:
-        for folder, looks_held_out in self._folders(tops):
-            for layout in LAYOUTS:
+        for folder, looks_held_out, layouts in self._folders(tops):
+            for layout in layouts:
                 holds = looks_held_out if layout.is_held_out is None else layout.is_held_out
                 if holds != is_held_out:
                     continue
@@ -169,19 +184,26 @@ class Completions:
                     return steps
         return {}
 
-    def _folders(self, tops: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
-        """Those that the settings name, then the run's own, each with whether it is held out."""
+    def _folders(self, tops: Sequence[Path]) -> Iterator[_Folder]:
+        """Those that the settings name, then the run's own, then those inside it."""
         named = list(self._named_folders())
         above = Path(os.path.realpath(tops[0])).parents[:_MAX_LEVELS_UP]
         for name, is_held_out in named:
-            yield from ((start / name, is_held_out) for start in (tops[0], *above))
+            yield from (_Folder(start / name, is_held_out) for start in (tops[0], *above))
         by_name = {Path(name).name: is_held_out for name, is_held_out in named}
         for top in tops:
-            yield top, by_name.get(top.name, False)
+            yield _Folder(top, by_name.get(top.name, False))
             for folder in _subfolders(top)[-_MAX_FOLDERS:]:
-                if os.access(folder, os.R_OK):
-                    looks_held_out = bool(_HELD_OUT_NAME.search(folder.name))
-                    yield folder, by_name.get(folder.name, looks_held_out)
+                is_held_out = by_name.get(folder.name, bool(_HELD_OUT_NAME.search(folder.name)))
+                if folder.name in by_name or is_rollout_folder(folder.name):
+                    yield _Folder(folder, is_held_out)
+                elif not self._is_beside_named_file(top):
+                    # One that holds a trainer's whole layout is another run's folder.
+                    yield _Folder(folder, is_held_out, BARE_LAYOUTS)
+
+    def _is_beside_named_file(self, folder: Path) -> bool:
+        """If so, what else the folder holds may be another run's."""
+        return os.path.isfile(self.clues.path) and self.clues.path.parent == folder
 
     def _named_folders(self) -> Iterator[tuple[str, bool]]:
         for trainer in TRAINERS:
@@ -215,9 +237,8 @@ class Completions:
         return {step: stored._replace(is_held_out=True) for step, stored in every.items()}
 
     def _sample_paths(self, folder: Path, listings: Listings) -> list[Path]:
-        """Beside a file that the user named, a file of another name may be another run's."""
         names = listings[folder]
-        if os.path.isfile(self.clues.path) and self.clues.path.parent == folder:
+        if self._is_beside_named_file(folder):
             names = [name for name in names if name in (self.clues.path.name, APPENDED_NAME)]
         tables = [name for name in names if name.endswith((".jsonl", CSV_SUFFIX))]
         tables.sort(key=lambda name: name != APPENDED_NAME)
@@ -244,9 +265,10 @@ def _of_latest_attempt(steps: Steps, clues: RunClues) -> Steps:
 def _subfolders(folder: Path) -> list[Path]:
     try:
         with os.scandir(folder) as entries:
-            return sorted(folder / entry.name for entry in entries if entry.is_dir())
+            folders = sorted(folder / entry.name for entry in entries if entry.is_dir())
     except OSError:
         return []
+    return [each for each in folders if os.access(each, os.R_OK)]
 
 
 def nearest_step(steps: Sequence[int], wanted: int | None) -> int:

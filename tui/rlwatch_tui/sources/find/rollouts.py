@@ -22,10 +22,12 @@ _PLAIN = (
     ),
 )
 LAYOUTS = tuple(dict.fromkeys((*(each for t in TRAINERS for each in t.rollouts), *_PLAIN)))
+# Those whose files need no folder of a certain name around them.
+BARE_LAYOUTS = tuple(each for each in LAYOUTS if "/" not in each.files)
 # The one file to which ms-swift appends.
 APPENDED_NAME = "completions.jsonl"
 
-_FILE_NAME = pattern("|".join(each.files for each in LAYOUTS if "/" not in each.files))
+_FILE_NAME = pattern("|".join(each.files for each in BARE_LAYOUTS))
 _STEP_FOLDER = pattern(
     "|".join("/".join(each.files.split("/")[:2]) for each in LAYOUTS if each.files.count("/") > 1)
 )
@@ -61,8 +63,7 @@ def step_entries(
         folder /= parts.pop(0)
     matches = filter(None, map(re.compile(parts[0], re.ASCII).fullmatch, listings[folder]))
     entries = sorted((int(each[1]), folder / each[0]) for each in matches if len(each[1]) <= 15)
-    is_bare = "/" not in layout.files
-    if is_bare and not any(_is_dump(path) for _, path in entries[:2]):
+    if layout in BARE_LAYOUTS and not any(_is_dump(path) for _, path in entries[:2]):
         return [], []
     return entries, parts[1:]
 
