@@ -9,7 +9,7 @@ from tests.support.runs import changed, dead, healthy, write_state
 from tests.support.screen import watching
 
 KEYS = [
-    *"jkhlgGHLJKarcowfysSpPnN19i=",
+    *"jkhlgGHLJKarcowfysSpPnN19i=tdvz",
     *("space", "tab", "slash", "colon", "comma", "full_stop", "plus", "minus", "question_mark"),
     *("pageup", "pagedown", "backspace", "ctrl+p", *["enter", "escape"] * 4),
 ]

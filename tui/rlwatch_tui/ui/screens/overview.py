@@ -14,6 +14,7 @@ from rlwatch_tui.ui.keys import (
     ABOUT_A_RUN,
     ALERTS,
     BACK,
+    CHANGES,
     EVERYWHERE,
     KEEP,
     LOG,
@@ -108,10 +109,12 @@ class OverviewScreen(ListScreen):
     @property
     def keys(self) -> tuple[Key, ...]:
         keys = [key for key in self.KEYS if key is not BACK or len(self.session.runs) > 1]
+        # A narrow footer shows only the first keys.
+        if self.run.text.changes:
+            keys.sort(key=lambda key: key not in (CHANGES, ALERTS))
         checkpoint = self.run.last_good_checkpoint
         is_named = self.run.verdict.way_back is not None and self.run.saved.still_saving
         if checkpoint and is_named and not checkpoint.kept_copy:
-            # A narrow footer shows only the first keys.
             keys.sort(key=lambda key: key not in (KEEP, ALERTS))
         return tuple(keys)
 
