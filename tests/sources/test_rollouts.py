@@ -228,3 +228,20 @@ def test_a_run_does_not_take_the_completions_of_a_run_beside_its_log(name, tmp_p
     write_verl(tmp_path, 2, BATCH, inside="qwen")
     reader.look(clues)
     assert reader.steps == (() if name else (2,))
+
+
+@pytest.mark.parametrize("name", ["samples.csv", "step_1.csv"])
+@pytest.mark.parametrize("delimiter", [";", "\t"])
+def test_samples_as_a_spreadsheet_saves_them(name, delimiter, tmp_path):
+    with (tmp_path / name).open("w", newline="") as file:
+        writer = csv.DictWriter(file, ROWS[0], delimiter=delimiter)
+        writer.writeheader()
+        writer.writerows(ROWS[:4])
+    assert rewards_of(looked(tmp_path).read(1)) == BATCH
+
+
+def test_a_reward_written_as_text_counts_and_one_that_is_missing_spoils_no_other(tmp_path):
+    rewards = ("n/a", "1", 1, "1.0")
+    rows = [{**row, "reward": each} for row, each in zip(ROWS, rewards, strict=False)]
+    write_table(tmp_path / "samples.jsonl", rows)
+    assert rewards_of(looked(tmp_path).read(1)) == {"mixed": [None, 1], "easy": [1, 1]}

@@ -173,7 +173,7 @@ def _reward_columns(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...]
 
     Tables also hold numbers that are no reward, such as TRL's `log_extra` columns.
     """
-    numeric = [name for name in columns if name not in _NOT_REWARDS and _is_numeric(columns[name])]
+    numeric = [name for name in columns if _may_be_reward(name, columns[name])]
     functions = [name for name in numeric if name in scoring.functions]
     total = next((name for name in TOTALS if name in numeric and name not in functions), None)
     # TRL's tables have advantages and a column for each function, but none for the total.
@@ -187,9 +187,12 @@ def _reward_columns(columns: Columns, scoring: Scoring) -> tuple[tuple[str, ...]
     return tuple(names), [1.0] * len(names)
 
 
-def _is_numeric(column: Sequence[Any]) -> bool:
-    if not isinstance(column, list):
+def _may_be_reward(name: str, column: Sequence[Any]) -> bool:
+    if name in _NOT_REWARDS or not isinstance(column, list):
         return False
+    # A column that is named as the reward may hold `n/a`, or numbers written as text.
+    if name in TOTALS and any(as_number(value) is not None for value in column):
+        return True
     return all(value is None or isinstance(value, (int, float)) for value in column)
 
 

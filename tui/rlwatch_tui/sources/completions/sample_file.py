@@ -20,6 +20,7 @@ from rlwatch_tui.sources.completions.stored import (
     Steps,
     Stored,
     check_size,
+    delimiter_of,
     records_in,
 )
 from rlwatch_tui.sources.formats.csv_records import has_open_quote
@@ -57,6 +58,7 @@ class SampleFile:
         self._unended: tuple[_Record, tuple[int, int]] | None = None
         self._offset = 0
         self._header = b""
+        self._delimiter = ","
         # The name of the column that counts the steps, once a sample has been seen.
         self._counter: str | None = None
         self._has_tables = False
@@ -102,19 +104,22 @@ class SampleFile:
     def _next_record(self, file: BinaryIO) -> bytes:
         """In CSV, a quoted cell can span lines."""
         data = file.readline(MAX_BYTES)
-        is_open = self._is_csv and has_open_quote(data, ",")
+        is_open = self._is_csv and has_open_quote(data, self._delimiter)
         while is_open and len(data) < MOST_RECORD_BYTES and (line := file.readline()):
             data += line
-            is_open = has_open_quote(b'"' + line, ",")
+            is_open = has_open_quote(b'"' + line, self._delimiter)
         return data
 
     def _is_ended(self, data: bytes) -> bool:
-        is_open = self._is_csv and len(data) < MOST_RECORD_BYTES and has_open_quote(data, ",")
+        is_open = (
+            self._is_csv and len(data) < MOST_RECORD_BYTES and has_open_quote(data, self._delimiter)
+        )
         return data.endswith(b"\n") and not is_open
 
     def _take(self, data: bytes) -> None:
         if self._is_csv and not self._header:
             self._header = data
+            self._delimiter = delimiter_of(data)
         elif data.strip() and data != self._header:
             record = None
             with suppress(*DAMAGE_ERRORS):

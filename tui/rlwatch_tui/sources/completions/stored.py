@@ -52,13 +52,20 @@ def check_size(size: int) -> None:
         raise BadInputError(f"one step's completions take more than {MAX_BYTES >> 20} MB")
 
 
+def delimiter_of(table: bytes) -> str:
+    """The one that its header uses most."""
+    header = table.partition(b"\n")[0]
+    return max(",;\t", key=lambda delimiter: header.count(delimiter.encode()))
+
+
 def records_in(data: bytes, suffix: str) -> Records:
     """Of JSON Lines, or of CSV with its header."""
     text = data.decode("utf-8-sig", errors="replace")
     if suffix != CSV_SUFFIX:
         return [json.loads(line) for line in text.split("\n") if line.strip()]
     csv.field_size_limit(MAX_BYTES)
-    rows = csv.DictReader(io.StringIO(text, newline=""), skipinitialspace=True)
+    lines = io.StringIO(text, newline="")
+    rows = csv.DictReader(lines, delimiter=delimiter_of(data), skipinitialspace=True)
     return [{name.strip(): _cell(name, cell) for name, cell in row.items()} for row in rows]
 
 

@@ -35,10 +35,9 @@ _STEP_FOLDER = pattern(
 _FOLDER_NAME = pattern(
     rf"(?i)(?:(?:train|trajectories|dumped|exports?|{_WORDS}|{_HELD_OUT_WORDS})[_-]?)+"
 )
+_TEXT_NAMES = "|".join((*TEXTS, "messages", "content"))
 # Such a file may also be a log that is named for its job's number.
-_SAMPLE_START = pattern(
-    rf'(?i)[^\n]*?(?:^|[",{{]\s*)(?:{"|".join(TEXTS)}|messages|content)"?\s*[,:\r\n]'.encode()
-)
+_SAMPLE_START = pattern(rf'(?i)[^\n]*?(?:^|[",;\t{{]\s*)(?:{_TEXT_NAMES})"?\s*[,;\t:\r\n]'.encode())
 _HEAD_BYTES = 256 * 1024
 
 
