@@ -9,7 +9,7 @@ import pytest
 
 from rlwatch_tui.config.config import DEFAULTS
 from tests.support.logs import as_json_lines, bar, printed
-from tests.support.printing import Job
+from tests.support.printing import WIPE, Job
 from tests.support.recorded import last_state
 from tests.support.runs import column, dead, expected, healthy, read, save_checkpoint
 from tests.support.watcher import Watcher
@@ -187,3 +187,12 @@ def test_a_rerun_with_no_bar_takes_over_and_says_what_it_left_out(tmp_path):
     assert column(run) == roughly(expected(ROWS[:20]))
     assert "steps are estimated" in causes(run)[0]
     assert "left out trainer_state.json" in causes(run)[1]
+
+
+def test_an_evaluation_before_training_is_at_step_0(tmp_path):
+    start = bar(0, 1000).encode()
+    evaluation = b"{'eval_loss': '0.25', 'eval_runtime': '17.62', 'epoch': 0}\n"
+    log = start + WIPE.encode() + evaluation + Job(steps=8).console()
+    run = read(write(tmp_path / "train.log", log))
+    assert (column(run, "eval_loss"), causes(run)) == ([(0, 0.25)], [])
+    assert [step for step, _ in column(run)] == list(range(1, 9))

@@ -30,6 +30,8 @@ TRAINER_STYLES = (DICT, QUOTED_DICT, DASHED)
 
 MAX_PAIRS_LINE_LENGTH = 20_000
 _MAX_EPOCH = 1e9
+# transformers 5 puts every float in quotes. In an evaluation before training, the epoch is an int.
+_SIGNS_OF_QUOTING = (f"'{EPOCH_KEY}': '", "_runtime': '")
 # What may stand before a number, as in `np.float64(0.5)`.
 WRAPPER = r"(?:(?:np\.\w+|tensor|array)\()?'?"
 _STEP_WORDS = ("step", "iter", "update")
@@ -189,8 +191,7 @@ def _dict_rows(line: Line) -> list[PrintedRow]:
         fields: dict[str, object] = dict(_DICT_PAIR.findall(match[0]))
         if label:
             fields["step"] = plain_number(label[1])
-        # transformers 5 puts every number in quotes.
-        style = QUOTED_DICT if f"'{EPOCH_KEY}': '" in match[0] else DICT
+        style = QUOTED_DICT if any(sign in match[0] for sign in _SIGNS_OF_QUOTING) else DICT
         row = printed_row(fields, style, line.writer, prefix)
         keys = row.keys
         shows_progress = row.record.step is not None or EPOCH_KEY in keys or "learning_rate" in keys
