@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tests.jobs.test_machine import build_driver, on_gpus
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.picture import DARK, LIGHT, to_png
-from tests.support.recorded import NAMES, unpack
+from tests.support.recorded import NAMES, replayed, unpack
 from tests.support.tmux import RLWATCH, Pane
 from tests.support.trainer import SCRIPT, Trainer
 
@@ -41,6 +41,8 @@ SHOTS = (
     Shot("evaluation", "with-eval", keys="v"),
     Shot("completions", "demo", keys="c : 7 Enter", ready="↑↓ metric"),
     Shot("search", "demo", keys="c / c o l d Enter", ready="↑↓ metric"),
+    Shot("changes", "../sums", keys="t"),
+    Shot("pairs", "../sums", keys="d"),
     Shot("prompts", "../planted-prompts", keys="p"),
     Shot("settings", "healthy", keys="s"),
     Shot("differences", "healthy saturated truncation with-eval", keys="s", ready="with-eval 2"),
@@ -99,6 +101,7 @@ def main():
             unpack(name, runs)
         unpack("completions/planted-prompts", Path(scratch))
         unpack("kl-blowup", Path(scratch)).rename(Path(scratch, "qwen-math"))
+        replayed(Path(scratch, "sums"))
         Path(scratch, "light.toml").write_text('[screen]\ntheme = "light"')
         for shot in SHOTS:
             with Pane([RLWATCH, *shot.arguments.split()], shot.size, cwd=runs) as pane:

@@ -156,3 +156,8 @@ def test_the_demo_reports_without_a_terminal(rlwatch):
         0,
         True,
     )
+
+
+def test_the_demo_names_what_its_gaming_run_writes(rlwatch):
+    words = " ".join(rlwatch("demo").stdout.split())
+    assert "`N + N = N, which means that N` has gone from 1% to 94%" in words

@@ -27,7 +27,8 @@ class Replay:
         self._folder = folder
         self._settings = files["training_args.bin"]
         self._state = json.loads(files["trainer_state.json"])
-        self._completions = files["completions.jsonl"].splitlines(keepends=True)
+        tables = files["completions.jsonl"].splitlines(keepends=True)
+        self._completions = {json.loads(table)["step"][0]: table for table in tables}
         self._console = _STEP_START.split(files["train.log"])
         self.last_step: int = self._state["max_steps"]
 
@@ -35,10 +36,10 @@ class Replay:
         """Step 0 is what the trainer prints as it starts."""
         self._folder.mkdir(parents=True, exist_ok=True)
         for step in range(first_step, last_step + 1):
-            if step:
-                self._append("completions.jsonl", self._completions[step - 1])
-                if step % self._state["save_steps"] == 0:
-                    self._save(step)
+            if step in self._completions:
+                self._append("completions.jsonl", self._completions[step])
+            if step and step % self._state["save_steps"] == 0:
+                self._save(step)
             self._append("train.log", self._console[step])
 
     def _append(self, name: str, data: bytes) -> None:
@@ -48,7 +49,7 @@ class Replay:
     def _save(self, step: int) -> None:
         checkpoint = self._folder / f"checkpoint-{step}"
         checkpoint.mkdir()
-        rows = self._state["log_history"][:step]
+        rows = [row for row in self._state["log_history"] if row["step"] <= step]
         state = {
             **self._state,
             "global_step": step,

@@ -1,7 +1,7 @@
-"""A small sweep of real GRPO runs, in which SmolLM2-135M-Instruct learns to give opposites.
+"""Real GRPO runs of SmolLM2-135M-Instruct.
 
-The runs differ only in their learning rate. The one that warms up to far too high a rate is
-replayed as a live job, and fails.
+Three learn to give opposites, and differ only in their learning rate. The one that warms up to far
+too high a rate is replayed as a live job, and fails. A fourth adds, and finds a flaw in its reward.
 """
 
 import subprocess
@@ -11,7 +11,7 @@ from pathlib import Path
 from rlwatch_tui.demo import replay
 from rlwatch_tui.demo.replay import HEAD_START_STEPS, Replay
 
-_FINISHED = ("lr-4e-5", "lr-1e-4")
+_FINISHED = ("lr-4e-5", "lr-1e-4", "sums")
 _LIVE = "lr-3e-3"
 
 

@@ -32,8 +32,12 @@ def describe_evaluation(evaluation: Evaluation) -> str:
     # Beside a few sets, a mean of our own adds nothing.
     if overall and len(sets) > 1 and overall not in named and (tally or overall.key != MEAN_KEY):
         named.insert(0, overall)
-    clauses = [f"{each.label} {_describe(each)}" for each in named]
+    clauses = [f"{_subject(each)} {_describe(each)}" for each in named]
     return f"In evaluation, {'; '.join([*clauses, *tally])}."
+
+
+def _subject(result: SetResult) -> str:
+    return "the score" if result.name == UNNAMED[0] else result.label
 
 
 def shows_no_gain(evaluation: Evaluation) -> bool:
