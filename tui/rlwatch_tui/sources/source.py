@@ -150,6 +150,10 @@ class Source(ABC):
         return None
 
     @property
+    def may_have_started_over(self) -> bool:
+        return self.store.has_started_over
+
+    @property
     def estimates_steps(self) -> bool:
         return False
 

@@ -41,4 +41,4 @@ def _has_begun_again(console: Source, log: Source) -> bool:
     keeps_up = not (log.format.only_at_saves or log.format.is_binary)
     is_later = (console.written_at or 0) > (log.written_at or 0) + CLOCK_SLACK_SECONDS
     is_elsewhere = console.store.last_step != log.store.last_step
-    return console.store.has_started_over and is_later and is_elsewhere and (has_ended or keeps_up)
+    return console.may_have_started_over and is_later and is_elsewhere and (has_ended or keeps_up)

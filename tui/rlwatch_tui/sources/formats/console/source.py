@@ -109,6 +109,12 @@ class ConsoleSource(GrowingSource):
         return Cadence(bar.marked_interval)
 
     @property
+    def may_have_started_over(self) -> bool:
+        stream = self._selector.selected
+        has_repeated_start = isinstance(stream, StatedStream) and stream.has_repeated_start
+        return has_repeated_start or super().may_have_started_over
+
+    @property
     def estimates_steps(self) -> bool:
         stream = self._selector.selected
         return stream is not None and stream.is_estimated

@@ -16,6 +16,8 @@ class StatedStream(RowStream):
     def __init__(self, first: PrintedRow, bar: Bar | None, earlier: RowStream | None) -> None:
         """`earlier` is the stream that this one may resume."""
         super().__init__(first, bar)
+        # Its first row came again later: from a rank that lags, or a new run with the same seed.
+        self.has_repeated_start = False
         # The steps between the last two training rows, and the most that the next may be ahead.
         self._gap: int | None = None
         self._max_gap: int | None = None
@@ -58,6 +60,7 @@ class StatedStream(RowStream):
                 return False
             self.repeats += 1
         self.rows += 1
+        self.has_repeated_start |= step == self.first_step
         return True
 
     def _take(self, row: PrintedRow, kind: RowKind) -> bool:
