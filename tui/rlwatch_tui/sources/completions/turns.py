@@ -77,6 +77,9 @@ def json_text(value: Any) -> str:
 
 def _decoded(item: Any) -> Any:
     """TRL stores each item of a list as JSON text when the items differ in their keys."""
+    # An older pyarrow gives such text as bytes.
+    if isinstance(item, bytes):
+        item = item.decode(errors="replace")
     if isinstance(item, str) and item.startswith("{"):
         try:
             return json.loads(item)
