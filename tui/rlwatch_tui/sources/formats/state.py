@@ -132,6 +132,9 @@ class StateSource(Source):
         if self._stamps_seen.get(path) == stamp:
             return False
         before = self._fingerprints.pop(path, None)
+        if not stamp.size:
+            # It may be filled before it is read, so its being empty now says nothing next time.
+            return True
         with suppress(OSError), path.open("rb") as file:
             file.seek(max(stamp.size - _FINGERPRINT_BYTES, 0))
             self._fingerprints[path] = (stamp.size, hash(file.read()))
