@@ -95,6 +95,9 @@ def test_every_rank_ends_and_a_healthy_job_goes_on(way, healthy_job, follow, rlw
         wait_until(lambda: " ended" in watcher.output(), 60, watcher.output)
         trainers = family[1:] if way == "a wrapper" else family
         wait_until(lambda: all(map(is_gone, trainers)), 60, lambda: str(trainers))
+        if way != "a wrapper":
+            # A process shows as a zombie a moment before its last thread has ended.
+            top.wait(60)
         assert (good.poll(), top.poll() is None) == (None, way == "a wrapper")
     finally:
         for process in family:
