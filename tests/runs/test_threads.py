@@ -1,9 +1,11 @@
 """Reading, looking at jobs and judging are apart, so that none can hold up another."""
 
 import builtins
+import io
 import math
 import os
 import pickle
+import posix
 import sys
 import threading
 import time
@@ -161,12 +163,14 @@ def test_the_monitor_thread_makes_no_file_or_process_call(tmp_path, trainer, rec
     job = trainer().start("--output_dir", "out", "--dies-at", 70)
     paths = [job.out, recorded("kl-blowup").parent, tmp_path / "missing"]
     modules = ("posix", "_io", "io", "_posixsubprocess", "_socket", "psutil._psutil_linux")
-    harmless = {"fspath", "getpid", "StringIO", "_path_splitroot_ex", "_path_normpath"}
+    harmless = {os.fspath, os.getpid, io.StringIO}
+    # Newer Pythons take a path's text apart in C.
+    harmless |= {getattr(posix, name, None) for name in ("_path_splitroot_ex", "_path_normpath")}
     calls = []
 
     def note(frame, event, function):
         is_outside = function is builtins.open or getattr(function, "__module__", "") in modules
-        if event == "c_call" and is_outside and function.__name__ not in harmless:
+        if event == "c_call" and is_outside and function not in harmless:
             calls.append(f"{function.__name__} from {frame.f_code.co_filename}")
 
     monitor = Monitor(RunSet(paths, watching=True, wanted=Wanted(attach=True)))
