@@ -6,10 +6,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from rlwatch_tui.demo.replay import write_whole
 from tests.jobs.test_machine import build_driver, on_gpus
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.picture import DARK, LIGHT, to_png
-from tests.support.recorded import NAMES, replayed, unpack
+from tests.support.recorded import NAMES, unpack
 from tests.support.tmux import RLWATCH, Pane
 from tests.support.trainer import SCRIPT, Trainer
 
@@ -101,7 +102,7 @@ def main():
             unpack(name, runs)
         unpack("completions/planted-prompts", Path(scratch))
         unpack("kl-blowup", Path(scratch)).rename(Path(scratch, "qwen-math"))
-        replayed(Path(scratch, "sums"))
+        write_whole(Path(scratch, "sums"))
         Path(scratch, "light.toml").write_text('[screen]\ntheme = "light"')
         for shot in SHOTS:
             with Pane([RLWATCH, *shot.arguments.split()], shot.size, cwd=runs) as pane:

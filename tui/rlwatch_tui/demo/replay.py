@@ -60,6 +60,12 @@ class Replay:
         (checkpoint / "trainer_state.json").write_text(json.dumps(state))
 
 
+def write_whole(folder: Path) -> Path:
+    replay = Replay(folder)
+    replay.write(0, replay.last_step)
+    return folder
+
+
 def _recorded_files(run: str) -> dict[str, bytes]:
     files = {}
     with tarfile.open(ARCHIVE) as archive:

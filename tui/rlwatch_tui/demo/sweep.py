@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from rlwatch_tui.demo import replay
-from rlwatch_tui.demo.replay import HEAD_START_STEPS, Replay
+from rlwatch_tui.demo.replay import HEAD_START_STEPS, Replay, write_whole
 
 _FINISHED = ("lr-4e-5", "lr-1e-4", "sums")
 _LIVE = "lr-3e-3"
@@ -42,5 +42,4 @@ class Demo:
 
     def _write_whole(self, *names: str) -> None:
         for name in names:
-            run = Replay(self._folder / name)
-            run.write(0, run.last_step)
+            write_whole(self._folder / name)

@@ -193,11 +193,12 @@ class Completions:
         by_name = {Path(name).name: is_held_out for name, is_held_out in named}
         for top in tops:
             yield _Folder(top, by_name.get(top.name, False))
-            for folder in _subfolders(top)[-_MAX_FOLDERS:]:
+            is_beside_named_file = self._is_beside_named_file(top)
+            for folder in _last_subfolders(top):
                 is_held_out = by_name.get(folder.name, bool(_HELD_OUT_NAME.search(folder.name)))
                 if folder.name in by_name or is_rollout_folder(folder.name):
                     yield _Folder(folder, is_held_out)
-                elif not self._is_beside_named_file(top):
+                elif not is_beside_named_file:
                     # One that holds a trainer's whole layout is another run's folder.
                     yield _Folder(folder, is_held_out, BARE_LAYOUTS)
 
@@ -262,13 +263,13 @@ def _of_latest_attempt(steps: Steps, clues: RunClues) -> Steps:
     return steps
 
 
-def _subfolders(folder: Path) -> list[Path]:
+def _last_subfolders(folder: Path) -> list[Path]:
     try:
         with os.scandir(folder) as entries:
             folders = sorted(folder / entry.name for entry in entries if entry.is_dir())
     except OSError:
         return []
-    return [each for each in folders if os.access(each, os.R_OK)]
+    return [each for each in folders[-_MAX_FOLDERS:] if os.access(each, os.R_OK)]
 
 
 def nearest_step(steps: Sequence[int], wanted: int | None) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlwatch_tui.sources.completions.columns import Columns, is_text_column
+from rlwatch_tui.sources.formats.csv_records import DELIMITERS
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.rows import as_number
 from rlwatch_tui.trainers.trainer import Records
@@ -54,8 +55,8 @@ def check_size(size: int) -> None:
 
 def delimiter_of(table: bytes) -> str:
     """The one that its header uses most."""
-    header = table.partition(b"\n")[0]
-    return max(",;\t", key=lambda delimiter: header.count(delimiter.encode()))
+    header = io.BytesIO(table).readline()
+    return max(DELIMITERS, key=lambda delimiter: header.count(delimiter.encode()))
 
 
 def records_in(data: bytes, suffix: str) -> Records:

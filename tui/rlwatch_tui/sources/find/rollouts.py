@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rlwatch_tui.sources.completions.columns import TEXTS
+from rlwatch_tui.sources.formats.csv_records import DELIMITERS
 from rlwatch_tui.text.patterns import pattern
 from rlwatch_tui.trainers.registry import TRAINERS
 from rlwatch_tui.trainers.trainer import RolloutLayout
@@ -37,7 +38,9 @@ _FOLDER_NAME = pattern(
 )
 _TEXT_NAMES = "|".join((*TEXTS, "messages", "content"))
 # Such a file may also be a log that is named for its job's number.
-_SAMPLE_START = pattern(rf'(?i)[^\n]*?(?:^|[",;\t{{]\s*)(?:{_TEXT_NAMES})"?\s*[,;\t:\r\n]'.encode())
+_SAMPLE_START = pattern(
+    rf'(?i)[^\n]*?(?:^|["{{{DELIMITERS}]\s*)(?:{_TEXT_NAMES})"?\s*[{DELIMITERS}:\r\n]'.encode()
+)
 _HEAD_BYTES = 256 * 1024
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
+DELIMITERS = ",;\t"
 _NEWLINES = (b"\n", b"\r")
 # So many of the lines after an open quote are tried for being rows of their own.
 _LINES_TRIED = 3

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlwatch_tui.sources.formats.csv_records import cells_of, has_open_quote, records_in
+from rlwatch_tui.sources.formats.csv_records import DELIMITERS, cells_of, has_open_quote, records_in
 from rlwatch_tui.sources.formats.format import Exactness, Format
 from rlwatch_tui.sources.formats.labels import (
     LABEL_COLUMNS,
@@ -27,7 +27,6 @@ from rlwatch_tui.trainers.counters import CALLS_KEY, counter_rank
 from rlwatch_tui.trainers.keys import is_known
 from rlwatch_tui.trainers.spelling import state_name
 
-_DELIMITERS = ",;\t"
 _LINES_TRIED = 10
 # Headings that `export` gives in lower case, however the file has them.
 _LOWER_CASE_HEADINGS = frozenset(
@@ -54,7 +53,7 @@ def _plain_name(cell: str) -> str:
 
 def _header_delimiter(line: str) -> str | None:
     """The delimiter with which a line reads as a header of metrics."""
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         cells = cells_of(line, delimiter)
         if len(cells) < 2 or any(as_number(cell) is not None for cell in cells):
             continue
