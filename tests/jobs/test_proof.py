@@ -13,6 +13,7 @@ import pytest
 
 from rlwatch_tui.config.config import Config
 from rlwatch_tui.runs.control import plan_stop
+from rlwatch_tui.sources.jobs.write_watch import WriteWatch
 from tests.support.logs import as_json_lines
 from tests.support.machine import part, trains
 from tests.support.waiting import wait_until
@@ -119,9 +120,27 @@ def test_all_that_train_the_run_are_stopped_and_nothing_else(machine, case):
     with machine.watching("a") as watch:
         watch.until_stoppable()
         news = watch.stop()
+        assert [stage for stage, _ in news] == ["under way", "done"], news
         watch.until(lambda run: run.liveness.stopped_by_us)
-    assert ([stage for stage, _ in news], machine.signalled()) == (["under way", "done"], expected)
+    assert machine.signalled() == expected
     assert "crash" not in [alert.rule for alert in watch.run.alerts]
+
+
+def test_bytes_that_were_on_their_way_at_the_first_look_speak_against_nobody(machine):
+    pid = machine.start(part("idle")).pid
+    log = machine.folder / "train.log"
+    log.touch()
+    writes = WriteWatch()
+    writes.watch({log: {pid}})
+    log.write_text("what tee passed on")
+    writes.sample()
+    assert writes.share_of_growths(log, pid) is None
+
+    time.sleep(0.6)
+    writes.sample()
+    log.write_text("what tee passed on, and what another process wrote")
+    writes.sample()
+    assert writes.share_of_growths(log, pid) == 0
 
 
 def test_a_process_that_has_renamed_itself_is_found_and_stopped(machine):

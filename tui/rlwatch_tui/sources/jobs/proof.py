@@ -12,6 +12,7 @@ A signal, and a crash that is called because a process ended, need all of this:
 import os
 import re
 import socket
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +36,7 @@ from rlwatch_tui.sources.jobs.write_watch import WriteWatch
 _EVENT_FILE = re.compile(r"events\.out\.tfevents\.(\d+)\.(.+)\.(\d+)\.\d+(?:\.\w+)?")
 # Until a log has been seen to grow, its writer must have written this much, or half of the log.
 _LEAST_BYTES_OF_A_WRITER = 4096
+_WRITE_SECONDS = 0.05
 
 
 class Proof(NamedTuple):
@@ -145,10 +147,8 @@ class Prover:
         except OSError:
             return False
         opened = holder.opened
-        if opened and opened.path == str(log):
-            position = proc.position_of(opened.pid, opened.descriptor)
-            if position is None or position.offset < status.st_size:
-                return False
+        if opened and opened.path == str(log) and not _has_reached(opened, status.st_size):
+            return False
         share = self._writes.share_of_growths(log, holder.writer.pid)
         if share is not None:
             return share >= 0.5
@@ -218,6 +218,15 @@ class Prover:
                 )
                 if is_fork and not has_own_log:
                     yield child
+
+
+def _has_reached(opened: Opened, size: int) -> bool:
+    position = proc.position_of(opened.pid, opened.descriptor)
+    if position and position.offset < size:
+        # A file grows before the write returns, and only then does the descriptor move.
+        time.sleep(_WRITE_SECONDS)
+        position = proc.position_of(opened.pid, opened.descriptor)
+    return position is not None and position.offset >= size
 
 
 def _only_reads(holder: _Holder) -> bool:

@@ -25,6 +25,7 @@ class WriteWatch:
         self._sizes: dict[Path, int] = {}
         self._counters: dict[int, int] = {}
         self._sampled_at = 0.0
+        self._first_counted_at: dict[int, float] = {}
         self._last_wrote_at: dict[int, float] = {}
         # For each of a log's latest growths, whether each watched process wrote at that time.
         self._growths: dict[Path, deque[dict[int, bool]]] = {}
@@ -46,10 +47,14 @@ class WriteWatch:
         now = steady_time()
         self._last_wrote_at = {pid: at for pid, at in self._last_wrote_at.items() if pid in pids}
         self._last_wrote_at.update(dict.fromkeys(wrote, now))
-        wrote_lately = {p for p in pids if self.wrote_since(p, self._sampled_at - _DELAY_SECONDS)}
+        self._first_counted_at = {pid: self._first_counted_at.get(pid, now) for pid in counters}
+        since = self._sampled_at - _DELAY_SECONDS
+        wrote_lately = {pid for pid in compared if self.wrote_since(pid, since)}
+        # Any other may have written these bytes just before we began to count.
+        known = wrote_lately | {pid for pid in compared if self._first_counted_at[pid] <= since}
         for log, size in sizes.items():
             if size > self._sizes.get(log, size):
-                growth = {pid: pid in wrote_lately for pid in self._watched[log] if pid in compared}
+                growth = {pid: pid in wrote_lately for pid in self._watched[log] if pid in known}
                 self._growths.setdefault(log, deque(maxlen=_GROWTHS_KEPT)).append(growth)
         self._sizes = sizes
         self._counters = counters
