@@ -9,6 +9,7 @@ import re
 from statistics import fmean, median
 
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.work import Gauge
 
 _NUMBER = r"-?\d+(?:,\d{3})*(?:\.\d+)?(?:e-?\d+)?"
 _SEQUEL = re.compile(rf" That was at step ({_NUMBER}); the alert \D+ at step ({_NUMBER})(.*)\.$")
@@ -45,7 +46,8 @@ class RunUntil:
         self.history, self.step, self.onset = history, step, onset
 
     def values(self, metric, first=-math.inf, last=math.inf, finite=True):
-        series = (self.history.roles if isinstance(metric, Role) else self.history.parts)[metric]
+        history = self.history
+        series = {**history.store.series, **history.parts, **history.roles}[metric]
         return [
             each
             for step, each in zip(series.steps, series.values, strict=False)
@@ -300,6 +302,39 @@ def _held_out_fall(run, best, step, latest):
 @claim(r"^Reward rose from # to #")
 def _rise_beside_a_fall(run, before, after):
     return _trend(RunUntil(run.history, run.step), before, after)
+
+
+def _gauge_key(run, gauge, environment=None):
+    instruments = run.history.instruments
+    return (instruments.environments[environment] if environment else instruments.gauges)[gauge].key
+
+
+@claim(r"At step # the reward of (\S+) dropped from # to #")
+def _dead_environment(run, onset, name, before, now):
+    key = _gauge_key(run, Gauge.REWARD, name)
+    return value(onset) == run.onset and run.moved(key, before, now, onset)
+
+
+@claim(r"#% of tool calls(?: in (\S+))? fail, up from #%")
+def _tool_errors(run, now, name, before):
+    key = _gauge_key(run, Gauge.TOOL_ERRORS, name)
+    was = run.was(key, str(value(before) / 100), last=run.onset)
+    return was and run.is_now(key, now, is_percent)
+
+
+@claim(r"#% of the sampled work is thrown away")
+def _dropped(run, now):
+    return run.is_now(_gauge_key(run, Gauge.DROPPED), now, is_percent)
+
+
+@claim(r"host's memory has climbed from # to # GB, by # GB a step")
+def _memory(run, before, now, rate):
+    key = _gauge_key(run, Gauge.HOST_MEMORY)
+    since = run.step - (run.step - run.onset) / 2
+    steps = [step for step in run.history.store.series[key].steps if since <= step <= run.step]
+    first, *_, last = run.values(key, since)
+    is_rate = math.isclose((last - first) / (steps[-1] - steps[0]), value(rate), rel_tol=0.25)
+    return is_rate and run.was(key, before) and run.is_now(key, now)
 
 
 def untrue(text, run):

@@ -187,6 +187,30 @@ def _times(key, factor, least):
     return fault
 
 
+def _of_environments(key, before, after):
+    """Three environments with 16 rollouts a step, of which one changes."""
+
+    def fault(rows, at):
+        rng = random.Random(len(rows))
+
+        def sampled(chance):
+            return lambda _: sum(rng.random() < chance for _ in range(16)) / 16
+
+        for name in ("code", "math", "search"):
+            steady = {f"env/{name}/reward": sampled(0.4), f"env/{name}/{key}": sampled(before)}
+            rows = changed(rows, 1, **steady)
+        return changed(rows, at, **{f"env/code/{key}": sampled(after)})
+
+    return fault
+
+
+def _leak(rows, at):
+    rng = random.Random(0)
+    return changed(
+        rows, 1, cpu_memory_gb=lambda row: rng.gauss(200, 2) + 2 * max(row["step"] - at, 0)
+    )
+
+
 # For each rule, the severity that it must reach and the fault that must bring it there.
 FAULTS = {
     "zero-std": ("critical", lambda rows, at: dead(rows, at, reward=_floor(rows))),
@@ -205,6 +229,10 @@ FAULTS = {
     "reward-hacking": ("warning", _hacking),
     "sampler-mismatch": ("warning", _from_steady(TRL.keys[Role.SAMPLER_GAP][0], 0.02, 0.4)),
     "slowdown": ("warning", _from_steady("step_time", 10.0, 30.0)),
+    "environment-failure": ("warning", _of_environments("reward", 0.4, 0)),
+    "tool-errors": ("warning", _of_environments("tool_error_rate", 0.05, 0.6)),
+    "staleness": ("warning", _from_steady("async/dropped_rate", 0.02, 0.25)),
+    "memory-growth": ("warning", _leak),
 }
 
 

@@ -24,6 +24,8 @@ class Wording(NamedTuple):
     advice: tuple[str, ...] = ()
     # The share of the steps since the onset that was wasted; 0 if that says nothing useful.
     wasted: float = 1.0
+    # If only a share was, what it went to.
+    wasted_on: str = "tied groups"
     # The message gives the reason itself, so the verdict blames no other alert for this one.
     states_cause: bool = False
     # Learning has only stopped: nothing has happened to the weights.
@@ -38,6 +40,8 @@ class Wording(NamedTuple):
     evaluation_key: str | None = None
     # Or the key of the share of completions whose chart does.
     text_key: str | None = None
+    # Or the key of the gauge whose chart does.
+    gauge_key: str | None = None
 
 
 class Traits(NamedTuple):

@@ -248,7 +248,7 @@ class Tracker:
 
     def _charted_key(self, wording: Wording, history: History) -> str | None:
         """The key of the set or function at fault, or else of the metric that the rule follows."""
-        if key := wording.evaluation_key or wording.text_key:
+        if key := wording.evaluation_key or wording.text_key or wording.gauge_key:
             return key
         followed = self.rule.followed(history)
         followed_key = followed[0] if followed else None

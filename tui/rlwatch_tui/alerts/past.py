@@ -6,11 +6,15 @@ from collections.abc import Mapping
 from rlwatch_tui.stats.level import steady_tail
 from rlwatch_tui.stats.windows import Window
 from rlwatch_tui.store.evaluation import EvaluationSets
+from rlwatch_tui.store.gauges import Instruments
 from rlwatch_tui.store.history import History
+from rlwatch_tui.store.memory import MemoryUse
 from rlwatch_tui.store.series import EMPTY, SeriesView
 from rlwatch_tui.store.text import TextFindings
+from rlwatch_tui.store.timing import Timing, split_step
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import Trainer
+from rlwatch_tui.trainers.work import Gauge
 
 _SAMPLE_ROWS = 1000
 # A completion's length is taken from this many opening rows, or assumed if it is not logged.
@@ -64,6 +68,27 @@ class Past:
     def text(self) -> TextFindings:
         """Its series run on past this step too."""
         return self._history.text
+
+    @property
+    def instruments(self) -> Instruments:
+        """So do these."""
+        return self._history.instruments
+
+    @property
+    def memory(self) -> MemoryUse:
+        return self._history.memory
+
+    @property
+    def save_steps(self) -> int | None:
+        return self._history.save_steps
+
+    def timing(self) -> Timing:
+        """It is worked out at each call, and from the whole run."""
+        return split_step(self._history)
+
+    def gauge_rows(self, gauge: Gauge, rows: int) -> Window:
+        readings = self.instruments.gauges.get(gauge)
+        return readings.last_rows(rows, self.step) if readings else Window((), ())
 
     def text_rows(self, key: str, rows: int) -> Window:
         """The last rows of a share of completions."""

@@ -56,6 +56,8 @@ class Rule(ABC, Generic[Evidence]):
     may_be_critical = False
     # Such rules are run apart, so that the others neither wait for text nor are replayed for it.
     reads_text = False
+    # It is about something that most runs do not have, so a log without that lacks nothing.
+    is_optional: ClassVar[bool] = False
     # How many evaluations in a row must find trouble to fire the alert, and none to resolve it.
     evaluations_to_fire: ClassVar[int] = 1
     evaluations_to_resolve: ClassVar[int] = 10

@@ -54,7 +54,7 @@ def _export_history(reading: Reading, options: Namespace) -> None:
 def _narrowed(reading: Reading, globs: Sequence[str]) -> list[StoreView]:
     """Each run's series that the globs name, of those logged and those worked out from text."""
     runs: list[Mapping[str, SeriesView]] = [
-        {**snapshot.text.series, **store.series}
+        {**snapshot.text.every_series, **store.series}
         for snapshot, store in zip(reading.snapshots, reading.stores, strict=True)
     ]
     known = {key for series in runs for key in series}

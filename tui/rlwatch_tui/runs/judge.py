@@ -11,8 +11,10 @@ from rlwatch_tui.alerts.rules.custom import Custom
 from rlwatch_tui.alerts.rules.held_out_fall import HeldOutFall
 from rlwatch_tui.config.config import Config
 from rlwatch_tui.runs.earlier_alerts import EarlierJudge
+from rlwatch_tui.runs.memory import MemoryRecorder
 from rlwatch_tui.runs.metrics import list_metrics
-from rlwatch_tui.runs.snapshot import EarlierAlert, Metric, Unchecked
+from rlwatch_tui.runs.snapshot import EarlierAlert, Metric, Unchecked, Workload
+from rlwatch_tui.sources.jobs.status import Host
 from rlwatch_tui.sources.run_data import RunData
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.text import TextFindings
@@ -28,6 +30,7 @@ class Findings(NamedTuple):
     alerts: tuple[Alert, ...] = ()
     evaluation: Evaluation = Evaluation()
     text: TextFindings = TextFindings()
+    workload: Workload = Workload()
     earlier_alerts: tuple[EarlierAlert, ...] = ()
     unavailable: tuple[Unchecked, ...] = ()
     # Some rule could judge the run, and none failed.
@@ -42,23 +45,25 @@ class RunJudge:
         self.history = History(config.roles)
         self._engine = self._new_engine(reads_text=False)
         self._text_engine = self._new_engine(reads_text=True)
+        self._memory = MemoryRecorder()
         self._earlier = EarlierJudge(config)
         # Those of the last data that was judged to its end.
         self.findings = Findings()
 
-    def update(self, data: RunData, text: TextFindings) -> Iterator[None]:
+    def update(self, data: RunData, text: TextFindings, host: Host) -> Iterator[None]:
         """Judge what differs from the last data. It yields between batches of rows.
 
         After an error, nothing counts as judged, so the next call starts from the first row.
         """
         try:
+            memory = self._memory.update(data, host)
             changed_from = self.history.update(
-                data.store, data.clock, data.facts.settings, data.facts.max_steps
+                data.store, data.clock, data.facts.settings, data.facts.max_steps, memory
             )
+            self.history.save_steps = data.facts.save_steps
             self.history.why_incomplete = _why_incomplete(data)
             yield from self._engine.catch_up(self.history, changed_from)
-            changed_from = min(changed_from, text.first_difference(self.history.text))
-            self.history.text = text
+            changed_from = min(changed_from, self.history.take_text(text))
             yield from self._text_engine.catch_up(self.history, changed_from)
             yield from self._earlier.update(data)
             self.findings = self._collect()
@@ -82,7 +87,9 @@ class RunJudge:
     def _unavailable(self) -> tuple[Unchecked, ...]:
         of_text = [rule for rule in self._text_engine.unavailable if isinstance(rule, Custom)]
         rules = (*self._engine.unavailable, *of_text)
-        return tuple(Unchecked(rule.name, rule.lacks(self.history)) for rule in rules)
+        return tuple(
+            Unchecked(rule.name, rule.lacks(self.history)) for rule in rules if not rule.is_optional
+        )
 
     def _collect(self) -> Findings:
         engine = self._engine
@@ -94,6 +101,7 @@ class RunJudge:
             alerts=self._alerts(),
             evaluation=evaluation,
             text=history.text,
+            workload=Workload.of(history),
             earlier_alerts=self._earlier.alerts,
             unavailable=self._unavailable(),
             checks_ran=engine.checks_ran and not self._text_engine.failures,

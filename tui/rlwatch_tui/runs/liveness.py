@@ -17,7 +17,6 @@ from rlwatch_tui.sources.run_data import RunData
 from rlwatch_tui.sources.stop_record import StopRecord
 from rlwatch_tui.store.errors import Error, Fatality
 from rlwatch_tui.store.history import History
-from rlwatch_tui.trainers.roles import Role
 
 _RECENT_SAMPLES = 6
 
@@ -68,8 +67,7 @@ class LivenessTracker:
         self._has_observed = True
         self._data = data
         self._arrivals.observe(data, now)
-        step_time = history.roles.get(Role.STEP_TIME)
-        self.pace = measure_pace(data, self._arrivals.step_times, step_time)
+        self.pace = measure_pace(data, self._arrivals.step_times, history)
 
     def tick(
         self, now: float, read_at: float, is_readable: bool, job: JobStatus | None, history: History
@@ -149,7 +147,13 @@ class LivenessTracker:
 
     def _has_trusted_times(self) -> bool:
         progress = self._arrivals.last_progress
-        return bool(self._data.active_logs and progress and progress.is_trusted)
+        logs = self._data.active_logs
+        if not (logs and progress):
+            return False
+        # A console that states its pace lacks only a date that is not a copy's.
+        is_original = any(log.keeps_date for log in logs) or bool(self.job and self.job.is_proven)
+        is_console = all(log.format.shows_crashes for log in logs)
+        return progress.is_trusted or (is_console and self.pace.is_stated and is_original)
 
     def _activity(self, now: float, is_readable: bool) -> Activity:
         data = self._data

@@ -18,11 +18,15 @@ from rlwatch_tui.trainers.keys import (
     key_help,
 )
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.work import Gauge
 
 # Reward functions are listed after this role.
 _LAST_MAIN_ROLE = Role.EVAL_REWARD
 # A metric has stopped once it has missed about this many of its rows.
 _MISSED_ROWS = 5
+_SHARE_HELP = "The share of completions that rlwatch finds so, at the steps that it samples."
+_GAUGE_HELP = "Counted by rlwatch in the rollouts, at the steps that it samples."
+_MEMORY_HELP = "The job's memory in GB, sampled on its machine."
 _BOILERPLATE = re.compile(r"^reward_(?:fn_|func_)?|_reward(?:_fn|_func|_function)?$")
 
 
@@ -48,21 +52,30 @@ def list_metrics(history: History, evaluation: Evaluation) -> tuple[Metric, ...]
     others = sorted(logged.keys() - listed, key=lambda key: (_is_held_out(key, history), key))
     names = _plain_names(others, metrics, history)
     metrics += [Metric(key, plain(names.get(key, key)), logged[key].view()) for key in others]
-    return (*(_described(metric, history) for metric in metrics), *_text_metrics(history))
+    return (*(_described(metric, history) for metric in metrics), *_derived_metrics(history))
 
 
-def _text_metrics(history: History) -> list[Metric]:
-    return [
+def _derived_metrics(history: History) -> list[Metric]:
+    text = history.text
+    shares = [
+        Metric(key, key, series, help=_SHARE_HELP, is_fraction=True)
+        for key, series in text.series.items()
+    ]
+    gauges = [
         Metric(
-            key,
-            key,
-            series,
-            help="The share of completions that rlwatch finds so, at the steps that it samples.",
-            is_constant=_is_constant(series),
-            is_fraction=True,
+            key, key, series, help=_GAUGE_HELP, is_fraction=Gauge(key.rpartition("/")[2]).is_share
         )
-        for key, series in history.text.series.items()
-        if key not in history.store.series
+        for key, series in text.gauges.items()
+        if key not in text.series
+    ]
+    sampled = [
+        Metric(key, key, series, help=_MEMORY_HELP, is_bookkeeping=True)
+        for key, series in history.memory.series.items()
+    ]
+    return [
+        metric._replace(is_constant=_is_constant(metric.series))
+        for metric in (*shares, *gauges, *sampled)
+        if metric.key not in history.store.series
     ]
 
 

@@ -7,8 +7,10 @@ from rlwatch_tui.alerts.liveness.checks import Pace
 from rlwatch_tui.sources.clocks import LEAST_SAVE_GAP_SECONDS
 from rlwatch_tui.sources.run_data import RunData
 from rlwatch_tui.stats.windows import Window, median
+from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.trainers.keys import EPOCH_KEY
+from rlwatch_tui.trainers.roles import Role
 
 _RECENT_ROWS = 100
 _RECENT_ARRIVALS = 10
@@ -18,8 +20,9 @@ _RECENT_PAUSES = 3
 _OUTLIER = 20
 
 
-def measure_pace(data: RunData, arrivals: SeriesView, step_time: SeriesView | None) -> Pace:
-    """`arrivals` is when we saw each step arrive, and `step_time` what the run logs as that."""
+def measure_pace(data: RunData, arrivals: SeriesView, history: History) -> Pace:
+    """`arrivals` is when we saw each step arrive."""
+    step_time = history.roles.get(Role.STEP_TIME)
     logs = data.active_logs
     if not logs:
         return Pace()
@@ -45,7 +48,15 @@ def measure_pace(data: RunData, arrivals: SeriesView, step_time: SeriesView | No
         longest_gap=max((*_gaps(recent), *arrival_gaps), default=0.0),
         due_pause=_due_pause(data, times),
         starting=max(logs, key=lambda log: log.active_at).starting,
+        is_stated=Role.STEP_TIME in history.keys,
+        longest_pause=_longest_pause(history),
     )
+
+
+def _longest_pause(history: History) -> float:
+    timers = (each for each in history.instruments.timers if each.work and each.work.is_pause)
+    latest = (history.store.series[timer.key].latest(_RECENT_ROWS) for timer in timers)
+    return sum(max(rows.values, default=0) for rows in latest)
 
 
 def save_times(data: RunData) -> Window:

@@ -193,7 +193,7 @@ class Run:
         is_only_text = reading.data is self._shown.data and self.text is not self._judged_text
         self._judged_text = self.text
         try:
-            yield from self._judge.update(reading.data, self.text)
+            yield from self._judge.update(reading.data, self.text, _host(reading.data, self._job))
         except Exception as error:
             self._note_judging_failure(error, now)
         else:
@@ -292,6 +292,7 @@ class Run:
             metrics=findings.metrics,
             evaluation=findings.evaluation,
             text=findings.text,
+            workload=findings.workload,
             judgement=Judgement(
                 verdict, alerts, unavailable, tuple(sorted(muted)), findings.earlier_alerts
             ),

@@ -7,17 +7,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert
+from rlwatch_tui.alerts.bottleneck import bottleneck
 from rlwatch_tui.alerts.held_out import Evaluation
 from rlwatch_tui.alerts.liveness.checks import State
+from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.alerts.verdict.rollback import SavedCheckpoints
 from rlwatch_tui.alerts.verdict.verdict import NO_DATA, Health, Verdict
 from rlwatch_tui.sources.find.checkpoints import Checkpoint
 from rlwatch_tui.sources.jobs.status import Host, JobStatus
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.sources.run_data import Console, RunData, StopRequest
+from rlwatch_tui.store.gauges import Gauges, Readings
+from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.store.text import TextFindings
+from rlwatch_tui.store.timing import Timing, split_step
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.work import Gauge
 
 
 class Unchecked(NamedTuple):
@@ -96,6 +102,22 @@ class Progress(NamedTuple):
             clocks=tuple((log.times, log.used_until or 0) for log in clocked),
             next_save_step=next_save,
         )
+
+
+class Workload(NamedTuple):
+    """Where the time goes, and what the rollouts do."""
+
+    timing: Timing = Timing()
+    # A sentence on the largest phase, and one on what to do about it.
+    bottleneck: str = ""
+    gauges: Mapping[Gauge, Readings] = {}
+    environments: Mapping[str, Gauges] = {}
+
+    @classmethod
+    def of(cls, history: History) -> "Workload":
+        timing = split_step(history)
+        sentence = bottleneck(timing, Past(history, history.store.last_step or 0))
+        return cls(timing, sentence, history.instruments.gauges, history.instruments.environments)
 
 
 class EarlierAlert(NamedTuple):
@@ -178,6 +200,7 @@ class Snapshot(NamedTuple):
     metrics: tuple[Metric, ...] = ()
     evaluation: Evaluation = Evaluation()
     text: TextFindings = TextFindings()
+    workload: Workload = Workload()
     judgement: Judgement = Judgement()
     liveness: LivenessStatus = LivenessStatus()
     settings: RunSettings = RunSettings()

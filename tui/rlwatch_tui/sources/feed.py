@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from rlwatch_tui.sources.clocks import CLOCK_SLACK_SECONDS
 from rlwatch_tui.sources.combine.abandoned import abandoned_attempts
 from rlwatch_tui.sources.combine.attempts import Plan, is_side_file, training_rows
 from rlwatch_tui.sources.combine.changed_settings import ChangedSettings
@@ -33,6 +34,7 @@ from rlwatch_tui.sources.log_set import LogSet
 from rlwatch_tui.sources.notices import error_of, problems_of
 from rlwatch_tui.sources.resumed_from import ResumedFrom
 from rlwatch_tui.sources.run_data import Console, LogInfo, RunData, StopRequest
+from rlwatch_tui.sources.server_logs import with_server_error
 from rlwatch_tui.sources.source import ReadOptions, Source
 from rlwatch_tui.sources.stop_record import find_record
 from rlwatch_tui.store.series import EMPTY, SeriesView
@@ -207,6 +209,10 @@ class Feed:
         self._facts = gather_facts(
             self._own_plan, self._merger.store, self._logs, self._begun, saved_settings
         )
+        if ending := self._facts.ending:
+            own = [log.path for log in self._logs if log.store or log.facts.ending == ending]
+            ending = with_server_error(ending, self._log_set.folder, own)
+            self._facts = self._facts._replace(ending=ending)
 
     def _describe(self) -> RunData:
         log_set = self._log_set
@@ -255,8 +261,11 @@ class Feed:
         file = self._log_set.files.get(source.path)
         try:
             folder_changed_at = os.stat(source.path.parent).st_mtime
+            status = os.stat(source.path)
+            keeps_date = status.st_ctime - status.st_mtime > CLOCK_SLACK_SECONDS
         except OSError:
             folder_changed_at = None
+            keeps_date = False
         return LogInfo(
             serial=source.serial,
             path=source.path,
@@ -279,6 +288,7 @@ class Feed:
             rereads=source.rereads,
             is_confirmed=source.is_confirmed,
             folder_changed_at=folder_changed_at,
+            keeps_date=keeps_date,
         )
 
     def _clock(self) -> SeriesView:

@@ -45,6 +45,8 @@ class LogInfo(NamedTuple):
     is_confirmed: bool
     # When a file was last added to its folder or removed from it.
     folder_changed_at: float | None
+    # If it was copied or moved, it kept the date of its last write.
+    keeps_date: bool
 
     @property
     def is_timed(self) -> bool:

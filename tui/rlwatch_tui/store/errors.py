@@ -8,6 +8,9 @@ from typing import NamedTuple
 _FULL_DISK = re.compile(
     r"(?i)no space left|disk quota|disk (?:is )?full|file write failed|unexpected pos \d"
 )
+_WAIT = re.compile(
+    r"(?i)time[d ]*out|connection|disconnected|max retries|EngineDead|server|request failed|NCCL"
+)
 
 
 class Fatality(IntEnum):
@@ -32,10 +35,17 @@ class Error(NamedTuple):
     place: str = ""
     while_saving: bool = False
     fatality: Fatality = Fatality.POSSIBLE
+    # If it died waiting: the name of a server's log beside its own, and the first error in that.
+    server_error: tuple[str, str] | None = None
 
     @property
     def is_full_disk(self) -> bool:
         return bool(_FULL_DISK.search(self.text))
+
+    @property
+    def is_wait(self) -> bool:
+        """Whether the trainer gave up on another process."""
+        return bool(_WAIT.search(self.text))
 
     @property
     def is_stop(self) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from rlwatch_tui.store.evaluation import EvaluationSets
+from rlwatch_tui.store.gauges import Instruments, instruments_of
+from rlwatch_tui.store.memory import MemoryUse
 from rlwatch_tui.store.series import EMPTY, Columns, Series, SeriesView
 from rlwatch_tui.store.store import StoreView
 from rlwatch_tui.store.text import TextFindings
@@ -15,6 +17,7 @@ from rlwatch_tui.trainers.inference import pick
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.supervised import is_supervised
 from rlwatch_tui.trainers.trainer import Formula, Trainer
+from rlwatch_tui.trainers.work import Gauge
 
 # The keys under which series that we work out ourselves are shown.
 _DERIVED_KEYS = {Role.TIED: "frac_reward_zero_std", Role.STEP_TIME: "step_time"}
@@ -26,6 +29,13 @@ _TRAINING_ROLES = (
     Role.LEARNING_RATE,
     Role.ENTROPY,
     Role.KL,
+)
+_FOLLOWED_GAUGES = (
+    Gauge.LAG,
+    Gauge.DROPPED,
+    Gauge.DROPPED_COUNT,
+    Gauge.HOST_MEMORY,
+    Gauge.GPU_MEMORY,
 )
 
 # A key's role is judged by this many of its first values, so that it does not change later.
@@ -47,6 +57,9 @@ class History:
         self.silent_parts: list[str] = []
         self.evaluation = EvaluationSets()
         self.text = TextFindings()
+        self.memory = MemoryUse()
+        self.instruments = Instruments()
+        self.save_steps: int | None = None
         self.is_supervised = False
         self.all_finite = True
         # Has a row for each step at which anything of training was logged. Its values mean nothing.
@@ -78,6 +91,7 @@ class History:
         clock: SeriesView = EMPTY,
         settings: Mapping[str, object] | None = None,
         planned_steps: int | None = None,
+        memory: MemoryUse = MemoryUse(),  # noqa: B008
     ) -> float:
         """Catch up with a run's rows, and the time at which each step was logged.
 
@@ -90,10 +104,11 @@ class History:
         self.store = store
         self.settings = settings
         self.planned_steps = planned_steps
+        self.memory = memory
         self._clock = clock
         if changed_from == math.inf:
             return changed_from
-        kind_before = (set(self.roles), self.is_supervised, self.silent_parts)
+        kind_before = self._kind()
         if self._assign_roles():
             changed_from = -math.inf
             self._computed = {}
@@ -101,9 +116,25 @@ class History:
         changed_from = self._fill_evaluation(changed_from)
         self._list_training_rows(changed_from)
         self._describe_run()
-        if kind_before != (set(self.roles), self.is_supervised, self.silent_parts):
-            return -math.inf
+        self._read_instruments()
+        return changed_from if self._kind() == kind_before else -math.inf
+
+    def take_text(self, text: TextFindings) -> float:
+        """Returns the step from which the judgements that read text must be made again."""
+        changed_from = text.first_difference(self.text)
+        self.text = text
+        self._read_instruments()
         return changed_from
+
+    def _kind(self) -> object:
+        """All that decides which series a rule follows."""
+        followed = [self.instruments.gauges.get(gauge) for gauge in _FOLLOWED_GAUGES]
+        keys = [readings and readings.key for readings in followed]
+        return set(self.roles), self.is_supervised, self.silent_parts, keys
+
+    def _read_instruments(self) -> None:
+        derived = {**self.text.gauges, **self.memory.series}
+        self.instruments = instruments_of(self.store.series, derived, self.trainer.name)
 
     def _assign_roles(self) -> bool:
         """Work out which key plays which role. Returns whether that changed."""

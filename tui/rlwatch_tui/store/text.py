@@ -6,6 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from rlwatch_tui.store.series import EMPTY, SeriesView
+from rlwatch_tui.trainers.work import Gauge
 
 # The keys of the series that are worked out from completions start with this.
 PREFIX = "text/"
@@ -15,6 +16,10 @@ _PAID_Z = 3
 _WEIGHT_OF_A_FALL = 0.6
 _WEIGHT_IF_NOT_PAID = 0.4
 _LARGE_CHANGE = 0.5
+
+
+def gauge_key(gauge: Gauge, environment: str = "") -> str:
+    return f"{PREFIX}env/{environment}/{gauge.value}" if environment else PREFIX + gauge.value
 
 
 class Fault(Enum):
@@ -100,6 +105,10 @@ class TextFindings(NamedTuple):
     sizes: SeriesView = EMPTY
     # For each fault, the start or the end of a completion that has it, by step. Safe to show.
     quotes: Mapping[Fault, Mapping[int, str]] = {}
+    # The rollouts' rewards, turns and tool calls, by `gauge_key`. Most runs have none.
+    gauges: Mapping[str, SeriesView] = {}
+    # For each environment, and under "" for all, the commonest tool error by step. Safe to show.
+    tool_errors: Mapping[str, Mapping[int, str]] = {}
     # How many steps have completions.
     steps: int = 0
     # How many steps and completions the phrases were counted in; 0 if too few to compare.
@@ -115,6 +124,10 @@ class TextFindings(NamedTuple):
     def __bool__(self) -> bool:
         """Whether any completion was read."""
         return bool(self.sizes)
+
+    @property
+    def every_series(self) -> Mapping[str, SeriesView]:
+        return {**self.gauges, **self.series}
 
     @property
     def named(self) -> Change | None:
@@ -139,7 +152,10 @@ class TextFindings(NamedTuple):
         """The earliest step from which the rules could judge the two differently."""
         if self.suspect != other.suspect:
             return -math.inf
-        keys = self.series.keys() | other.series.keys()
-        pairs = [(self.series.get(key, EMPTY), other.series.get(key, EMPTY)) for key in keys]
+        own = self.every_series
+        others = other.every_series
+        pairs = [
+            (own.get(key, EMPTY), others.get(key, EMPTY)) for key in own.keys() | others.keys()
+        ]
         pairs.append((self.sizes, other.sizes))
         return min((ours.first_difference(theirs) for ours, theirs in pairs), default=math.inf)

@@ -17,6 +17,10 @@ _LOOKALIKES = {
     "•": "*",
     "◆": "R",
     "✓": "x",
+    "█": "#",
+    "▓": "%",
+    "▒": "o",
+    "░": "/",
 }
 # For a braille character, by which of its rows have a dot, from the top.
 _BY_ROWS = {

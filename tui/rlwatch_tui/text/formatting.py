@@ -144,6 +144,13 @@ def seconds(amount: float) -> str:
     return duration(amount)
 
 
+def fine_duration(amount: float) -> str:
+    """For times that are compared with one another."""
+    if 120 <= amount < 3600:
+        return f"{int(amount // 60)}m{int(amount % 60):02}s"
+    return seconds(round(amount, 3))
+
+
 def count(amount: int, noun: str) -> str:
     if amount == 1:
         return f"1 {noun}"

@@ -34,5 +34,12 @@ UNKNOWN_TRAINER = Trainer(
         "group_size": "the group size",
         "length_cap": "the length cap",
         "entropy_bonus": "the entropy bonus",
+        "max_lag": "the limit on staleness",
+        "save_interval": "the steps between saves",
+        "eval_interval": "the steps between evaluations",
     },
 )
+
+
+def trainer_named(name: str) -> Trainer:
+    return next((each for each in TRAINERS if each.name == name), UNKNOWN_TRAINER)

@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from rlwatch_tui.trainers.roles import Role
+from rlwatch_tui.trainers.work import Gauge, Work
 
 
 class Rotation(Enum):
@@ -124,6 +125,16 @@ class Trainer(NamedTuple):
     # How those of its keys begin that are from training, though they may look like another
     # trainer's evaluation.
     training_prefixes: tuple[str, ...] = ()
+    # The timers of a step's phases. One that may overlap the others comes after them.
+    timers: Mapping[str, Work] = {}
+    # For a timer, those that it includes. One that several list is inside the first that is logged.
+    nested_timers: Mapping[str, tuple[str, ...]] = {}
+    # For each gauge, its keys in order of preference, and those of them that are in per cent.
+    gauges: Mapping[Gauge, tuple[str, ...]] = {}
+    percentages: tuple[str, ...] = ()
+    # Regular expressions for the keys of one environment. The group `name` holds its name, and the
+    # group `gauge` says what is measured.
+    environment_keys: tuple[str, ...] = ()
     # Whether it leaves a value that is NaN or infinite out of its row.
     omits_non_finite: bool = False
     # Keys for which its JSON writer puts null in place of NaN.

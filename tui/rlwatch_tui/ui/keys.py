@@ -108,6 +108,13 @@ SETTINGS = Key("s", {"s": "open('settings')"}, "Settings: the hyper-parameters",
 MACHINE = Key(
     "m", {"m": "open('machine')"}, "Machine: GPUs, CPU, memory and disk", ("m", "machine")
 )
+TIMING = Key("T", {"T": "open('timing')"}, "Time: where a step's time goes", ("T", "time"))
+ENVIRONMENTS = Key(
+    "E",
+    {"E": "open('environments')"},
+    "Environments: each one's reward, turns and tool errors",
+    ("E", "envs"),
+)
 LOG = Key(
     "L", {"L": "open('log')"}, "Log: the console's text, or a crash's traceback", ("L", "log")
 )

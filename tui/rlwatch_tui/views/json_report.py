@@ -4,8 +4,10 @@ from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.store.text import TextFindings
 from rlwatch_tui.text.secrets import masked, masked_names
+from rlwatch_tui.views.environments import environments_as_json
 from rlwatch_tui.views.evaluation import evaluation_as_json
 from rlwatch_tui.views.resume import Resume, is_resumable, resume_of
+from rlwatch_tui.views.timing import timing_as_json
 
 SCHEMA = 1
 # Scripts open what these fields name, so they are never masked.
@@ -121,6 +123,8 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "cost": run.verdict.cost,
         "evaluation": evaluation_as_json(run),
         "text": _text_as_json(run.text),
+        "timing": timing_as_json(run),
+        "environments": environments_as_json(run),
         "trainer": run.settings.trainer,
         "sources": list(run.logs.formats),
         "roles": {metric.role.value: metric.key for metric in run.metrics if metric.role},

@@ -11,6 +11,7 @@ from rlwatch_tui.views import changes, labels
 from rlwatch_tui.views.evaluation import best_checkpoint_step, set_table
 from rlwatch_tui.views.machine import job_line
 from rlwatch_tui.views.resume import advised_resume
+from rlwatch_tui.views.timing import who_waits
 
 _LABEL_WIDTH = 10
 _MIN_WIDTH = 40
@@ -91,6 +92,7 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
     yield "Text", _change_list(run)
     if run.metrics:
         yield "Latest", [labels.latest_values(run)]
+    yield "Time", [" ".join(filter(None, (run.workload.bottleneck, who_waits(run.workload))))]
     if incident := labels.earlier_incident(run):
         yield "Earlier", [incident]
     if labels.has_unchecked(run):

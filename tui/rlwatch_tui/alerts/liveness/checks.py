@@ -26,6 +26,8 @@ DISK = "disk-space"
 # The alerts which say that the trainer is no longer at work.
 HALTS = (STALL, CRASH)
 _DAY = 24 * 3600
+# A log that times its steps shows its pauses too, so less is allowed for one that is unannounced.
+_STATED_FACTOR = 1.6
 # For each kind of error, the usual gaps and the seconds of silence that make it a crash.
 _ERROR_WAITS = {
     Fatality.NEARLY_SURE: (1.5, 15.0),
@@ -58,6 +60,9 @@ class Pace(NamedTuple):
     due_pause: float | None = None
     # An attempt has begun, and its first step is still to come.
     starting: bool = False
+    # The log gives each step's time, and the longest evaluation and save that it has timed.
+    is_stated: bool = False
+    longest_pause: float = 0.0
 
 
 class Activity(NamedTuple):
@@ -179,7 +184,10 @@ class Liveness:
             while_starting = self.least_seconds * self.starting_factor
             return max(patience * self.unannounced_factor, while_starting)
         if pace.due_pause is None:
-            return patience * self.unannounced_factor
+            allowed = patience * self.unannounced_factor
+            if pace.is_stated:
+                allowed = min(allowed, max(self.first_pause_seconds, _STATED_FACTOR * patience))
+            return max(allowed, patience + 2 * pace.longest_pause)
         if pace.due_pause == math.inf:
             by_pace = min(self.first_pause_gaps * gap, _DAY / 4)
             return max(patience, self.first_pause_seconds, by_pace)

@@ -31,6 +31,15 @@ DISK_TRAITS = Traits(
 _IDLE_PERCENT = 5
 _USUAL_HANGS = "often in NCCL or waiting for vLLM"
 _RESUME_BEFORE = "Delete the checkpoint that was being written, and resume from the one before."
+TIME_LIMIT_ADVICE = (
+    "Submit it again with a longer --time, and resume from the last whole checkpoint.",
+    "Lower {save_interval}, so that less is lost at the limit.",
+)
+# Ray's, PyTorch's and Python's words for it.
+_HOST_MEMORY = re.compile(
+    r"low on memory|memory pressure|ray\.exceptions\.OutOfMemoryError|DefaultCPUAllocator"
+    r"|^(?:[\w.]+\._?Array)?MemoryError|[Cc]annot allocate memory"
+)
 _AFTER_NAN = (
     "The weights are likely NaN: resume from an earlier checkpoint.",
     "Prefer {bf16} to fp16.",
@@ -107,6 +116,10 @@ def crash_wording(step: int, error: Error, past: Past) -> Wording:
     brief, advice = _diagnosis(error)
     when = f"after step {step:,}" if step else "before its first step"
     message = f"The trainer crashed {when}: {brief}{_place_of(error)}."
+    if error.server_error:
+        log, cause = map(plain, error.server_error)
+        message += f" The first error in {log}, beside its log, is: {cause.rstrip('.')}."
+        advice = ("Mend the server's error first: the trainer only waited for it.",)
     gradient = past.at(step).raw(Role.GRAD_NORM, 1)
     if gradient and not math.isfinite(gradient.values[0]):
         value = non_finite(gradient.values[0])
@@ -121,8 +134,18 @@ def _diagnosis(error: Error) -> tuple[str, tuple[str, ...]]:
     advice: tuple[str, ...] = ("Read the end of the console log, fix the error, and resume.",)
     if error == VANISHED:
         advice = ("Likely it was killed: look in dmesg for the OOM killer, or ask the scheduler.",)
+    elif "DUE TO TIME LIMIT" in text:
+        text = "Slurm's time limit ended the job"
+        advice = TIME_LIMIT_ADVICE
+    elif re.search(r"DUE TO (?:PREEMPTION|NODE FAILURE|JOB REQUEUE)", text):
+        advice = ("That is no fault of the run's: resume, and submit with --requeue.",)
     elif re.search(r"oom.kill|Out Of Memory|SIGKILL|\bKilled", text):
         advice = ("Likely the host ran out of memory, not the GPU: ask the scheduler for more.",)
+    elif _HOST_MEMORY.search(text):
+        advice = (
+            "The host's RAM ran out, not the GPU's: ask for more, or run fewer workers on a node.",
+            "If it grew step by step, look for a leak in a reward function, a tool or a logger.",
+        )
     elif re.search(r"out of memory|OutOfMemory", text, re.IGNORECASE):
         text = text.partition(". GPU")[0]
         advice = (

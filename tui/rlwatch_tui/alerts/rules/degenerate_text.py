@@ -142,7 +142,12 @@ class DegenerateText(Rule[Broken]):
         elif past.count(Role.REWARD) and learning(past, finding.onset).reward.rose:
             advice[1] = "Reward rose meanwhile: test the reward functions on such a completion."
         return Wording(
-            f"{message}.", brief, advise(past, *advice), wasted=recent.mean, text_key=fault.key
+            f"{message}.",
+            brief,
+            advise(past, *advice),
+            wasted=recent.mean,
+            wasted_on="broken text",
+            text_key=fault.key,
         )
 
 

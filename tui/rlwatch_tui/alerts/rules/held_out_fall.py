@@ -5,6 +5,7 @@ A `reward-hacking` warning. It follows the evaluations, so that the last one of 
 
 from rlwatch_tui.alerts.advice import Fallback, advise
 from rlwatch_tui.alerts.alert import Severity, Wording
+from rlwatch_tui.alerts.dead_environments import dead_in_evaluation
 from rlwatch_tui.alerts.held_out import Course, SetResult, evaluate
 from rlwatch_tui.alerts.learning import learning
 from rlwatch_tui.alerts.past import Past
@@ -40,7 +41,10 @@ class HeldOutFall(RewardHackingRule[dict[str, float]]):
     def judge(self, past: Past) -> Finding[dict[str, float]] | NoFinding:
         known = self.active_finding.evidence if self.active_finding else {}
         fallen = {}
-        for result in evaluate(past.evaluation, past.step, self.least_eval_fall).sets:
+        results = evaluate(past.evaluation, past.step, self.least_eval_fall).sets
+        # A broken grader is no overfitting, and has a rule of its own.
+        broken = {each.key for each in dead_in_evaluation(past)}
+        for result in (each for each in results if each.key not in broken):
             if result.course is Course.FELL and result.fall:
                 fallen[result] = (result.fall.peak + result.fall.now) / 2
             elif result.key in known and result.values[-1] < known[result.key]:

@@ -109,7 +109,7 @@ def cost(cause: Alert, step: int, seconds_per_step: float | None) -> str | None:
     steps = round(steps_since_onset * cause.wording.wasted)
     if steps < 1:
         return None
-    spent = "on tied groups" if cause.wording.wasted < 1 else "since the onset"
+    spent = f"on {cause.wording.wasted_on}" if cause.wording.wasted < 1 else "since the onset"
     sentence = f"{count(steps, 'step')} spent {spent}: {percent(steps / step)} of the steps run"
     if not seconds_per_step:
         return f"{sentence}."

@@ -30,6 +30,7 @@ from rlwatch_tui.alerts.verdict.rollback import (
 )
 from rlwatch_tui.alerts.verdict.side_terms import describe_side_gain
 from rlwatch_tui.alerts.verdict.text import describe_text, quoted
+from rlwatch_tui.alerts.verdict.tool_use import describe_tool_use
 from rlwatch_tui.alerts.verdict.trigger import ChangedSettings, Trigger, find_trigger
 from rlwatch_tui.store.errors import Error
 from rlwatch_tui.store.history import History
@@ -108,6 +109,8 @@ def reach_verdict(
         summary += f" {describe_evaluation(context.evaluation)}"
     if of_text := _text_beside(firing, history, summary):
         summary += f" {of_text}"
+    if of_tools := describe_tool_use(history):
+        summary += f" {of_tools}"
     effects = [alert.id for alert in explanation.effects]
     if explanation.halt:
         effects.append(explanation.halt.id)
@@ -154,6 +157,7 @@ def _verdict_without_alerts(history: History, checks_ran: bool, context: Verdict
         sentences.append(describe_side_gain(history, progress.rise, "that gain"))
     sentences.append(describe_evaluation(evaluation))
     sentences.append(describe_text(history.text))
+    sentences.append(describe_tool_use(history))
     has_fallen = progress.has_fallen or any(each.course is Course.FELL for each in evaluation.sets)
     health = Health.OK if checks_ran and not has_fallen else Health.UNKNOWN
     return Verdict(health, " ".join(filter(None, sentences)))

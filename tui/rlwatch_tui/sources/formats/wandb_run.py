@@ -39,7 +39,7 @@ _MAX_CONSOLE_LINES = 2000
 _MAX_CONSOLE_LINE_BYTES = 2000
 _SYSTEM_METRIC = pattern(
     rb"(gpu\.\d+\.(?:gpu|memoryAllocated|memoryAllocatedBytes|temp|powerWatts)"
-    rb"|cpu|proc\.memory\.rssMB)(?:/l:.*)?"
+    rb"|cpu|proc\.memory\.(?:rss|available)MB)(?:/l:.*)?"
 )
 
 

@@ -10,9 +10,17 @@ from pathlib import Path
 
 import psutil
 
+from rlwatch_tui.sources.jobs import proc
 from rlwatch_tui.sources.jobs.gpus import GpuSample, open_driver, sample_gpus
 from rlwatch_tui.sources.jobs.job import Job
-from rlwatch_tui.sources.jobs.status import CPU, DISK_FREE, MEMORY_MB, NO_DRIVER_ANSWER, Host
+from rlwatch_tui.sources.jobs.status import (
+    CPU,
+    DISK_FREE,
+    FREE_MEMORY_MB,
+    MEMORY_MB,
+    NO_DRIVER_ANSWER,
+    Host,
+)
 from rlwatch_tui.store.series import Series, SeriesView
 from rlwatch_tui.text.debug_log import failure
 
@@ -129,7 +137,10 @@ class HostWatch:
         elapsed = now - self._cpu_read_at
         self._cpu_seconds = cpu_seconds
         self._cpu_read_at = now
-        return {CPU: 100 * used / elapsed, MEMORY_MB: memory / 2**20}
+        free = psutil.virtual_memory().available
+        if limit := proc.memory_limit(self._job.pid):
+            free = min(free, max(limit - memory, 0))
+        return {CPU: 100 * used / elapsed, MEMORY_MB: memory / 2**20, FREE_MEMORY_MB: free / 2**20}
 
     def _disk_values(self) -> dict[str, float]:
         values: dict[str, float] = {}

@@ -60,6 +60,17 @@ def bytes_written(pid: int) -> int | None:
     return int(match[1]) if match else None
 
 
+def memory_limit(pid: int, groups: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """The bytes that its control group allows, as Slurm and containers set them."""
+    match = re.search(rb"(?m)^0::/(.*)", _read(pid, "cgroup"))
+    group = Path(os.fsdecode(match[1]) if match else "")
+    limits = []
+    for each in (group, *group.parents):
+        with suppress(OSError, ValueError):
+            limits.append(int((groups / each / "memory.max").read_text()))
+    return min(limits, default=None)
+
+
 def start_time(pid: int) -> float | None:
     """psutil counts from a boot time in whole seconds, which is too coarse beside a file's date."""
     fields = _read(pid, "stat").rpartition(b")")[2].split()

@@ -11,6 +11,7 @@ from rlwatch_tui.store.series import SeriesView
 GPU_LOAD, GPU_MEMORY, GPU_BYTES = "gpu", "memoryAllocated", "memoryAllocatedBytes"
 GPU_POWER, GPU_TEMPERATURE = "powerWatts", "temp"
 CPU, MEMORY_MB, DISK_FREE = "cpu", "proc.memory.rssMB", "disk.freeBytes"
+FREE_MEMORY_MB = "proc.memory.availableMB"
 NO_DRIVER_ANSWER = "the GPU driver does not answer"
 
 

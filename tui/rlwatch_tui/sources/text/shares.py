@@ -1,14 +1,16 @@
 """The share of completions with each fault and each pattern, step by step."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rlwatch_tui.sources.completions.batch import Batch
 from rlwatch_tui.sources.text.examples import quote_of
 from rlwatch_tui.sources.text.faults import Answer, fault_of, same_answer
 from rlwatch_tui.sources.text.patterns import PatternCounter
+from rlwatch_tui.sources.text.rollout_counts import RolloutCounts, count_rollouts, telling_gauges
 from rlwatch_tui.sources.text.sampling import Schedule, evenly
-from rlwatch_tui.store.series import Series
+from rlwatch_tui.store.series import Series, SeriesView
 from rlwatch_tui.store.text import PREFIX, Fault, TextFindings
 
 # So many of a step's completions are checked for faults. Patterns are sought in all.
@@ -27,6 +29,7 @@ class _Counted(NamedTuple):
     # By the series' key.
     shares: Mapping[str, float] = {}
     quotes: Mapping[Fault, str] = {}
+    rollouts: RolloutCounts = RolloutCounts()
     problem: str | None = None
 
     @property
@@ -70,20 +73,24 @@ class ShareCounter:
         self._forget_from(kept)
 
     def findings(self) -> TextFindings:
-        series: dict[str, Series] = {}
         sizes = Series()
         quotes: dict[Fault, dict[int, str]] = {fault: {} for fault in Fault}
+        errors: dict[str, dict[int, str]] = {}
         for counted in self._counted:
             if counted.completions:
                 sizes.put(counted.step, min(counted.completions, _CHECKED))
-            for key, share in counted.shares.items():
-                if key not in series:
-                    series[key] = Series()
-                series[key].put(counted.step, share)
             for fault, quote in counted.quotes.items():
                 quotes[fault][counted.step] = quote
-        views = {key: each.view() for key, each in series.items()}
-        return TextFindings(series=views, sizes=sizes.view(), quotes=quotes)
+            for environment, error in counted.rollouts.errors.items():
+                errors.setdefault(environment, {})[counted.step] = error
+        gauges = _by_key((each.step, each.rollouts.values) for each in self._counted)
+        return TextFindings(
+            series=_by_key((each.step, each.shares) for each in self._counted),
+            sizes=sizes.view(),
+            quotes=quotes,
+            gauges=telling_gauges(gauges),
+            tool_errors=errors,
+        )
 
     def _forget_from(self, index: int) -> None:
         if index < len(self._counted):
@@ -112,7 +119,10 @@ class ShareCounter:
         every_text = [answer.text for answer in answers]
         for name, share in self.patterns.shares(every_text, step).items():
             shares[PREFIX + name] = share
-        return _Counted(step, version, len(answers), sum(map(len, every_text)), shares, quotes)
+        characters = sum(map(len, every_text))
+        return _Counted(
+            step, version, len(answers), characters, shares, quotes, count_rollouts(batch)
+        )
 
     def _recall_earlier(self) -> list[Answer]:
         """They are read again, since keeping them for every step would take too much memory."""
@@ -122,6 +132,14 @@ class ShareCounter:
             if len({answer.prompt for answer in earlier}) < _COMPARED_PROMPTS:
                 earlier = [*evenly(_answers(self._read(counted.step)), _CHECKED), *earlier]
         return earlier
+
+
+def _by_key(rows: Iterable[tuple[int, Mapping[str, float]]]) -> dict[str, SeriesView]:
+    series: dict[str, Series] = defaultdict(Series)
+    for step, row in rows:
+        for key, value in row.items():
+            series[key].put(step, value)
+    return {key: each.view() for key, each in series.items()}
 
 
 def _answers(batch: Batch) -> list[Answer]:

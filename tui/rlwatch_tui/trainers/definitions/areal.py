@@ -11,6 +11,7 @@ from rlwatch_tui.trainers.trainer import (
     Rotation,
     Trainer,
 )
+from rlwatch_tui.trainers.work import Gauge, Work
 
 # Older releases put everything under `grpo_actor`.
 _SCOPES = ("ppo_actor", "grpo_actor")
@@ -48,6 +49,22 @@ TRAINER = Trainer(
     other_keys=("timeperf/train_step", "timeperf/rollout"),
     evaluation_prefixes=("eval-rollout/",),
     key_help={"timeperf/*": "Time taken by one part of a step. Healthy: steady."},
+    timers={
+        "timeperf/rollout": Work.SAMPLING,
+        "timeperf/critic_values": Work.CRITIC,
+        "timeperf/ref_logp": Work.REFERENCE,
+        "timeperf/recompute_logp": Work.LOG_PROBS,
+        "timeperf/compute_advantage": Work.ADVANTAGES,
+        "timeperf/train_step": Work.TRAINING,
+        "timeperf/update_weights": Work.WEIGHT_SYNC,
+        "timeperf/save": Work.SAVING,
+        "timeperf/checkpoint_for_recover": Work.SAVING,
+        "timeperf/eval": Work.EVALUATION,
+    },
+    gauges={
+        Gauge.TURNS: ("rollout/num_turns",),
+        Gauge.LAG: ("*/version_stats/sample_staleness_theta_avg",),
+    },
     options={
         "learning_rate": "actor.optimizer.lr",
         "temperature": "gconfig.temperature",
@@ -65,6 +82,9 @@ TRAINER = Trainer(
         "show_completions": "rollout.dump_to_file=true",
         "no_dropout": "actor.disable_dropout=true",
         "correct_sampler": "actor.use_decoupled_loss=true",
+        "max_lag": "rollout.max_head_offpolicyness",
+        "save_interval": "saver.freq_steps",
+        "eval_interval": "evaluator.freq_steps",
     },
     how_to_log={Role.EVAL_REWARD: "evaluator.freq_steps"},
     text_settings=("experiment_name", "trial_name", "kl_estimator"),

@@ -13,6 +13,7 @@ from rlwatch_tui.trainers.trainer import (
     Rotation,
     Trainer,
 )
+from rlwatch_tui.trainers.work import Gauge, Work
 
 _GROUPS = ("data/step_num_groups_trainable", "data/step_num_groups_submitted")
 
@@ -57,6 +58,24 @@ TRAINER = Trainer(
     formulas={Role.TIED: (Formula("1 - {} / {}", _GROUPS, lambda part, whole: 1 - part / whole),)},
     other_keys=("train/exception_rate", "data/step_num_trajectories", "loss/kl_div"),
     evaluation_prefixes=("val/",),
+    timers={
+        "time/step_backend_train_s": Work.TRAINING,
+        "time/step_trainer_idle_s": Work.WAITING,
+        "time/step_eval_s": Work.EVALUATION,
+        "time/step_rollout_s": Work.SAMPLING,
+    },
+    nested_timers={
+        "time/step_trainer_idle_s": ("time/step_collect_batch_s",),
+    },
+    gauges={
+        Gauge.THROUGHPUT: ("throughput/avg_trainer_tok_per_s",),
+        Gauge.TRAINER_IDLE: ("time/step_trainer_idle_s",),
+        Gauge.SAMPLER_IDLE: ("time/step_rollout_idle_s",),
+        Gauge.ABORTED: ("train/exception_rate",),
+        Gauge.LAG: ("offpolicy/token_weighted_policy_age_steps",),
+        Gauge.DROPPED: ("discarded/rate/stale_groups",),
+        Gauge.GPU_MEMORY: ("pipeline/peak_memory_bytes",),
+    },
     # The user's own code does the sampling, so those options have no names.
     options={
         "learning_rate": "learning_rate",

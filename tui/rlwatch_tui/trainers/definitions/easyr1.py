@@ -3,6 +3,7 @@
 from rlwatch_tui.trainers.definitions.verl import TRAINER as VERL
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Trainer, Variant
+from rlwatch_tui.trainers.work import Work
 
 _ACTOR = "worker.actor"
 _ROLLOUT = "worker.rollout"
@@ -25,6 +26,9 @@ TRAINER = Trainer(
     reward_parts=("reward/*",),
     evaluation_scores=(r"val/(?P<score>accuracy_reward|reward_score)",),
     evaluation_prefixes=("val/reward_score", "val_response_length/", "val_prompt_length/"),
+    # It waits for the reward function while it works out the advantages.
+    timers={**VERL.timers, "timing_s/adv": Work.SCORING, "timing_s/old": Work.LOG_PROBS},
+    gauges=VERL.gauges,
     # Its group filter goes by the mean reward and not by ties, so it is not advised.
     options={
         "learning_rate": f"{_ACTOR}.optim.lr",
@@ -43,6 +47,8 @@ TRAINER = Trainer(
         "sampler_memory": f"{_ROLLOUT}.gpu_memory_utilization",
         "show_completions": "trainer.val_generations_to_log",
         "token_loss": f"{_ACTOR}.loss_avg_mode=token",
+        "save_interval": "trainer.save_freq",
+        "eval_interval": "trainer.val_freq",
     },
     variants=(Variant("actor.loss_avg_mode", ("token",), options={"token_loss": ""}),),
     how_to_log={Role.KL: "algorithm.disable_kl=false", Role.EVAL_REWARD: "trainer.val_freq"},

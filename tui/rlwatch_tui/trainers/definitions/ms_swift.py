@@ -4,6 +4,7 @@ from rlwatch_tui.trainers.definitions.trl import ALREADY_BY_TOKEN, CHECKPOINT, G
 from rlwatch_tui.trainers.definitions.trl import TRAINER as TRL
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import Restart, Variant
+from rlwatch_tui.trainers.work import Gauge
 
 
 def _as_flag(option: str) -> str:
@@ -28,6 +29,7 @@ TRAINER = TRL._replace(
         "rollout_correction/*",
     ),
     step_keys=("global_step/max_steps",),
+    gauges={Gauge.TURNS: ("num_turns",), Gauge.GPU_MEMORY: ("memory(GiB)",)},
     hides_nan_loss=False,
     options={
         **{name: _as_flag(option) for name, option in GRPO_OPTIONS.items()},

@@ -12,8 +12,24 @@ from rlwatch_tui.trainers.trainer import (
     Trainer,
     Variant,
 )
+from rlwatch_tui.trainers.work import Gauge, Work
 
 _SAMPLING = "policy.generation"
+_REFIT = "prepare_for_generation"
+_PHASES = {
+    "data_processing": Work.DATA,
+    f"{_REFIT}/total": Work.WEIGHT_SYNC,
+    "weight_sync": Work.WEIGHT_SYNC,
+    "generation": Work.SAMPLING,
+    "exposed_generation": Work.WAITING,
+    "reward_calculation": Work.SCORING,
+    "logprob_inference_prep": Work.OFFLOAD,
+    "policy_and_reference_logprobs": Work.LOG_PROBS,
+    "advantage_calculation": Work.ADVANTAGES,
+    "training_prep": Work.OFFLOAD,
+    "policy_training": Work.TRAINING,
+    "checkpointing": Work.SAVING,
+}
 
 
 def _samples(records: Records) -> Records:
@@ -41,16 +57,37 @@ TRAINER = Trainer(
         Role.EVAL_REWARD: ("validation accuracy", "eval_Accuracy"),
         Role.LEARNING_RATE: ("train/lr",),
         Role.STEP_TIME: ("timing/train/total_step_time", "Total step time"),
+        # A KL between the two, which a few tokens can dominate in a single step.
+        Role.SAMPLER_GAP: ("train/gen_kl_error", "Generation KL Error"),
         Role.SAMPLER_RATIO: ("train/sampling_importance_ratio",),
         # Ties come from these. `baseline_reward/pct_0` also counts a lone success, whose
         # leave-one-out baseline is 0.
         Role.ADVANTAGE_MIN: ("advantages min",),
         Role.ADVANTAGE_MAX: ("advantages max",),
     },
-    # These compare the sampler with the trainer, but a few tokens can dominate them.
-    other_keys=("train/gen_kl_error", "Generation KL Error", "train/token_mult_prob_error"),
+    other_keys=("train/token_mult_prob_error",),
     evaluation_prefixes=("validation/", "timing/validation/"),
     key_help={"token_mult_prob_error": "Sampler against trainer, at best 1. Healthy: under 1.05."},
+    # Its console leaves the section out.
+    timers={
+        f"{section}{name}": work
+        for section in ("timing/train/", "")
+        for name, work in _PHASES.items()
+    }
+    | dict.fromkeys(
+        ("timing/validation/total_validation_time", "eval_Total validation time"), Work.EVALUATION
+    ),
+    nested_timers={
+        f"{section}{_REFIT}/total": (f"{section}{_REFIT}/transfer_and_update_weights",)
+        for section in ("timing/train/", "")
+    },
+    gauges={
+        Gauge.THROUGHPUT: ("performance/tokens_per_sec_per_gpu",),
+        Gauge.MFU: ("performance/train_fp_utilization",),
+        Gauge.TRAINER_IDLE: ("timing/train/exposed_generation", "exposed_generation"),
+        Gauge.TURNS: ("train/avg_turns_per_sample",),
+        Gauge.LAG: ("train/avg_trajectory_age",),
+    },
     options={
         "learning_rate": "policy.optimizer.kwargs.lr",
         "temperature": f"{_SAMPLING}.temperature",
@@ -70,11 +107,15 @@ TRAINER = Trainer(
         "mask_truncated": "grpo.overlong_filtering=true",
         "token_loss": "loss_fn.token_level_loss=true",
         "correct_sampler": "loss_fn.use_importance_sampling_correction=true",
+        "pack": "policy.sequence_packing.enabled=true",
+        "max_lag": "grpo.async_grpo.max_trajectory_age_steps",
+        "save_interval": "checkpointing.save_period",
+        "eval_interval": "grpo.val_period",
     },
     variants=(Variant("sequence_level_importance_ratios", (True,), without=(Role.SAMPLER_RATIO,)),),
     how_to_log={
         **dict.fromkeys(
-            (Role.TIED, Role.KL, Role.ENTROPY, Role.TRUNCATED, Role.GRAD_NORM, Role.SAMPLER_GAP),
+            (Role.TIED, Role.KL, Role.ENTROPY, Role.TRUNCATED, Role.GRAD_NORM),
             "logger.tensorboard_enabled=true",
         ),
         Role.EVAL_REWARD: "grpo.val_period",

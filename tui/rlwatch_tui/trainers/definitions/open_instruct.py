@@ -2,6 +2,7 @@
 
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Rotation, Trainer
+from rlwatch_tui.trainers.work import Gauge, Work
 
 TRAINER = Trainer(
     "open-instruct",
@@ -27,6 +28,26 @@ TRAINER = Trainer(
     other_keys=("real_batch_size_ratio", "unsolved_batch_size_ratio", "loss/kl_avg"),
     # Its `val/` keys are values from training, and not from validation.
     training_prefixes=("val/",),
+    timers={
+        "time/training": Work.TRAINING,
+        "time/trainer_waiting_for_data": Work.WAITING,
+        "time/saving": Work.SAVING,
+        "time/weight_sync": Work.WEIGHT_SYNC,
+    },
+    gauges={
+        Gauge.THROUGHPUT: ("learner_tokens_per_second_step",),
+        Gauge.MFU: ("learner_mfu",),
+        Gauge.MEAN_ROLLOUT: ("time/group_generation_mean",),
+        Gauge.SLOWEST_ROLLOUT: ("time/group_generation_max",),
+        Gauge.TOOL_TIME: ("tools/aggregate/avg_runtime",),
+        Gauge.TRAINER_IDLE: ("time/trainer_waiting_for_data",),
+        Gauge.SAMPLER_IDLE: ("time/generation_waiting_for_trainer",),
+        Gauge.TOOL_CALLS: ("tools/aggregate/avg_calls_per_rollout",),
+        Gauge.TOOL_ERRORS: ("tools/aggregate/failure_rate",),
+        Gauge.DROPPED_COUNT: ("stale_results_dropped",),
+    },
+    percentages=("learner_mfu",),
+    environment_keys=(r"objective/(?P<name>(?!verifiable_|non_score_|rlhf_).+)_(?P<gauge>reward)",),
     options={
         "learning_rate": "--learning_rate",
         "temperature": "--temperature",
@@ -44,6 +65,9 @@ TRAINER = Trainer(
         "drop_tied": "--active_sampling",
         "mask_truncated": "--mask_truncated_completions",
         "correct_sampler": "--use_rho_correction",
+        "max_lag": "--async_steps",
+        "save_interval": "--save_freq",
+        "eval_interval": "--local_eval_every",
     },
     how_to_log={
         Role.KL: "--load_ref_policy true",

@@ -2,6 +2,7 @@
 
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Rotation, Trainer
+from rlwatch_tui.trainers.work import Work
 
 # DeepSpeed names the last whole checkpoint in `latest`.
 _CHECKPOINT = CheckpointLayout(
@@ -38,6 +39,12 @@ TRAINER = Trainer(
     key_help={"timing*": "Time taken by one part of a step. Healthy: steady."},
     # Its group filter goes by the mean reward and not by ties, so it is not advised.
     evaluation_scores=(r"eval_(?P<set>.+)_(?P<score>pass1)",),
+    timers={
+        "timing/make_experience": Work.LOG_PROBS,
+        "timing/ppo_train": Work.TRAINING,
+        "timing/broadcast": Work.WEIGHT_SYNC,
+        "timing/generation": Work.SAMPLING,
+    },
     options={
         "learning_rate": "--actor.adam.lr",
         "temperature": "--rollout.temperature",

@@ -9,6 +9,7 @@ from rlwatch_tui.trainers.trainer import (
     RolloutLayout,
     Trainer,
 )
+from rlwatch_tui.trainers.work import Gauge, Work
 
 # An environment names its agents. One that has a single agent calls it `agent`.
 _AGENTS = ("train/agg/all/agent", "train/agg/all/*")
@@ -89,6 +90,34 @@ TRAINER = Trainer(
         r"eval[/_](?P<set>.+)/all/[^/]+/avg.\d+",
         r"eval[/_](?P<set>[^/]+)/avg.\d+",
     ),
+    timers={
+        "time/wait_for_batch": Work.WAITING,
+        "time/load_data": Work.DATA,
+        "time/forward_backward": Work.TRAINING,
+        "time/broadcast_weights": Work.WEIGHT_SYNC,
+        "time/save_ckpt": Work.SAVING,
+    },
+    # The orchestrator runs beside the trainer, so its timers are no part of the trainer's step.
+    nested_timers={
+        "time/orchestrator/step": (
+            "time/pack",
+            "time/wait_for_policy",
+            "time/orchestrator/save_ckpt",
+        )
+    },
+    gauges={
+        Gauge.THROUGHPUT: ("perf/throughput",),
+        Gauge.MFU: ("perf/mfu",),
+        Gauge.MEAN_ROLLOUT: ("train/agg/all/*/timing/total/mean",),
+        Gauge.SLOWEST_ROLLOUT: ("train/agg/all/*/timing/total/max",),
+        Gauge.TRAINER_IDLE: ("time/wait_for_batch",),
+        Gauge.SAMPLER_IDLE: ("time/wait_for_policy",),
+        Gauge.LAG: ("off_policy/mean",),
+        Gauge.DROPPED_COUNT: ("off_policy/dropped",),
+        Gauge.GPU_MEMORY: ("perf/peak_memory",),
+    },
+    percentages=("perf/mfu",),
+    environment_keys=(r"(?:train/)?(?P<name>[^/]+)/all/[^/]+/(?P<gauge>[^/]+)/mean",),
     options={
         "learning_rate": "trainer.optim.lr",
         "temperature": "orchestrator.train.sampling.temperature",
@@ -98,6 +127,9 @@ TRAINER = Trainer(
         "length_cap": "orchestrator.train.sampling.max_completion_tokens",
         "sampler_memory": "inference.vllm.gpu_memory_utilization",
         "show_completions": "the traces under rollouts/",
+        "max_lag": "orchestrator.max_off_policy_steps",
+        "save_interval": "ckpt.interval",
+        "eval_interval": "orchestrator.eval.interval",
     },
     how_to_log={Role.EVAL_REWARD: "orchestrator.eval"},
     output_settings=("output_dir",),

@@ -2,6 +2,7 @@
 
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, Trainer, Variant
+from rlwatch_tui.trainers.work import Gauge, Work
 
 _TRAINING = "actor_train.training_args"
 _SAMPLING = "actor_infer.generating_args"
@@ -38,6 +39,15 @@ TRAINER = Trainer(
     ),
     evaluation_scores=(r"val_correct/(?P<set>.+)/mean",),
     evaluation_prefixes=("val_correct/",),
+    timers={
+        "time/step_generate": Work.SAMPLING,
+        "time/step_model_update": Work.WEIGHT_SYNC,
+        "time/step_train": Work.TRAINING,
+    },
+    gauges={
+        Gauge.THROUGHPUT: ("system/tps_gpu",),
+    },
+    environment_keys=(r"(?P<name>[^/]+)/critic/(?P<gauge>score)/mean",),
     options={
         "learning_rate": f"{_TRAINING}.learning_rate",
         "temperature": f"{_SAMPLING}.temperature",
@@ -58,6 +68,8 @@ TRAINER = Trainer(
         "mask_truncated": "max_len_mask=true",
         "token_loss": "loss_agg_mode=token-mean",
         "correct_sampler": "train_infer_correction.is_weight.enabled=true",
+        "save_interval": "save_steps",
+        "eval_interval": "eval_steps",
     },
     variants=(
         Variant("loss_agg_mode", ("seq-mean-token-sum",), summed=(Role.KL,)),

@@ -10,6 +10,7 @@ from rlwatch_tui.trainers.trainer import (
     Trainer,
     Variant,
 )
+from rlwatch_tui.trainers.work import Gauge, Work
 
 _ALGORITHM = "trainer.algorithm"
 _OPTIMIZER = "trainer.policy.optimizer_config"
@@ -53,6 +54,35 @@ TRAINER = Trainer(
     },
     other_keys=("loss/avg_final_rewards", "reward/mean_positive_reward", "policy/final_loss"),
     evaluation_scores=(r"eval[/_](?P<set>.+)/(?P<score>avg_score|pass_at_1)",),
+    timers={
+        "timing/wait_for_generation_buffer": Work.WAITING,
+        "timing/postprocess_generator_output": Work.DATA,
+        "timing/convert_to_training_input": Work.DATA,
+        "timing/run_training": Work.TRAINING,
+        "timing/fwd_logprobs_values_reward": Work.LOG_PROBS,
+        "timing/compute_advantages_and_returns": Work.ADVANTAGES,
+        "timing/train_critic_and_policy": Work.TRAINING,
+        "timing/sync_weights": Work.WEIGHT_SYNC,
+        "timing/generate": Work.SAMPLING,
+        "timing/save_checkpoints": Work.SAVING,
+        "timing/eval": Work.EVALUATION,
+    },
+    nested_timers={
+        "timing/train_critic_and_policy": ("timing/policy_train", "timing/critic_train"),
+        "timing/run_training": (
+            "timing/fwd_logprobs_values_reward",
+            "timing/compute_advantages_and_returns",
+            "timing/train_critic_and_policy",
+        ),
+    },
+    gauges={
+        Gauge.THROUGHPUT: ("trainer/tokens_per_second_per_gpu",),
+        Gauge.MEAN_ROLLOUT: ("generate/trajectory_time_mean",),
+        Gauge.SLOWEST_ROLLOUT: ("generate/trajectory_time_max",),
+        Gauge.TRAINER_IDLE: ("timing/wait_for_generation_buffer",),
+        Gauge.LAG: ("async/staleness_mean",),
+        Gauge.DROPPED_COUNT: ("async/num_groups_dropped",),
+    },
     options={
         "learning_rate": f"{_OPTIMIZER}.lr",
         "temperature": f"{_SAMPLING}.temperature",
@@ -74,6 +104,9 @@ TRAINER = Trainer(
         "mask_truncated": "generator.apply_overlong_filtering=true",
         "token_loss": f"{_ALGORITHM}.loss_reduction=token_mean",
         "correct_sampler": f"{_ALGORITHM}.off_policy_correction.tis_ratio_type=token",
+        "max_lag": "trainer.fully_async.max_staleness_steps",
+        "save_interval": "trainer.ckpt_interval",
+        "eval_interval": "trainer.eval_interval",
     },
     variants=(
         Variant(

@@ -2,6 +2,7 @@
 
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import CheckpointLayout, Formula, Restart, Trainer
+from rlwatch_tui.trainers.work import Gauge, Work
 
 _TIE_FILTER = "slime.rollout.filter_hub.dynamic_sampling_filters.check_reward_nonzero_std"
 
@@ -39,6 +40,29 @@ TRAINER = Trainer(
     other_counters=("train/step",),
     key_help={"rollout/zero_std/count_*": "Groups in which every completion got this reward."},
     evaluation_scores=(r"eval[/_](?!step$)(?P<set>[^/@]+)(?<!-truncated_ratio)",),
+    timers={
+        "perf/train_wait_time": Work.WAITING,
+        "perf/train_time": Work.TRAINING,
+    },
+    nested_timers={
+        "perf/train_wait_time": (
+            "perf/rollout_time",
+            "perf/update_weights_time",
+            "perf/save_model_time",
+            "perf/sleep_time",
+            "perf/wake_up_time",
+            "perf/data_preprocess_time",
+        ),
+        "perf/train_time": (
+            "perf/ref_log_probs_time",
+            "perf/log_probs_time",
+            "perf/actor_train_time",
+        ),
+    },
+    gauges={
+        Gauge.THROUGHPUT: ("perf/actor_train_tok_per_s",),
+        Gauge.TURNS: ("multi_turn/multi_turn_metric/round_number_mean",),
+    },
     options={
         "learning_rate": "--lr",
         "temperature": "--rollout-temperature",
@@ -58,6 +82,9 @@ TRAINER = Trainer(
         "entropy_bonus": "--entropy-coef",
         "token_loss": "--calculate-per-token-loss",
         "correct_sampler": "--use-tis",
+        "pack": "--use-dynamic-batch-size",
+        "save_interval": "--save-interval",
+        "eval_interval": "--eval-interval",
     },
     how_to_log={Role.KL: "--use-kl-loss", Role.EVAL_REWARD: "--eval-interval"},
     schedule_names={"num_rollout": "max_steps"},

@@ -2,6 +2,7 @@
 
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import Formula, Restart, Trainer
+from rlwatch_tui.trainers.work import Gauge, Work
 
 TRAINER = Trainer(
     "tinker-cookbook",
@@ -24,6 +25,20 @@ TRAINER = Trainer(
         r"test[/_]env/(?P<set>[^/]+)/(?P<score>.+)",
         r"(?P<set>.+)/env/all/(?P<score>.+)",
     ),
+    timers={
+        "time/sampling": Work.SAMPLING,
+        "time/sample": Work.SAMPLING,
+        "time/assemble_training_data": Work.DATA,
+        "time/train_step": Work.TRAINING,
+        "time/train": Work.TRAINING,
+        "time/compute_kl_sample_train": Work.LOG_PROBS,
+        "time/save_checkpoint": Work.SAVING,
+        "time/run_evals": Work.EVALUATION,
+    },
+    gauges={
+        Gauge.TURNS: ("env/all/turns_per_episode",),
+        Gauge.LAG: ("async/staleness_mean",),
+    },
     options={
         "learning_rate": "learning_rate",
         "temperature": "temperature",
@@ -33,6 +48,9 @@ TRAINER = Trainer(
         "length_cap": "max_tokens",
         "reuse": "num_substeps",
         "show_completions": "num_groups_to_log",
+        "max_lag": "async_config.max_steps_off_policy",
+        "save_interval": "save_every",
+        "eval_interval": "eval_every",
     },
     how_to_log={Role.KL: "kl_penalty_coef above 0", Role.EVAL_REWARD: "eval_every"},
     text_settings=("loss_fn", "renderer_name"),

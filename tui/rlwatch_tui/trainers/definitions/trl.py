@@ -2,6 +2,7 @@
 
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.trainer import CheckpointLayout, Restart, RolloutLayout, Trainer, Variant
+from rlwatch_tui.trainers.work import Gauge, Work
 
 # The options of every trainer that is built on transformers.
 TRANSFORMERS_OPTIONS = {
@@ -11,6 +12,8 @@ TRANSFORMERS_OPTIONS = {
     "bf16": "bf16=True",
     "checkpoints_kept": "save_total_limit",
     "micro_batch": "per_device_train_batch_size",
+    "save_interval": "save_steps",
+    "eval_interval": "eval_steps",
 }
 GRPO_OPTIONS = {
     **TRANSFORMERS_OPTIONS,
@@ -24,6 +27,7 @@ GRPO_OPTIONS = {
     "top_p": "top_p",
     "sampler_memory": "vllm_gpu_memory_utilization",
     "show_completions": "log_completions=True",
+    "fast_sampler": "use_vllm=True",
 }
 # Advice to set an option to the value that it has is of no use.
 ALREADY_BY_TOKEN = Variant("loss_type", ("dapo",), options={"token_loss": ""})
@@ -104,6 +108,16 @@ TRAINER = Trainer(
     total_token_keys=("num_tokens", "num_input_tokens_seen"),
     longest_key="completions/max_length",
     hides_nan_loss=True,
+    # Only trackers get these. The timers around them are logged once for each micro-batch.
+    timers={
+        "profiling/Time taken: *.sync_weights": Work.WEIGHT_SYNC,
+        "profiling/Time taken: *.generate": Work.SAMPLING,
+        "profiling/Time taken: *._calculate_rewards": Work.SCORING,
+    },
+    gauges={
+        Gauge.TOOL_CALLS: ("tools/call_frequency",),
+        Gauge.TOOL_ERRORS: ("tools/failure_frequency",),
+    },
     options={
         **GRPO_OPTIONS,
         "no_dropout": "disable_dropout=True",

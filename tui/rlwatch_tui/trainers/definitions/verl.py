@@ -10,6 +10,7 @@ from rlwatch_tui.trainers.trainer import (
     Trainer,
     Variant,
 )
+from rlwatch_tui.trainers.work import Gauge, Work
 
 _UID = pattern(r"(.+)_[0-9]+_[0-9]+")
 _ACTOR = "actor_rollout_ref.actor"
@@ -84,6 +85,43 @@ TRAINER = Trainer(
     bookkeeping=("timing_*", "perf/*", "global_seqlen/*", "training/epoch", "training/global_step"),
     step_token_keys=("perf/total_num_tokens",),
     pads_to_longest=True,
+    timers={
+        "timing_s/gen": Work.SAMPLING,
+        "timing_s/reward": Work.SCORING,
+        "timing_s/old_log_prob": Work.LOG_PROBS,
+        "timing_s/ref": Work.REFERENCE,
+        "timing_s/values": Work.CRITIC,
+        "timing_s/adv": Work.ADVANTAGES,
+        "timing_s/update_critic": Work.CRITIC,
+        "timing_s/update_actor": Work.TRAINING,
+        "timing_s/update_weights": Work.WEIGHT_SYNC,
+        "timing_s/save_checkpoint": Work.SAVING,
+        "timing_s/testing": Work.EVALUATION,
+    },
+    nested_timers={
+        "timing_s/gen": ("timing_s/generate_sequences", "timing_s/reshard"),
+    },
+    gauges={
+        Gauge.THROUGHPUT: ("perf/throughput",),
+        Gauge.MFU: ("perf/mfu/actor", "mfu/actor"),
+        Gauge.MEAN_ROLLOUT: (
+            "timing_s/agent_loop/generate_sequences/mean",
+            "fully_async/processing_time/avg",
+        ),
+        Gauge.SLOWEST_ROLLOUT: (
+            "timing_s/agent_loop/generate_sequences/max",
+            "fully_async/processing_time/max",
+        ),
+        Gauge.TOOL_TIME: ("timing_s/agent_loop/tool_calls/mean",),
+        Gauge.TRAINER_IDLE: ("fully_async/trainer/idle_ratio",),
+        Gauge.SAMPLER_IDLE: ("fully_async/rollouter/idle_ratio",),
+        Gauge.TURNS: ("num_turns/mean", "training/num_turns/mean"),
+        Gauge.TOOL_CALLS: ("tool_call_counts/mean",),
+        Gauge.ABORTED: ("response/aborted_ratio",),
+        Gauge.LAG: ("training/off_policy/trajectory_staleness/mean",),
+        Gauge.HOST_MEMORY: ("actor/perf/cpu_memory_used_gb", "perf/cpu_memory_used_gb"),
+        Gauge.GPU_MEMORY: ("actor/perf/max_memory_allocated_gb", "perf/max_memory_allocated_gb"),
+    },
     options={
         "learning_rate": f"{_ACTOR}.optim.lr",
         "temperature": f"{_ROLLOUT}.temperature",
@@ -104,6 +142,10 @@ TRAINER = Trainer(
         "entropy_bonus": f"{_ACTOR}.entropy_coeff",
         "token_loss": f"{_ACTOR}.loss_agg_mode=token-mean",
         "correct_sampler": "algorithm.rollout_correction.rollout_is=token",
+        "pack": f"{_ACTOR}.use_dynamic_bsz=True",
+        "log_prob_batch": f"{_ROLLOUT}.log_prob_micro_batch_size_per_gpu",
+        "save_interval": "trainer.save_freq",
+        "eval_interval": "trainer.test_freq",
     },
     variants=(
         Variant("actor.loss_agg_mode", ("seq-mean-token-sum",), summed=(Role.KL, Role.ENTROPY)),

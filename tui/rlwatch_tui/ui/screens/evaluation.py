@@ -6,7 +6,7 @@ from textual.widget import Widget
 
 from rlwatch_tui.alerts.held_out import Course, SetResult
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
-from rlwatch_tui.trainers.registry import TRAINERS, UNKNOWN_TRAINER
+from rlwatch_tui.trainers.registry import trainer_named
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import (
     ALERTS,
@@ -163,8 +163,7 @@ class EvaluationScreen(ListScreen):
 
 
 def _no_sets(run: Snapshot) -> str:
-    trainers = (each for each in TRAINERS if each.name == run.settings.trainer)
-    switch = next(trainers, UNKNOWN_TRAINER).how_to_log.get(Role.EVAL_REWARD)
+    switch = trainer_named(run.settings.trainer).how_to_log.get(Role.EVAL_REWARD)
     if switch:
         return f"No held-out score is logged. See {switch}."
     return "No held-out score is logged. A key like eval/gsm8k/accuracy would be one."

@@ -13,11 +13,13 @@ from rlwatch_tui.text.formatting import count, duration, plain
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.keys import (
     ABOUT_A_RUN,
+    ENVIRONMENTS,
     EVERYWHERE,
     LOG,
     MACHINE,
     PROMPTS,
     SETTINGS,
+    TIMING,
     Key,
     entering,
     moving,
@@ -107,6 +109,8 @@ class RunsScreen(ListScreen):
         *ABOUT_A_RUN,
         PROMPTS,
         MACHINE,
+        TIMING,
+        ENVIRONMENTS,
         LOG,
         *EVERYWHERE,
     )
