@@ -1,12 +1,19 @@
 """The commands and their options."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from argparse import (
+    SUPPRESS,
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from rlwatch_tui import __version__
+from rlwatch_tui.remote.address import SCHEME, Address
 from rlwatch_tui.text.formatting import without_addresses
 from rlwatch_tui.text.secrets import masked
 
@@ -20,10 +27,10 @@ _COMMANDS = {
 _OPTIONS_WITH_A_VALUE = {
     *("--format", "--fail-on", "--exit-on", "--log", "--config", "--html"),
     *("--notify", "--notify-on", "--on-alert", "--on-alert-rules", "--stop-on", "--pid"),
-    *("--keys", "--grep"),
+    *("--keys", "--grep", "--job"),
 }
 STANDARD_INPUT = Path("-")
-_PATH_HELP = "a run's folder, a folder of runs, or a log file"
+_PATH_HELP = "a run's folder, a folder of runs, a log file, or ssh://HOST/PATH"
 _DEFAULT_PATH_HELP = "(default: the current folder, or for the screens your running job)"
 # Shared code reads these options, also for the commands that do not have them.
 _DEFAULTS = {
@@ -33,6 +40,11 @@ _DEFAULTS = {
     "fail_on": "critical",
     "log": None,
     "pid": None,
+    "job": None,
+    "slurm": False,
+    "stream": None,
+    "remote_paths": (),
+    "is_bare": False,
     "lists_jobs": False,
     "delivery": None,
     "notify": None,
@@ -56,6 +68,21 @@ def _path(word: str) -> Path:
         # It is a file called `./-`, which Path has turned into the word for standard input.
         return path.absolute()
     return path
+
+
+def _run_path(word: str) -> "Path | Address":
+    if not word.startswith(SCHEME):
+        return _path(word)
+    try:
+        return Address.of(word)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def _job(word: str) -> str:
+    if not re.fullmatch(r"[0-9]+(?:_[0-9]+)?", word):
+        raise ArgumentTypeError("expected a job's number, like 81234 or 81234_7")
+    return word
 
 
 def _globs(words: str) -> list[str]:
@@ -93,13 +120,20 @@ def parse(argv: Sequence[str]) -> Namespace:
 
 
 def _choose_runs(parser: ArgumentParser, options: Namespace, command: str) -> None:
-    by_job = options.running or options.pid is not None
-    if by_job and (options.paths or options.log):
-        parser.error("--running and --pid go in place of PATH and --log")
-    if command == "export" and not (options.paths or by_job):
+    options.remote_paths = [each for each in options.paths if isinstance(each, Address)]
+    options.paths = [each for each in options.paths if isinstance(each, Path)]
+    options.slurm = options.slurm or options.job is not None
+    by_job = options.running or options.pid is not None or options.slurm
+    has_paths = bool(options.paths or options.remote_paths)
+    if by_job and (options.paths or options.log) and not options.stream:
+        parser.error("--running, --pid, --slurm and --job go in place of PATH and --log")
+    if options.remote_paths and (options.log or command == "export"):
+        parser.error("ssh:// goes with neither export nor --log; run that on the host, with ssh")
+    if command == "export" and not (has_paths or by_job):
         parser.error("the following arguments are required: PATH")
-    options.lists_jobs = by_job or (command == "watch" and not (options.paths or options.log))
-    if not (options.paths or by_job):
+    options.is_bare = command == "watch" and not (has_paths or options.log or by_job)
+    options.lists_jobs = by_job or options.is_bare
+    if not (has_paths or by_job):
         options.paths = [Path()]
 
 
@@ -127,6 +161,8 @@ def _parser(command: str) -> ArgumentParser:
         _add_runs(parser, f"{_PATH_HELP} {_DEFAULT_PATH_HELP}")
     if command in ("check", "follow"):
         parser.add_argument("--json", action="store_true", help="print JSON")
+        # For another host's rlwatch. The value is the version of what they send each other.
+        parser.add_argument("--stream", type=int, help=SUPPRESS)
     if command == "check":
         _add_check(parser)
     parser.add_argument(
@@ -144,7 +180,7 @@ def _parser(command: str) -> ArgumentParser:
 
 
 def _add_runs(parser: ArgumentParser, path_help: str) -> None:
-    parser.add_argument("paths", type=_path, nargs="*", metavar="PATH", help=path_help)
+    parser.add_argument("paths", type=_run_path, nargs="*", metavar="PATH", help=path_help)
     parser.add_argument("--log", type=_path, metavar="FILE", help="a console log kept elsewhere")
     jobs = parser.add_mutually_exclusive_group()
     jobs.add_argument(
@@ -153,6 +189,10 @@ def _add_runs(parser: ArgumentParser, path_help: str) -> None:
         help="in place of PATH: your training jobs on this machine",
     )
     jobs.add_argument("--pid", type=int, metavar="N", help="in place of PATH: that job")
+    jobs.add_argument("--slurm", action="store_true", help="in place of PATH: your Slurm jobs")
+    jobs.add_argument(
+        "--job", type=_job, metavar="ID", help="in place of PATH: that Slurm job, or that array"
+    )
 
 
 def _add_export(parser: ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rlwatch_tui.cli.reading import Reading, complain, exit_code, read_once, say
 from rlwatch_tui.runs.snapshot import Snapshot
-from rlwatch_tui.sources.problem import Problem
+from rlwatch_tui.sources.problem import Problem, shown_path
 from rlwatch_tui.views.json_report import SCHEMA, run_as_json, without_tokens
 from rlwatch_tui.views.text_report import write_reports
 
@@ -48,7 +48,9 @@ def _as_json(reading: Reading) -> dict[str, object]:
         comparison = comparison_as_json(runs)
     return {
         "schema": SCHEMA,
-        "errors": [{"path": str(error.path), "message": error.cause} for error in reading.errors],
+        "errors": [
+            {"path": shown_path(error.path), "message": error.cause} for error in reading.errors
+        ],
         "runs": [run_as_json(snapshot) for snapshot in sorted(runs, key=lambda run: run.rank)],
         "comparison": comparison,
     }

@@ -24,6 +24,8 @@ def delivery_for(options: Namespace) -> Delivery:
     command = options.on_alert or os.environ.get("RLWATCH_ON_ALERT") or configured.command
     if rules and not command:
         complain("--on-alert-rules does nothing without --on-alert")
+    if options.remote_paths and (command or stop_rules or options.keep_good):
+        _refuse_for_remote_runs(options)
     severity = configured.severity
     if options.notify_on:
         severity = Severity[options.notify_on.upper()]
@@ -35,6 +37,16 @@ def delivery_for(options: Namespace) -> Delivery:
         stop_rules=stop_rules,
         keep_good=options.keep_good,
     )
+
+
+def _refuse_for_remote_runs(options: Namespace) -> None:
+    refusal = (
+        "--on-alert, --stop-on and --keep-good do not act on ssh:// runs; use them on the host"
+    )
+    was_asked = options.on_alert or options.stop_on or options.keep_good
+    if was_asked and not (options.paths or options.lists_jobs):
+        raise ConfigError(refusal)
+    complain(refusal)
 
 
 def _rules(option: str, given: str | None, config: Config) -> tuple[str, ...]:

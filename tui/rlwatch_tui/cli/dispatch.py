@@ -23,7 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         options.config = load_config(options.config_path)
         for notice in options.config.notices:
             complain(notice)
-        code: int = import_module(f"rlwatch_tui.cli.{options.command}").run(options)
+        module = "stream" if options.stream else options.command
+        code: int = import_module(f"rlwatch_tui.cli.{module}").run(options)
         sys.stdout.flush()
     except ConfigError as error:
         complain(error)

@@ -17,7 +17,15 @@ from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, discard_outpu
 from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify.channels import RETRY_SECONDS, CommandResult, push
 from rlwatch_tui.notify.dispatcher import Dispatcher
-from rlwatch_tui.notify.events import RESOLVED, Changes, Event, alert_events
+from rlwatch_tui.notify.events import (
+    LOST,
+    RECONNECTED,
+    RESOLVED,
+    Changes,
+    Event,
+    Outages,
+    alert_events,
+)
 from rlwatch_tui.notify.message import sample_message
 from rlwatch_tui.runs.keeping import KeepNews
 from rlwatch_tui.runs.monitor import Monitor
@@ -125,14 +133,17 @@ class _EventPrinter:
         self._options = options
         self._output = output
         self._changes = Changes()
+        self._outages = Outages(least_seconds=0)
         self._told: set[Problem] = set()
 
     def see(self, runs: Sequence[Snapshot]) -> None:
         options = self._options
+        events = self._outages.events(runs)
         for change in self._changes.since_last(runs):
-            for event in alert_events(change):
-                line = json.dumps(event.as_json()) if options.json else _line(event)
-                self._output.put(partial(say, line, options))
+            events += alert_events(change)
+        for event in events:
+            line = json.dumps(event.as_json()) if options.json else _line(event)
+            self._output.put(partial(say, line, options))
         # A half-written file is ordinary during a save.
         problems = [problem for run in runs for problem in run.problems if not problem.cut_short]
         for problem in problems:
@@ -178,13 +189,17 @@ def _exit_code(runs: Sequence[Snapshot], exit_on: str | None) -> int | None:
 
 
 def _opening(event: Event) -> str:
-    return f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(event.time))} {event.run.name}"
+    run = event.run
+    name = f"{run.remote.host}:{run.name}" if run.remote else run.name
+    return f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(event.time))} {name}"
 
 
 def _line(event: Event) -> str:
     run = event.run
     alert = event.alert
     opening = _opening(event)
+    if event.kind in (LOST, RECONNECTED):
+        return f"{opening} {event.kind}, {run.health.word}: {run.verdict.summary}"
     if alert is None:
         return f"{opening} finished, {run.health.word}: {run.verdict.summary}"
     if event.kind == RESOLVED:

@@ -33,6 +33,18 @@ class Reading(NamedTuple):
 
 
 def read_once(options: Namespace) -> Reading:
+    if not options.remote_paths:
+        return _read_here(options)
+    from rlwatch_tui.remote.once import RemoteReading
+
+    remote = RemoteReading(options.remote_paths)
+    reading = _read_here(options) if options.paths or options.lists_jobs else Reading([], [], [])
+    runs, errors = remote.result()
+    stores = [*reading.stores, *(StoreView() for _ in runs)]
+    return Reading([*reading.snapshots, *runs], stores, [*reading.errors, *errors])
+
+
+def _read_here(options: Namespace) -> Reading:
     if STANDARD_INPUT not in options.paths:
         return _read(options.paths, options)
     import shutil
@@ -60,7 +72,7 @@ def read_once(options: Namespace) -> Reading:
 
 def _read(paths: Sequence[Path], options: Namespace) -> Reading:
     # Without a terminal, a bare `rlwatch` is `check`, which scripts rely on to read `.`.
-    wanted = Wanted(attach=options.command in ("check", "watch"), listed=not paths, pid=options.pid)
+    wanted = wanted_jobs(options, listed=options.lists_jobs and not options.is_bare)
     run_set = RunSet(paths, options.log, options.config, wanted=wanted)
     reader = BlockingReader(run_set)
     errors = reader.read()
@@ -70,6 +82,8 @@ def _read(paths: Sequence[Path], options: Namespace) -> Reading:
     runs = run_set.shown
     if runs[0].snapshot.origin is Origin.PLACEHOLDER:
         none = Problem(Path("--running"), "no training job of yours runs on this machine")
+        if options.slurm:
+            none = Problem(Path("--slurm"), "you have no job in the queue, and none ended lately")
         return Reading([], [], errors or [none])
     errors += [run.failure for run in runs if run.failure]
     given = set(paths)
@@ -80,6 +94,19 @@ def _read(paths: Sequence[Path], options: Namespace) -> Reading:
             errors.append(run.data.error)
     runs = [run for run in runs if run.data.has_log or _is_jobs(run)]
     return Reading([run.snapshot for run in runs], [run.data.store for run in runs], errors)
+
+
+def wanted_jobs(options: Namespace, listed: bool) -> Wanted:
+    has_local_runs = bool(options.paths) or listed
+    return Wanted(
+        attach=options.slurm or (has_local_runs and options.command not in ("status", "export")),
+        listed=listed,
+        pid=options.pid,
+        slurm=options.slurm,
+        job=options.job,
+        falls_back=listed and (options.is_bare or bool(options.stream)),
+        keeps_paths=not options.is_bare,
+    )
 
 
 def _is_jobs(run: Run) -> bool:

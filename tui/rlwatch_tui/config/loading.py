@@ -10,6 +10,7 @@ from typing import Any
 
 from rlwatch_tui.alerts.alert import Severity
 from rlwatch_tui.alerts.liveness.checks import CRASH, DISK, STALL, Liveness
+from rlwatch_tui.alerts.liveness.time_limit import TIME_LIMIT
 from rlwatch_tui.alerts.rules.custom import Custom
 from rlwatch_tui.alerts.rules.registry import RULES
 from rlwatch_tui.config.config import DEFAULTS, THEMES, Config, Delivery
@@ -25,9 +26,12 @@ _NOTIFY_KEYS = ("urls", "severity", "command", "command_rules", "timeout")
 _CUSTOM_KEYS = ("name", "metric", "above", "below", "steps", "severity", "advice")
 # The classes whose thresholds a config may set, by rule name.
 _TUNABLE: dict[str, Any] = {**{rule.name: rule for rule in RULES}, STALL: Liveness}
-_BUILT_IN = (*_TUNABLE, CRASH, DISK)
+_BUILT_IN = (*_TUNABLE, CRASH, DISK, TIME_LIMIT)
 # A custom rule may take these names, since configs older than these rules may already use them.
-_NEWER_RULES = ("degenerate-text", "instability", DISK)
+_NEWER_RULES = (
+    *("degenerate-text", "instability", "environment-failure", "tool-errors", "staleness"),
+    *("memory-growth", DISK, TIME_LIMIT),
+)
 _GROUP = r"(?P<reward>\S+)"
 _NAME = r"[\w.-]{1,32}"
 _SEVERITIES = [severity.word for severity in Severity]

@@ -10,7 +10,17 @@ from queue import SimpleQueue
 from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify.channels import CommandResult, push, run_command
 from rlwatch_tui.notify.command_guard import CommandGuard
-from rlwatch_tui.notify.events import COMMAND, FINISHED, KEPT, STOP, STOPPED, Change, Changes, Event
+from rlwatch_tui.notify.events import (
+    COMMAND,
+    FINISHED,
+    KEPT,
+    STOP,
+    STOPPED,
+    Change,
+    Changes,
+    Event,
+    Outages,
+)
 from rlwatch_tui.notify.incidents import Incidents
 from rlwatch_tui.notify.keeper import Keeper
 from rlwatch_tui.notify.message import keep_message, message_for
@@ -23,6 +33,8 @@ from rlwatch_tui.text.debug_log import debug, failure
 
 # A push waits this long for the command to end. After that, a second push says how it did.
 _COMMAND_SECONDS = 5
+# A host that is lost for less than this is worth no push.
+OUTAGE_SECONDS = 60
 
 # Returns what the user should be told, if anything.
 _Job = Callable[[], str | None]
@@ -75,6 +87,7 @@ class Dispatcher:
         self._monitor = monitor
         self._delivery = delivery
         self._changes = Changes()
+        self._outages = Outages(OUTAGE_SECONDS)
         self._for_pushes = Incidents(delivery.severity)
         self._command_guard = CommandGuard(delivery.command_rules)
         self._stop_guard = CommandGuard(delivery.stop_rules)
@@ -122,7 +135,9 @@ class Dispatcher:
         if self._is_finishing:
             return
         for change in self._changes.since_last(runs):
-            actions = self._start_actions(change)
+            # Their guards rest on what only the run's own host can see.
+            is_here = change.run.remote is None
+            actions = self._start_actions(change) if is_here else []
             events = self._for_pushes.events(change)
             if change.finished and not change.on_attach:
                 events.append(Event(FINISHED, change.run))
@@ -131,8 +146,10 @@ class Dispatcher:
             for event in events:
                 self._push(event, actions)
                 actions = []
-            if self._delivery.keep_good:
+            if self._delivery.keep_good and is_here:
                 self.keeper.see(change)
+        for event in self._outages.events(runs):
+            self._push(event, [])
         if self._delivery.stop_rules and self._monitor.knows_jobs:
             self._stop_plans.see(runs)
 

@@ -24,6 +24,9 @@ STOPPED = "stopped"
 # It has kept a checkpoint from rotation, or has failed to.
 KEPT = "kept"
 NOT_KEPT = "not-kept"
+# Another host cannot be reached, or can be again.
+LOST = "lost"
+RECONNECTED = "reconnected"
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,8 @@ class Event:
             "event": self.kind,
             "time": self.time,
             "run": self.run.name,
-            "path": str(self.run.path),
+            "path": str(self.run.own_path),
+            "host": self.run.remote and self.run.remote.host,
             "alert": alert_as_json(self.alert) if self.alert else None,
             "health": self.run.health.word,
             "summary": self.run.verdict.summary,
@@ -78,7 +82,8 @@ class Changes:
         gone = self._last.keys() - {run.path for run in runs}
         for run in runs:
             before = self._last.get(run.path)
-            if run.logs.loading is not None or run is before:
+            # While its host is lost, nothing is known to have happened to a run.
+            if run.logs.loading is not None or run is before or (run.remote and run.remote.lost_at):
                 continue
             if before is None and not (run.metrics or run.alerts):
                 continue
@@ -93,6 +98,30 @@ class Changes:
             changes.append(Change(before, run, on_attach, old_through))
             self._last[run.path] = run
         return changes
+
+
+class Outages:
+    """One event when a host has been lost for some time, and one when it is back."""
+
+    def __init__(self, least_seconds: float) -> None:
+        self._least_seconds = least_seconds
+        self._told: set[str] = set()
+
+    def events(self, runs: Sequence[Snapshot]) -> list[Event]:
+        events = []
+        for run in runs:
+            if run.remote is None:
+                continue
+            host, _, lost_at = run.remote
+            if lost_at is None and host in self._told:
+                self._told.remove(host)
+                events.append(Event(RECONNECTED, run))
+            elif (
+                lost_at and host not in self._told and time.time() - lost_at >= self._least_seconds
+            ):
+                self._told.add(host)
+                events.append(Event(LOST, run))
+        return events
 
 
 def alert_events(change: Change) -> list[Event]:

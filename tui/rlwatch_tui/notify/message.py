@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert, Severity
 from rlwatch_tui.alerts.liveness.checks import State
-from rlwatch_tui.notify.events import COMMAND, FINISHED, RESOLVED, STOP, Event
+from rlwatch_tui.notify.events import COMMAND, FINISHED, LOST, RECONNECTED, RESOLVED, STOP, Event
 from rlwatch_tui.runs.keeping import KeepNews
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import plain
@@ -48,6 +48,10 @@ def _message_for(event: Event) -> Message:
     run = event.run
     alert = event.alert
     summary = run.verdict.summary
+    if run.remote and event.kind == LOST:
+        return Message(f"Lost the connection to {run.remote.host}", summary, "failure")
+    if run.remote and event.kind == RECONNECTED:
+        return Message(f"Connected to {run.remote.host} again", "Its runs are watched.", "success")
     if event.kind == STOP:
         return _message(run, "Stop failed", [summary], "failure")
     if event.kind == FINISHED or alert is None:
@@ -99,6 +103,7 @@ def _how_to_resume(resume: Resume | None) -> list[str]:
 
 
 def _message(run: Snapshot, heading: str, lines: list[str], tone: str = "info") -> Message:
-    title = f"{heading}: {run.name} on {socket.gethostname()}"
-    where = f"{labels.progress(run)} · {plain(str(run.path.absolute()))}"
+    host = run.remote.host if run.remote else socket.gethostname()
+    title = f"{heading}: {run.name} on {host}"
+    where = f"{labels.progress(run)} · {plain(str(run.own_path.absolute()))}"
     return Message(title, "\n".join([*lines, where]), tone)

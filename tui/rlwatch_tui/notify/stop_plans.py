@@ -44,7 +44,8 @@ class StopPlans:
 
 
 def _sentence(run: Snapshot) -> str | None:
-    if run.state.has_ended or run.origin is Origin.PLACEHOLDER or not (run.metrics or run.job):
+    is_here = run.origin is not Origin.PLACEHOLDER and run.remote is None
+    if run.state.has_ended or not is_here or not (run.metrics or run.job):
         return None
     plan = plan_stop(run)
     if plan.means:

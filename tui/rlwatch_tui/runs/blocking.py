@@ -5,14 +5,16 @@ from functools import partial
 from pathlib import Path
 
 from rlwatch_tui.runs.background import BackgroundCall
-from rlwatch_tui.runs.job_thread import NO_ANSWER, new_provider, search_failure
+from rlwatch_tui.runs.job_thread import NO_ANSWER, search_failure
 from rlwatch_tui.runs.reader import take_read, take_search
 from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.runs.text_reader import TextTask
 from rlwatch_tui.sources.clocks import steady_time
 from rlwatch_tui.sources.feed import Feed
-from rlwatch_tui.sources.jobs.provider import JobProvider, JobReport, RunFiles
+from rlwatch_tui.sources.jobs.proc import anything_may_train
+from rlwatch_tui.sources.jobs.provider import JobReport, RunFiles
+from rlwatch_tui.sources.jobs.providers import Providers
 from rlwatch_tui.sources.problem import Problem
 
 # A command that looks once gets no second chance, so it waits longer for a slow file.
@@ -23,7 +25,7 @@ class BlockingReader:
     def __init__(self, run_set: RunSet) -> None:
         self._run_set = run_set
         self._feeds: dict[Run, Feed] = {}
-        self._provider: JobProvider | None = None
+        self._provider: Providers | None = None
         self._problems: list[Problem] = []
 
     def read(self) -> list[Problem]:
@@ -31,13 +33,16 @@ class BlockingReader:
         run_set = self._run_set
         if run_set.wanted.listed:
             self._look_for_jobs([])
+        if run_set.wanted.falls_back and self._provider and not run_set.has_jobs:
+            self._provider.list_slurm_jobs()
+            self._look_for_jobs([])
         to_search = run_set.roots
         done: set[Run] = set()
         while unread := self._search_for_unread(to_search, done):
             to_search = self._read(unread)
             done.update(unread)
         files = [run.files for run in run_set.shown if run.files and run.files.wants_job]
-        if run_set.wanted.attach and files and _anything_may_train():
+        if run_set.wanted.attach and files:
             self._read(run for run in self._look_for_jobs(files) if not run.failure)
         return [*self._problems, *run_set.limits.values()]
 
@@ -86,7 +91,10 @@ class BlockingReader:
         """Returns the runs that were given a job."""
 
         def look(_: object) -> JobReport:
-            self._provider = self._provider or new_provider(self._run_set.wanted, watching=False)
+            wanted = self._run_set.wanted
+            self._provider = self._provider or Providers(
+                wanted, watching=False, may_be_local=wanted.listed or anything_may_train()
+            )
             self._provider.search(runs)
             return self._provider.poll(runs)
 
@@ -99,12 +107,6 @@ class BlockingReader:
         except Exception as error:
             self._problems.append(search_failure(error))
             return []
-        if report.problem:
+        if report.problem and report.problem not in self._problems:
             self._problems.append(report.problem)
         return self._run_set.take_jobs(report)
-
-
-def _anything_may_train() -> bool:
-    from rlwatch_tui.sources.jobs.proc import anything_may_train
-
-    return anything_may_train()

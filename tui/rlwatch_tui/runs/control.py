@@ -18,7 +18,7 @@ from rlwatch_tui.sources.jobs.provider import Stopping
 from rlwatch_tui.sources.jobs.status import JobStatus
 from rlwatch_tui.sources.run_data import Console, StopRequest
 from rlwatch_tui.sources.stop_record import record_path, write_record
-from rlwatch_tui.text.formatting import listing, plain, reason, seconds
+from rlwatch_tui.text.formatting import plain, reason, seconds
 from rlwatch_tui.trainers.choice import setting
 
 # Rows that were on their way, and a last step, may come for this long after a stop.
@@ -30,7 +30,6 @@ PATIENCE_SECONDS = 45.0
 # It may be saving, so it is watched for this long in all.
 _LONGEST_WATCH_SECONDS = 600.0
 _POLL_SECONDS = 0.1
-_MOST_PIDS_NAMED = 3
 _WHAT_GIVES_PROOF = (
     "give it a console log of its own or report_to=tensorboard, or add LiveLog(stoppable=True)"
 )
@@ -60,6 +59,8 @@ class StopNews(NamedTuple):
 
 
 def plan_stop(run: Snapshot) -> StopPlan:
+    if run.remote:
+        return StopPlan(f"it runs on {run.remote.host}; stop it from there")
     job = run.job
     request = run.logs.stop_request
     cause = run.verdict.cause
@@ -72,10 +73,11 @@ def plan_stop(run: Snapshot) -> StopPlan:
         text = "all ranks will finish the step and save, and the script will go on after train()"
         return StopPlan(text, StopMeans.CALLBACK)
     if job and job.alive and job.is_proven and not job.refusal:
-        return StopPlan(f"PID {job.pid} will get SIGTERM, {_saving(run, job)}", StopMeans.SIGNAL)
+        deed = "get SIGTERM" if job.pid else "be cancelled with scancel"
+        return StopPlan(f"{job.label} will {deed}, {_saving(run, job)}", StopMeans.SIGNAL)
     if job and job.alive:
         why = job.refusal
-        remedy = _WHAT_GIVES_PROOF
+        remedy = _WHAT_GIVES_PROOF if job.pid else "LiveLog(stoppable=True) stops just this run"
     else:
         why = "no process of yours on this machine writes it"
         remedy = "a trainer with LiveLog(stoppable=True) can be stopped from anywhere"
@@ -87,7 +89,7 @@ def plan_stop(run: Snapshot) -> StopPlan:
 def _saving(run: Snapshot, job: JobStatus) -> str:
     if setting(run.settings.values, "enable_jit_checkpoint") is True:
         return "and will save first, which may rotate away an older checkpoint"
-    if job.handles_sigterm:
+    if job.handles_sigterm or not job.pid:
         return "and nothing will be saved unless its own handler does so"
     return "and nothing will be saved"
 
@@ -133,7 +135,7 @@ class RunControl:
             return
         record = record_path(run.path, run.path.is_dir())
         _keep_record(record, run, job, has_ended=False)
-        yield StopNews(StopStage.UNDER_WAY, f"rlwatch sent SIGTERM to {_named(stopping.pids)}")
+        yield StopNews(StopStage.UNDER_WAY, f"rlwatch {stopping.deed}")
         began = time.monotonic()
         is_overdue = False
         for now, went_on in self._watch(run):
@@ -141,17 +143,17 @@ class RunControl:
             running = stopping.still_running()
             if not running:
                 _keep_record(record, run, job, has_ended=True)
-                yield StopNews(StopStage.DONE, f"{_named(stopping.pids)} ended")
+                yield StopNews(StopStage.DONE, f"{stopping.subject} ended")
                 return
             if went_on:
                 stopping.give_up()
                 with suppress(OSError):
                     record.unlink()
-                yield _failure(f"{_named(running)} went on training", now)
+                yield _failure(f"{running} went on training", now)
                 return
             if waited > PATIENCE_SECONDS and not is_overdue:
                 is_overdue = True
-                yield _failure(f"{_named(running)} did not end within {seconds(waited)}", now)
+                yield _failure(f"{running} did not end within {seconds(waited)}", now)
             if waited > _LONGEST_WATCH_SECONDS:
                 return
 
@@ -190,13 +192,6 @@ def _keep_record(path: Path, run: Snapshot, job: JobStatus, has_ended: bool) -> 
     with suppress(OSError):
         cause = run.verdict.cause.rule if run.verdict.cause else ""
         write_record(path, job.pid, run.logs.paths, run.step or 0, cause, has_ended)
-
-
-def _named(pids: list[int]) -> str:
-    first, *others = pids
-    if len(others) > _MOST_PIDS_NAMED:
-        return f"PID {first} and {len(others)} others"
-    return f"PID {listing(list(map(str, pids)))}"
 
 
 def _refusal(why: str) -> StopNews:

@@ -8,7 +8,8 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-from rlwatch_tui.sources.jobs.provider import JobProvider, JobReport, RunFiles, Stopping, Wanted
+from rlwatch_tui.sources.jobs.provider import JobReport, RunFiles, Stopping, Wanted
+from rlwatch_tui.sources.jobs.providers import Providers
 from rlwatch_tui.sources.jobs.status import JobStatus
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.text.debug_log import failure
@@ -26,13 +27,6 @@ _QUIET_SEARCH_SECONDS = 60.0
 _LEAST_SEARCH_SECONDS = 0.5
 _PROCESSES = Path("processes")
 NO_ANSWER = Problem(_PROCESSES, "looking at them takes too long; is a file system hung?")
-
-
-def new_provider(wanted: Wanted, watching: bool) -> JobProvider:
-    # Imported here, so that a launch with a path does not wait for psutil.
-    from rlwatch_tui.sources.jobs.local import LocalJobs
-
-    return LocalJobs(wanted, watching)
 
 
 def search_failure(error: Exception) -> Problem:
@@ -57,8 +51,8 @@ class JobThread:
         self._runs_have_changed = False
         self._searched_at = -math.inf
         self._last_searched: frozenset[object] | None = None
-        self._provider: JobProvider | None = None
-        self._commands: SimpleQueue[Callable[[JobProvider], None]] = SimpleQueue()
+        self._provider: Providers | None = None
+        self._commands: SimpleQueue[Callable[[Providers], None]] = SimpleQueue()
         self._failures: SimpleQueue[Problem] = SimpleQueue()
         self._is_closed = False
         self._busy_since: float | None = None
@@ -84,6 +78,10 @@ class JobThread:
         if was_searched and not self._has_searched(runs):
             self._commands.put(lambda _: None)
 
+    def list_slurm_jobs(self) -> None:
+        self._searched_at = -math.inf
+        self._commands.put(Providers.list_slurm_jobs)
+
     def take_problems(self) -> list[Problem]:
         """What has gone wrong since the last call, or still is wrong."""
         problems = []
@@ -100,7 +98,7 @@ class JobThread:
         answer: SimpleQueue[Stopping | str] = SimpleQueue()
         asked_at = time.monotonic()
 
-        def signal(provider: JobProvider) -> None:
+        def signal(provider: Providers) -> None:
             # The user has been told by now that it failed, and the grounds are stale.
             if time.monotonic() - asked_at > PATIENCE_SECONDS:
                 return
@@ -134,10 +132,10 @@ class JobThread:
         if self._provider:
             self._provider.close()
 
-    def _next_command(self) -> Callable[[JobProvider], None] | None:
+    def _next_command(self) -> Callable[[Providers], None] | None:
         if self._report.copies_a_pane:
             wait = _PANE_POLL_SECONDS
-        elif any(status.alive for status in self._report.statuses.values()):
+        elif self._wanted.slurm or any(status.alive for status in self._report.statuses.values()):
             wait = _POLL_SECONDS
         elif not self._has_searched(self._runs):
             wait = _FIRST_SEARCH_SECONDS
@@ -170,12 +168,12 @@ class JobThread:
         self._searched_at = time.monotonic()
         return frozenset(run.path for run in runs)
 
-    def _poll(self, provider: JobProvider) -> None:
+    def _poll(self, provider: Providers) -> None:
         self._report = provider.poll(self._runs)
 
-    def _guarded(self, command: Callable[[JobProvider], None]) -> None:
+    def _guarded(self, command: Callable[[Providers], None]) -> None:
         try:
-            self._provider = self._provider or new_provider(self._wanted, watching=True)
+            self._provider = self._provider or Providers(self._wanted, watching=True)
             command(self._provider)
         except Exception as error:
             self._failures.put(search_failure(error))

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness.checks import CRASH, STALL, Activity, Pace, State
+from rlwatch_tui.alerts.liveness.time_limit import Deadline
 from rlwatch_tui.alerts.liveness.wording import Machine
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.config.config import Config
 from rlwatch_tui.runs.arrivals import ArrivalTracker
 from rlwatch_tui.runs.pace import measure_pace
+from rlwatch_tui.runs.scheduled import Scheduling
 from rlwatch_tui.runs.snapshot import LivenessStatus, Unchecked
 from rlwatch_tui.sources.clocks import CLOCK_SLACK_SECONDS, LAST_OUTPUT_SECONDS
 from rlwatch_tui.sources.jobs.status import DISK_FREE, GPU_LOAD, JobStatus, gpu_key
@@ -44,8 +46,9 @@ class LivenessTracker:
         self._is_as_found_at_start = found_at_start
         self._last_unreadable_at = -math.inf
         # For each job that has ended, the run's step at that time.
-        self._step_at_end: dict[tuple[int, float], int | None] = {}
-        self._outlived_jobs: set[tuple[int, float]] = set()
+        self._step_at_end: dict[tuple[str, float], int | None] = {}
+        self._outlived_jobs: set[tuple[str, float]] = set()
+        self._scheduling = Scheduling()
 
     @property
     def alerts(self) -> tuple[Alert, ...]:
@@ -82,7 +85,10 @@ class LivenessTracker:
         self.job = self._confirmed(job, read_at)
         data = self._data
         arrivals = self._arrivals
-        activity = self._activity(max(read_at, self._last_unreadable_at), is_readable)
+        judged_at = max(read_at, self._last_unreadable_at)
+        activity = self._activity(judged_at, is_readable)
+        if self.job:
+            activity = self._scheduling.corrected(activity, self.job, data, judged_at)
         self._checks.observe(activity, Past(history, data.facts.step or 0))
         ending = data.facts.ending
         has_fatal_error = ending is not None and ending.error.fatality >= Fatality.LIKELY
@@ -93,7 +99,7 @@ class LivenessTracker:
             # A log that we cannot read may be growing, so its silence is no ground to act on.
             seen_alive=is_readable and (arrivals.seen_alive or bool(ending and ending.seen_live)),
             is_history=self._is_history(),
-            stopped_by_us=activity.was_stopped and self._checks.state is State.STOPPED,
+            stopped_by_us=self._was_stopped() and self._checks.state is State.STOPPED,
             has_vanished=activity.alive is False and not has_fatal_error,
         )
 
@@ -112,6 +118,9 @@ class LivenessTracker:
     def _confirmed(self, job: JobStatus | None, read_at: float) -> JobStatus | None:
         if job is None or job.ended_at is None:
             return job
+        if not job.pid:
+            # By the time that Slurm tells of an end, the job's last output has been written.
+            return job if read_at >= job.ended_at else job._replace(ended_at=None)
         if read_at - job.ended_at <= LAST_OUTPUT_SECONDS:
             # Its end counts only once the logs have been read after it.
             return job._replace(ended_at=None)
@@ -176,9 +185,25 @@ class LivenessTracker:
             proven_silence=data.proven_silence,
             is_readable=is_readable,
             alive=self._is_alive(record),
-            was_stopped=facts.stopped_at is not None or bool(record or (job and job.was_signalled)),
+            was_stopped=self._was_stopped(),
             machine=_machine_of(job),
+            deadline=_deadline(job, data, now),
         )
+
+    def _was_stopped(self) -> bool:
+        was_signalled = bool(self._stop_record() or (self.job and self.job.was_signalled))
+        return was_signalled or self._data.facts.stopped_at is not None
+
+
+def _deadline(job: JobStatus | None, data: RunData, now: float) -> Deadline | None:
+    left = job.slurm.seconds_left(now) if job and job.slurm and job.is_proven else None
+    facts = data.facts
+    if job is None or job.slurm is None or left is None or not facts.max_steps:
+        return None
+    saved = [each.step for each in data.checkpoints if each.saved_at]
+    interval = facts.save_steps or (saved[-1] - saved[-2] if len(saved) > 1 else None)
+    limit = left + now - (job.slurm.started or now)
+    return Deadline(left, limit, facts.max_steps, interval, max(saved, default=0))
 
 
 def _machine_of(job: JobStatus | None) -> Machine:
@@ -191,4 +216,4 @@ def _machine_of(job: JobStatus | None) -> Machine:
     if all(host.latest(key) is not None for key in keys.values()):
         for index, key in keys.items():
             loads[index] = host.samples[key].latest(_RECENT_SAMPLES).mean
-    return Machine(job.pid, loads, host.latest(DISK_FREE), host.checkpoint_bytes)
+    return Machine(job.pid or None, loads, host.latest(DISK_FREE), host.checkpoint_bytes)

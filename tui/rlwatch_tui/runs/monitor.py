@@ -5,13 +5,14 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 from rlwatch_tui.runs import reader
 from rlwatch_tui.runs.control import RunControl
 from rlwatch_tui.runs.job_thread import JobNews, JobThread
 from rlwatch_tui.runs.run import Run
 from rlwatch_tui.runs.run_set import RunSet
-from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.runs.snapshot import Origin, Snapshot
 from rlwatch_tui.runs.text_reader import TextReader
 from rlwatch_tui.sources.clocks import steady_time
 from rlwatch_tui.text.debug_log import failure
@@ -23,11 +24,24 @@ _MOST_FAILURES = 10
 Listener = Callable[[tuple[Snapshot, ...]], None]
 
 
+class OtherRuns(Protocol):
+    """Runs that are judged elsewhere. None of this may block."""
+
+    @property
+    def snapshots(self) -> tuple[Snapshot, ...]: ...
+
+    def start(self, on_news: Callable[[], None]) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class Monitor:
     """Listeners are called on its thread, one at a time, and must not block."""
 
-    def __init__(self, run_set: RunSet) -> None:
+    def __init__(self, run_set: RunSet, others: OtherRuns | None = None) -> None:
         self._run_set = run_set
+        self._others = others
+        self._others_have_news = False
         self._wake = threading.Event()
         self._closed = threading.Event()
         self._reader = reader.Reader(run_set, self._wake.set, self.note_failure)
@@ -46,7 +60,7 @@ class Monitor:
         self._job_news = JobNews()
         self._wake_in = 0.0
         self.control = RunControl(self._jobs.stop, self._snapshot_of)
-        self.snapshots = tuple(run.snapshot for run in run_set.shown)
+        self.snapshots = self._take_snapshots()
         self._is_ready = threading.Event()
         # Whether the jobs of the runs found at the start have been looked for.
         self.knows_jobs = False
@@ -68,6 +82,8 @@ class Monitor:
     def __enter__(self) -> "Monitor":
         self._jobs.start()
         self._thread.start()
+        if self._others:
+            self._others.start(self._hear_from_others)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -77,6 +93,19 @@ class Monitor:
         self._reader.close()
         self._text_reader.close()
         self._jobs.close()
+        if self._others:
+            self._others.close()
+
+    def _hear_from_others(self) -> None:
+        self._others_have_news = True
+        self._wake.set()
+
+    def _take_snapshots(self) -> tuple[Snapshot, ...]:
+        own = tuple(run.snapshot for run in self._run_set.shown)
+        if self._others is None:
+            return own
+        real = (run for run in own if run.origin is not Origin.PLACEHOLDER)
+        return (*real, *self._others.snapshots)
 
     def _snapshot_of(self, path: Path) -> Snapshot | None:
         """None once the run is no longer watched."""
@@ -135,6 +164,8 @@ class Monitor:
         self._touched = {run: None for run in touched if run.is_judging}
         if not (self.ready or self._touched or self._awaits_jobs) and self._reader.has_read_all:
             self._run_set.end_start()
+            if self._run_set.wanted.falls_back and self._run_set.is_empty:
+                self._jobs.list_slurm_jobs()
             self._has_loaded = True
             self._loaded_at = now
             self._has_news = True
@@ -146,13 +177,14 @@ class Monitor:
         return self._run_set.wanted.listed and not is_listed
 
     def _publish(self) -> None:
-        if not self._has_news and self._run_set.candidates is self._published_candidates:
+        has_news = self._has_news or self._others_have_news
+        if not has_news and self._run_set.candidates is self._published_candidates:
             return
         self._has_news = False
+        self._others_have_news = False
         self._published_candidates = self._run_set.candidates
-        shown = self._run_set.shown
-        self._jobs.tell([run.files for run in shown if run.files])
-        self.snapshots = tuple(run.snapshot for run in shown)
+        self._jobs.tell([run.files for run in self._run_set.shown if run.files])
+        self.snapshots = self._take_snapshots()
         if self._has_loaded:
             self._is_ready.set()
         for listener in self._listeners:

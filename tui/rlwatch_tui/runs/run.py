@@ -20,6 +20,7 @@ from rlwatch_tui.runs.arrivals import live_logs
 from rlwatch_tui.runs.checkpoints import saved_checkpoints, whole_checkpoints
 from rlwatch_tui.runs.judge import RunJudge
 from rlwatch_tui.runs.liveness import LivenessTracker
+from rlwatch_tui.runs.scheduled import with_slurm_state
 from rlwatch_tui.runs.snapshot import Judgement, Logs, Origin, Progress, RunSettings, Snapshot
 from rlwatch_tui.sources.feed import Feed, JobLogs
 from rlwatch_tui.sources.jobs.provider import RunFiles
@@ -253,6 +254,7 @@ class Run:
             halted_since=snapshot.liveness.written_at if is_halted else None,
             last_checkpoint=saved[-1] if saved else None,
             wants_job=snapshot.job is not None or not is_over,
+            written_at=data.written_at,
         )
 
     def _snapshot_after_failure(self) -> Snapshot:
@@ -324,6 +326,8 @@ class Run:
         verdict = reach_verdict(
             self._judge.history, alerts, self._judge.findings.checks_ran, context
         )
+        if self._liveness.job:
+            verdict = with_slurm_state(verdict, self._liveness.job, bool(data.store))
         if verdict.cause:
             return verdict
         if self._read_failure:

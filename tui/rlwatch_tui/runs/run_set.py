@@ -94,6 +94,16 @@ class RunSet:
     def is_dividing(self) -> bool:
         return any(root.to_divide for root in self._roots.values())
 
+    @property
+    def has_jobs(self) -> bool:
+        return bool(self._shown_jobs())
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing was found that makes Slurm's jobs needless."""
+        has_runs = not self.wanted.keeps_paths and any(map(_is_real, self.shown))
+        return not (self.has_jobs or has_runs)
+
     def end_start(self) -> None:
         """Runs that are found from now on have appeared while we watched."""
         self._is_starting = False
@@ -168,7 +178,8 @@ class RunSet:
         if report.listed != before.listed:
             # One job is opened by itself, unless the folder's runs are on the screen already.
             is_first = not any(root.is_searched for root in self._roots.values())
-            self._hides_roots = len(self._shown_jobs()) == 1 and (self._hides_roots or is_first)
+            is_alone = len(self._shown_jobs()) == 1 and not self.wanted.keeps_paths
+            self._hides_roots = is_alone and (self._hides_roots or is_first)
             self._candidates = None
         changed = []
         for path in {**before.statuses, **report.statuses}:

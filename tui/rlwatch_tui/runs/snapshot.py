@@ -20,6 +20,7 @@ from rlwatch_tui.sources.run_data import Console, RunData, StopRequest
 from rlwatch_tui.store.gauges import Gauges, Readings
 from rlwatch_tui.store.history import History
 from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.store.slurm import SlurmJob
 from rlwatch_tui.store.text import TextFindings
 from rlwatch_tui.store.timing import Timing, split_step
 from rlwatch_tui.trainers.roles import Role
@@ -191,6 +192,17 @@ class Logs(NamedTuple):
         )
 
 
+class Remote(NamedTuple):
+    """Where a run is that another host's rlwatch tells us of."""
+
+    # As the user gave it to ssh.
+    host: str
+    # The run's path there.
+    path: Path
+    # When the host was last heard from, while it cannot be reached.
+    lost_at: float | None = None
+
+
 class Snapshot(NamedTuple):
     name: str
     path: Path
@@ -211,6 +223,16 @@ class Snapshot(NamedTuple):
     # The job's machine, or else what a tracker recorded of it.
     host: Host = Host()
     logs: Logs = Logs()
+    remote: Remote | None = None
+
+    @property
+    def own_path(self) -> Path:
+        """Its path on the machine that it is on."""
+        return self.remote.path if self.remote else self.path
+
+    @property
+    def slurm(self) -> SlurmJob | None:
+        return self.job.slurm if self.job else None
 
     @property
     def step(self) -> int | None:
@@ -237,9 +259,10 @@ class Snapshot(NamedTuple):
         return self.verdict.health
 
     @property
-    def rank(self) -> tuple[int, bool, str]:
-        """Sorts the worst first, and among equals those that still run."""
-        return -self.health, self.state is State.FINISHED, self.name
+    def rank(self) -> tuple[int, bool, bool, str]:
+        """Sorts the worst first, and among equals those that still run. Other work comes last."""
+        is_other_work = bool(self.job and not (self.job.trains or self.metrics))
+        return -self.health, is_other_work, self.state is State.FINISHED, self.name
 
     @property
     def seconds_left(self) -> float | None:

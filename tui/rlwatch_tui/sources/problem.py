@@ -1,5 +1,6 @@
 """What can be wrong with a file."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,4 +35,9 @@ class Problem(NamedTuple):
         return cls(path, reason(error), missing=missing, denied=denied)
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.cause}"
+        return f"{shown_path(self.path)}: {self.cause}"
+
+
+def shown_path(path: Path) -> str:
+    """A remote run's path is its address, of whose two slashes `Path` keeps one."""
+    return re.sub("^ssh:/", "ssh://", str(path))

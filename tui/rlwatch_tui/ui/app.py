@@ -34,6 +34,8 @@ from rlwatch_tui.ui.signals import Signals
 _CLOCK_SECONDS = 10
 # Textual keeps a blank screen of its own at the bottom of the stack.
 _ROOT = 1
+# These need no more of a run than its host sends.
+_SCREENS_FOR_REMOTE_RUNS = ("compare", "settings", "report")
 
 
 class _News(Message):
@@ -158,7 +160,7 @@ class WatchApp(App[None]):
 
     def _root_screen(self) -> BaseScreen:
         runs = self._session.runs
-        kind = _screen_class("runs" if len(runs) > 1 else "overview")
+        kind = _screen_class("runs" if self._session.has_table else "overview")
         return kind(self._session, Place(runs[0].path))
 
     def _open_first(self) -> None:
@@ -168,11 +170,24 @@ class WatchApp(App[None]):
             self._open("overview", Place(path))
 
     def _open(self, name: str, place: Place) -> None:
+        run = self._session.run(place.path)
+        if run.remote and name not in _SCREENS_FOR_REMOTE_RUNS:
+            self._open_on_its_host(run)
+            return
         kind = _screen_class(name)
         # One screen of each kind, so that going round in circles does not pile them up.
         while any(isinstance(screen, kind) for screen in self.screen_stack[_ROOT + 1 :]):
             self.pop_screen()
         self.push_screen(kind(self._session, place))
+
+    def _open_on_its_host(self, run: Snapshot) -> None:
+        """Watching and pushes go on meanwhile, on their own threads."""
+        from rlwatch_tui.remote.ssh import open_screens
+
+        with self.suspend():
+            problem = open_screens(run)
+        if problem:
+            self._monitor.note_failure(problem)
 
     def _back(self) -> None:
         if len(self.screen_stack) > _ROOT + 1:
@@ -225,6 +240,6 @@ class WatchApp(App[None]):
     def _is_root(self, screen: BaseScreen) -> bool:
         """A folder can turn out to hold one run, or several, as they appear."""
         runs = self._session.runs
-        if len(runs) > 1:
+        if self._session.has_table:
             return isinstance(screen, _screen_class("runs"))
         return isinstance(screen, _screen_class("overview")) and screen.place.path == runs[0].path

@@ -57,6 +57,11 @@ class Session:
     # Kept while their screen is closed, since making one reads every file.
     prompt_indexes: "dict[Path, PromptIndex]" = field(default_factory=dict)
 
+    @property
+    def has_table(self) -> bool:
+        """Whether the first screen is the table of runs."""
+        return len(self.runs) > 1 or self.runs[0].remote is not None
+
     def run(self, path: Path) -> Snapshot:
         found = next((run for run in self.runs if run.path == path), None)
         return found or Snapshot(path.name, path)

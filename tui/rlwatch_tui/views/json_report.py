@@ -1,7 +1,10 @@
 """The JSON that scripts rely on. Fields and values may be added, never removed or changed."""
 
+import time
+
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.snapshot import Snapshot
+from rlwatch_tui.store.slurm import SlurmJob
 from rlwatch_tui.store.text import TextFindings
 from rlwatch_tui.text.secrets import masked, masked_names
 from rlwatch_tui.views.environments import environments_as_json
@@ -99,11 +102,23 @@ def _text_as_json(text: TextFindings) -> dict[str, object] | None:
     }
 
 
+def _slurm_as_json(job: SlurmJob) -> dict[str, object]:
+    left = job.seconds_left(time.time())
+    return {
+        "job": job.id,
+        "state": job.state,
+        "reason": job.reason or None,
+        "node": job.nodes or None,
+        "seconds_left": None if left is None else round(left),
+    }
+
+
 def run_as_json(run: Snapshot) -> dict[str, object]:
     checkpoint = run.verdict.last_good_checkpoint
+    job = run.job
     return {
         "name": run.name,
-        "path": str(run.path),
+        "path": str(run.own_path),
         "state": run.state.value,
         "step": run.step,
         "max_steps": run.progress.max_steps,
@@ -129,6 +144,8 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "sources": list(run.logs.formats),
         "roles": {metric.role.value: metric.key for metric in run.metrics if metric.role},
         "settings": dict(run.settings.values),
-        "process": run.job and {"pid": run.job.pid, "alive": run.job.alive},
+        "process": {"pid": job.pid, "alive": job.alive} if job and job.pid else None,
+        "slurm": run.slurm and _slurm_as_json(run.slurm),
+        "host": run.remote and run.remote.host,
         "notices": [str(problem) for problem in run.problems],
     }

@@ -37,7 +37,24 @@ def progress(run: Snapshot) -> str:
     return f"step {run.step:,}"
 
 
+def time_left(run: Snapshot, now: float) -> str:
+    """Until Slurm's limit."""
+    left = run.slurm.seconds_left(now) if run.slurm else None
+    return "" if left is None else duration(left)
+
+
+def place(run: Snapshot, now: float) -> str:
+    """Where it runs, if not simply on this machine."""
+    facts = [run.remote.host if run.remote else ""]
+    if run.slurm:
+        left = time_left(run, now)
+        facts += [f"job {run.slurm.id}", run.slurm.nodes, left and f"{left} left"]
+    return dotted(facts)
+
+
 def state(run: Snapshot) -> str:
+    if run.slurm and (run.state is State.WAITING or not run.metrics):
+        return run.slurm.state_words
     return "" if run.state is State.UNKNOWN else run.state.value
 
 
@@ -62,10 +79,10 @@ def share_done(run: Snapshot) -> float | None:
 
 def status(run: Snapshot, now: float) -> list[str]:
     """The run's state and how fresh the data is, the most important first."""
-    facts = []
+    facts = [f"on {run.remote.host}"] if run.remote else []
     if run.state not in (State.RUNNING, State.UNKNOWN):
         by_whom = " by rlwatch" if run.liveness.stopped_by_us else ""
-        facts.append(run.state.value + by_whom)
+        facts.append(state(run) + by_whom)
     if run.liveness.written_at is not None:
         source = next(iter(run.logs.formats), "data")
         facts.append(f"{source} {duration(now - run.liveness.written_at)} old")
@@ -73,8 +90,10 @@ def status(run: Snapshot, now: float) -> list[str]:
         facts.append(f"next save {run.progress.next_save_step:,}")
     if run.seconds_left is not None:
         facts.append(f"eta {duration(run.seconds_left)}")
+    if left := time_left(run, now):
+        facts.append(f"{left} left")
     if run.job and run.job.alive:
-        facts.append(f"pid {run.job.pid}")
+        facts.append(run.job.label.lower())
     if run.progress.seconds_per_step and run.state is State.RUNNING:
         facts.append(f"{seconds(run.progress.seconds_per_step)}/step")
     return facts

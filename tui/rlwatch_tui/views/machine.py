@@ -20,7 +20,7 @@ from rlwatch_tui.sources.jobs.status import (
     gpu_key,
 )
 from rlwatch_tui.store.series import Series, SeriesView
-from rlwatch_tui.text.formatting import count, listing, size
+from rlwatch_tui.text.formatting import count, listing, plain, size
 
 _MAX_COMMAND_LENGTH = 160
 
@@ -43,6 +43,9 @@ def job_line(job: JobStatus) -> str:
     command = job.command
     if len(command) > _MAX_COMMAND_LENGTH:
         command = f"{command[:_MAX_COMMAND_LENGTH]}…"
+    if job.slurm and not job.pid:
+        where = f" on {job.slurm.nodes}" if job.slurm.nodes else ""
+        return f"Slurm job {job.slurm.id}, {job.slurm.state_words}{where}: {command}"
     if job.alive:
         return f"PID {job.pid}: {command}"
     return f"PID {job.pid}, ended: {command}"
@@ -52,7 +55,9 @@ def waiting_for(run: Snapshot) -> tuple[str, ...]:
     """What was looked at, for a job that has shown no rows."""
     if run.job is None:
         return ()
-    return job_line(run.job), f"Looked at {', '.join(run.job.places)}."
+    if not run.job.places:
+        return (job_line(run.job),)
+    return job_line(run.job), plain(f"Looked at {', '.join(run.job.places)}.")
 
 
 def machine_summary(run: Snapshot) -> tuple[str, ...]:
@@ -62,7 +67,9 @@ def machine_summary(run: Snapshot) -> tuple[str, ...]:
     facts = []
     if run.host.notice:
         facts.append(run.host.notice)
-    facts.append(f"pid {run.job.pid}")
+    facts.append(run.job.label.lower())
+    if run.slurm and run.slurm.nodes:
+        facts.append(run.slurm.nodes)
     facts += _gpu_facts(run.host)
     for template, gauge in zip(("CPU {}", "RAM {}", "{} free"), _job(run.host).gauges, strict=True):
         if gauge.text:

@@ -24,12 +24,23 @@ def write_reports(
     """`told` are problems reported elsewhere, which are not repeated."""
     if len(runs) == 1:
         return _report(runs[0], now, width, told)
-    return _list_of_runs(runs, width, told)
+    return _list_of_runs(runs, now, width, told)
 
 
-def _list_of_runs(runs: Sequence[Snapshot], width: int, told: Collection[Problem]) -> str:
+def _list_of_runs(
+    runs: Sequence[Snapshot], now: float, width: int, told: Collection[Problem]
+) -> str:
     runs = sorted(runs, key=lambda run: run.rank)
-    cells = [(run.health.name, run.name, labels.progress(run), run.state.value) for run in runs]
+    cells = [
+        (
+            run.health.name,
+            run.name,
+            labels.progress(run),
+            labels.state(run) or run.state.value,
+            labels.place(run, now),
+        )
+        for run in runs
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = []
     for run, row in zip(runs, cells, strict=True):

@@ -1,4 +1,4 @@
-"""The checks that follow the clock and the machine, not the rows: stall, crash and disk space."""
+"""The checks that follow the clock, the machine and the scheduler, and not the rows."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,12 @@ from enum import Enum
 from typing import ClassVar, NamedTuple
 
 from rlwatch_tui.alerts.alert import Alert, Severity, Traits, Wording, plain_wording
+from rlwatch_tui.alerts.liveness.time_limit import (
+    TIME_LIMIT,
+    TIME_LIMIT_TRAITS,
+    Deadline,
+    time_limit_wording,
+)
 from rlwatch_tui.alerts.liveness.wording import (
     CRASH_TRAITS,
     DISK_TRAITS,
@@ -89,6 +95,11 @@ class Activity(NamedTuple):
     # It ends, or has ended, because we asked it to.
     was_stopped: bool = False
     machine: Machine = Machine()
+    # It waits in a scheduler's queue.
+    is_queued: bool = False
+    # The scheduler is about to say what the error means.
+    awaits_scheduler: bool = False
+    deadline: Deadline | None = None
 
 
 @dataclass
@@ -131,12 +142,28 @@ class Liveness:
             crash = self._worded(CRASH_TRAITS, step, lambda: crash_wording(step, error, past))
         if activity.machine.lacks_room and not self.state.has_ended:
             disk = disk_wording(activity.machine, past)
+        self._track(
+            TIME_LIMIT, TIME_LIMIT_TRAITS, step, self._time_limit(activity, past), Severity.WARNING
+        )
         self._track(STALL, STALL_TRAITS, step, stall)
         self._track(CRASH, CRASH_TRAITS, step, crash)
         self._track(DISK, DISK_TRAITS, step, disk, Severity.WARNING)
 
+    def _time_limit(self, activity: Activity, past: Past) -> Wording | None:
+        pace = activity.pace
+        if (
+            not (activity.deadline and pace.seconds_per_step)
+            or pace.starting
+            or self.state.has_ended
+        ):
+            return None
+        is_on = any(alert.rule == TIME_LIMIT and alert.current for alert in self.alerts)
+        return time_limit_wording(activity.deadline, pace.seconds_per_step, past, is_on)
+
     def state_of(self, activity: Activity) -> State:
-        error = activity.error
+        if activity.is_queued:
+            return State.WAITING
+        error = None if activity.awaits_scheduler else activity.error
         patience = self._patience(activity.pace)
         if activity.was_stopped and (activity.finished or activity.alive is False):
             return State.STOPPED

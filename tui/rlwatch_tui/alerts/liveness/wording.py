@@ -9,6 +9,7 @@ from rlwatch_tui.alerts.advice import advise
 from rlwatch_tui.alerts.alert import Traits, Wording
 from rlwatch_tui.alerts.past import Past
 from rlwatch_tui.store.errors import VANISHED, Error
+from rlwatch_tui.store.slurm import FAILURES, GONE
 from rlwatch_tui.text.formatting import count, duration, listing, non_finite, plain, seconds, size
 from rlwatch_tui.trainers.roles import Role
 
@@ -31,10 +32,30 @@ DISK_TRAITS = Traits(
 _IDLE_PERCENT = 5
 _USUAL_HANGS = "often in NCCL or waiting for vLLM"
 _RESUME_BEFORE = "Delete the checkpoint that was being written, and resume from the one before."
-TIME_LIMIT_ADVICE = (
+_AFTER_TIME_LIMIT = (
     "Submit it again with a longer --time, and resume from the last whole checkpoint.",
     "Lower {save_interval}, so that less is lost at the limit.",
 )
+_AFTER_NODE_FAILURE = (
+    "That is no fault of the run's: resume it, with --exclude for that node.",
+    "With --requeue, Slurm starts it again by itself.",
+)
+_AFTER_SLURM = {
+    **dict.fromkeys(("TIMEOUT", "DEADLINE"), _AFTER_TIME_LIMIT),
+    **dict.fromkeys(("NODE_FAIL", "BOOT_FAIL"), _AFTER_NODE_FAILURE),
+    "OUT_OF_MEMORY": (
+        "The host's RAM ran out, not the GPU's: ask for more with --mem, or run fewer workers.",
+    ),
+    "PREEMPTED": ("Resume it. With --requeue, Slurm starts it again by itself.",),
+    "FAILED": ("Read the end of its output, and see its exit code in scontrol show job or sacct.",),
+    GONE: ("Read the end of its output, or ask sacct how it ended.",),
+}
+# What Slurm writes to the job's output in some of those states.
+_SLURM_LINES = {
+    "DUE TO TIME LIMIT": "TIMEOUT",
+    "DUE TO NODE FAILURE": "NODE_FAIL",
+    "DUE TO PREEMPTION": "PREEMPTED",
+}
 # Ray's, PyTorch's and Python's words for it.
 _HOST_MEMORY = re.compile(
     r"low on memory|memory pressure|ray\.exceptions\.OutOfMemoryError|DefaultCPUAllocator"
@@ -134,11 +155,9 @@ def _diagnosis(error: Error) -> tuple[str, tuple[str, ...]]:
     advice: tuple[str, ...] = ("Read the end of the console log, fix the error, and resume.",)
     if error == VANISHED:
         advice = ("Likely it was killed: look in dmesg for the OOM killer, or ask the scheduler.",)
-    elif "DUE TO TIME LIMIT" in text:
-        text = "Slurm's time limit ended the job"
-        advice = TIME_LIMIT_ADVICE
-    elif re.search(r"DUE TO (?:PREEMPTION|NODE FAILURE|JOB REQUEUE)", text):
-        advice = ("That is no fault of the run's: resume, and submit with --requeue.",)
+    elif state := _slurm_failure(text):
+        text = FAILURES[state]
+        advice = _AFTER_SLURM[state]
     elif re.search(r"oom.kill|Out Of Memory|SIGKILL|\bKilled", text):
         advice = ("Likely the host ran out of memory, not the GPU: ask the scheduler for more.",)
     elif _HOST_MEMORY.search(text):
@@ -168,6 +187,11 @@ def _diagnosis(error: Error) -> tuple[str, tuple[str, ...]]:
     elif "probability tensor" in text:
         advice = _AFTER_NAN
     return text, advice
+
+
+def _slurm_failure(text: str) -> str | None:
+    words = {**_SLURM_LINES, **{each: state for state, each in FAILURES.items()}}
+    return next((state for each, state in words.items() if each in text), None)
 
 
 def _place_of(error: Error) -> str:

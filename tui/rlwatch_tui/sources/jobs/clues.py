@@ -29,20 +29,29 @@ def date_of(path: Path) -> float:
 
 
 def named_folders(command: Sequence[str], cwd: Path, started: float) -> Iterator[Path]:
+    for output in outputs_of(command, cwd, started):
+        yield from folder_named(cwd / output, started)
+
+
+def outputs_of(command: Sequence[str], cwd: Path, started: float) -> list[str]:
     """The output folders in a command line, or in a recipe that it names."""
     outputs = list(output_arguments(command))
     for word in (*command[1:], *(value for _, value in options_of(command))):
         if word.endswith((".yaml", ".yml", ".json", ".toml")):
             outputs += _outputs_in_recipe(cwd / word, started)
-    for output in outputs:
-        with suppress(OSError, ValueError):
-            folder = Path(os.path.realpath(cwd / output))
-            versions = sorted(filter(_VERSION_FOLDER.fullmatch, os.listdir(folder)))
-            fresh = [name for name in versions if date_of(folder / name) >= started]
-            if not versions:
-                yield folder
-            elif len(fresh) == 1:
-                yield folder / fresh[0]
+    return outputs
+
+
+def folder_named(path: Path, started: float) -> Iterator[Path]:
+    """The folder that a job which was given this path writes to, if it exists."""
+    with suppress(OSError, ValueError):
+        folder = Path(os.path.realpath(path))
+        versions = sorted(filter(_VERSION_FOLDER.fullmatch, os.listdir(folder)))
+        fresh = [name for name in versions if date_of(folder / name) >= started]
+        if not versions:
+            yield folder
+        elif len(fresh) == 1:
+            yield folder / fresh[0]
 
 
 def _outputs_in_recipe(path: Path, started: float) -> list[str]:

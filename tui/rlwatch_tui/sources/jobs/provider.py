@@ -16,6 +16,13 @@ class Wanted(NamedTuple):
     # To have them all as runs, or just the one with `pid`.
     listed: bool = False
     pid: int | None = None
+    # The same for Slurm's jobs, in place of this machine's.
+    slurm: bool = False
+    job: str | None = None
+    # To list Slurm's jobs after all, if nothing else is found.
+    falls_back: bool = False
+    # The paths are shown beside a single job too.
+    keeps_paths: bool = False
 
 
 class RunFiles(NamedTuple):
@@ -32,6 +39,8 @@ class RunFiles(NamedTuple):
     last_checkpoint: Path | None = None
     # A job may be writing it.
     wants_job: bool = False
+    # When its last step was written.
+    written_at: float | None = None
 
 
 class ListedRun(NamedTuple):
@@ -57,10 +66,15 @@ class Stopping(Protocol):
     """A job that has been asked to end. Any thread may use it."""
 
     @property
-    def pids(self) -> list[int]:
-        """The processes that were asked."""
+    def subject(self) -> str:
+        """What was asked, as in "PID 7 and 8"."""
 
-    def still_running(self) -> list[int]: ...
+    @property
+    def deed(self) -> str:
+        """What rlwatch did, as in "sent SIGTERM to PID 7"."""
+
+    def still_running(self) -> str | None:
+        """What has not ended yet, in the same form as `subject`."""
 
     def give_up(self) -> None:
         """It has gone on training, so a later end is not our doing."""

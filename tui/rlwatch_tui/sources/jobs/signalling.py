@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import psutil
 
 from rlwatch_tui.sources.jobs.processes import Process
 from rlwatch_tui.sources.jobs.proof import Proof
+from rlwatch_tui.text.formatting import listing
 
 # A job that ends this long after the signal, as after a slow save, still ended because of it.
 _LONGEST_ENDING_SECONDS = 600
+_MOST_PIDS_NAMED = 3
 
 
 class SignalledJob:
@@ -22,8 +25,12 @@ class SignalledJob:
         self._signalled_at: float | None = None
 
     @property
-    def pids(self) -> list[int]:
-        return [process.pid for process in self._processes]
+    def subject(self) -> str:
+        return _named(self._processes)
+
+    @property
+    def deed(self) -> str:
+        return f"sent SIGTERM to {self.subject}"
 
     def send(self) -> bool:
         """Returns whether any process got the signal."""
@@ -40,8 +47,9 @@ class SignalledJob:
             self.give_up()
         return was_sent
 
-    def still_running(self) -> list[int]:
-        return [process.pid for process in self._processes if process.is_running]
+    def still_running(self) -> str | None:
+        running = [process for process in self._processes if process.is_running]
+        return _named(running) if running else None
 
     def give_up(self) -> None:
         self._signalled_at = None
@@ -62,6 +70,13 @@ class SignalledJob:
             for old in note.parent.iterdir():
                 if not _is_recent(old):
                     old.unlink()
+
+
+def _named(processes: Sequence[Process]) -> str:
+    pids = [str(process.pid) for process in processes]
+    if len(pids) > _MOST_PIDS_NAMED + 1:
+        return f"PID {pids[0]} and {len(pids) - 1} others"
+    return f"PID {listing(pids)}"
 
 
 def was_signalled_by_a_watcher(root: Process) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlwatch_tui.store.series import SeriesView
+from rlwatch_tui.store.slurm import SlurmJob
 
 # The keys of samples, which are W&B's, so that its records and ours are shown alike.
 GPU_LOAD, GPU_MEMORY, GPU_BYTES = "gpu", "memoryAllocated", "memoryAllocatedBytes"
@@ -47,6 +48,7 @@ class Host(NamedTuple):
 
 
 class JobStatus(NamedTuple):
+    # 0 for a job that only Slurm knows of.
     pid: int
     # When the process began, which tells it from a later one with the same PID.
     started: float
@@ -69,11 +71,18 @@ class JobStatus(NamedTuple):
     # It ended after some rlwatch had signalled it.
     was_signalled: bool = False
     host: Host = Host()
+    slurm: SlurmJob | None = None
+    # False for a Slurm job whose script starts nothing that looks like training.
+    trains: bool = True
+
+    @property
+    def label(self) -> str:
+        return f"job {self.slurm.id}" if self.slurm and not self.pid else f"PID {self.pid}"
 
     @property
     def alive(self) -> bool:
         return self.ended_at is None
 
     @property
-    def identity(self) -> tuple[int, float]:
-        return self.pid, self.started
+    def identity(self) -> tuple[str, float]:
+        return self.label, self.started

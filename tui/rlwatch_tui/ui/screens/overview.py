@@ -112,7 +112,7 @@ class OverviewScreen(ListScreen):
 
     @property
     def keys(self) -> tuple[Key, ...]:
-        keys = [key for key in self.KEYS if key is not BACK or len(self.session.runs) > 1]
+        keys = [key for key in self.KEYS if key is not BACK or self.session.has_table]
         # A narrow footer shows only the first keys.
         if self.run.text.changes:
             keys.sort(key=lambda key: key not in (CHANGES, ALERTS))

@@ -1,7 +1,7 @@
 """Several runs: which is in trouble, which is best, and what was set differently."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,6 +56,10 @@ from rlwatch_tui.views.standings import Standing
 _EXPENDABLE = {
     "health": 0,
     "run": 0,
+    "host": 0,
+    "job": 3,
+    "node": 3,
+    "left": 1,
     "best eval": 1,
     "reward": 2,
     "step": 3,
@@ -67,7 +71,7 @@ _EXPENDABLE = {
 _EXPENDABLE_SETTING = 5
 _EXPENDABLE_MINOR_SETTING = 9
 _SPARK_COLUMN = Column("", Content.PICTURE, expendable=10, min_width=8, max_width=40)
-_COLUMNS_OF_WORDS = ("health", "worst alert", "state")
+_COLUMNS_OF_WORDS = ("health", "worst alert", "state", "host", "job", "node")
 _MAX_HEADING_LENGTH = 14
 _MAX_VALUE_LENGTH = 24
 _MIN_HEIGHT_FOR_VERDICT = 14
@@ -156,7 +160,20 @@ class RunsScreen(ListScreen):
             Field("age", "age", age_text, age),
             Field("state", "state", _state, lambda each: _state(each) or None),
         )
-        return [_HEALTH, *fields(comparison), *with_values(last, comparison)]
+        places = (
+            _of_words("host", lambda run: run.remote.host if run.remote else ""),
+            _of_words("job", lambda run: run.slurm.id if run.slurm else ""),
+            _of_words("node", lambda run: run.slurm.nodes if run.slurm else ""),
+            Field("left", "left", lambda each: labels.time_left(each.worst, now), _time_left),
+        )
+        name, *figures = fields(comparison)
+        return [
+            _HEALTH,
+            name,
+            *with_values(places, comparison),
+            *figures,
+            *with_values(last, comparison),
+        ]
 
     def _sorting(self, among: list[Field]) -> Field:
         return next((each for each in among if each.name == self._sort), among[0])
@@ -272,6 +289,12 @@ class RunsScreen(ListScreen):
         is_highest_first = sorting.highest_first or sorting is _HEALTH
         arrow = "↓" if is_highest_first != self._reverse else "↑"
         columns = [_column(each, arrow if each is sorting else "") for each in every]
+        if any(run.slurm for run in self.session.runs):
+            # It gives the reason for which a job waits.
+            columns = [
+                each._replace(expendable=1, max_width=24) if each.heading == "state" else each
+                for each in columns
+            ]
         deciding = "best eval" if comparison.is_by_evaluation else "reward"
         leaders = {each.name for each in comparison.evaluation_leaders or comparison.leaders}
         entries = []
@@ -316,6 +339,15 @@ def _health(standing: Standing) -> str:
 
 
 _HEALTH = Field("health", "health", _health, _health_rank)
+
+
+def _of_words(name: str, text: Callable[[Snapshot], str]) -> Field:
+    return Field(name, name, lambda each: text(each.worst), lambda each: text(each.worst) or None)
+
+
+def _time_left(standing: Standing) -> float | None:
+    job = standing.worst.slurm
+    return job.seconds_left(time.time()) if job else None
 
 
 def _alert(standing: Standing) -> str:

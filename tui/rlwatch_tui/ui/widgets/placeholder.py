@@ -12,7 +12,7 @@ from rlwatch_tui.views.labels import PER_STEP_WAYS
 from rlwatch_tui.views.machine import waiting_for
 
 _MAX_WIDTH = 68
-_NO_JOB = "None of your Python processes on this machine trains. One that starts will be shown."
+_NO_JOB = "You have no job that trains. One that starts will be shown."
 _WHAT_HELPS = f"Data comes with each checkpoint, or with every step given tmux, {PER_STEP_WAYS}."
 
 
@@ -39,6 +39,8 @@ class Situation(NamedTuple):
             return cls("Waiting for a training job", (_NO_JOB,))
         if run.problems:
             return cls._of_problem(run.problems[0], path)
+        if run.slurm:
+            return cls(run.verdict.summary, waiting_for(run))
         if run.job:
             return cls("Waiting for the job's first rows", (*waiting_for(run), _WHAT_HELPS))
         if run.liveness.written_at is not None:

@@ -1,0 +1,1 @@
+"""Jobs that Slurm runs, as seen from any node."""
