@@ -9,6 +9,8 @@ from tests.support.recorded import NAMES, unpack
 from tests.support.runs import Judge, changed, healthy, read
 from tests.support.simulation import FAULTS, FORMS, noise_of, simulate
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def sound_rows(tmp_path_factory):

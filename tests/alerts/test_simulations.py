@@ -15,6 +15,8 @@ from tests.support.simulation import (
     with_evaluations,
 )
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def noise(tmp_path_factory):

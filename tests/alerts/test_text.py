@@ -187,7 +187,7 @@ async def test_watching_gives_the_alerts_that_check_gives(rlwatch, tmp_path):
 
 async def test_the_screen_lists_the_changes_and_shows_examples(tmp_path):
     async with watching(write_run(tmp_path, HACK)) as screen:
-        await screen.sees("t changes")
+        await screen.sees("4 Text•")
         await screen.press("t")
         await screen.sees("sys.exit(0)")
         assert "0%" in screen.words()

@@ -127,7 +127,8 @@ def test_the_usual_false_alarms_are_quiet(tmp_path, harmless):
 def test_checks_that_could_not_run_say_what_to_log(tmp_path, rlwatch):
     path = write_state(tmp_path / "log", changed(ROWS, 1, kl=None))
     assert "kl-spike and kl-drift need KL (beta above 0)" in unchecked(read(path).snapshot)
-    assert re.search(r"\nUnchecked kl-explosion, .* and \d more\n", rlwatch("check", path).stdout)
+    assert "kl-spike" in rlwatch("check", path, "--json").stdout
+    assert "kl-spike" not in rlwatch("check", path).stdout
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,10 @@ def test_check_and_status_cover_a_sweep(rlwatch, tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path / "loop")
     result = rlwatch("check", tmp_path, "--json")
     assert (result.returncode, names_in(result)) == (1, ["a", "c", "swift/v0-20260101"])
-    assert rlwatch("check", tmp_path).stdout.startswith("CRITICAL  swift/v0-20260101")
+    first, second, *rest = rlwatch("check", tmp_path).stdout.splitlines()
+    assert first == "3 runs: 1 critical, 2 ok (swift/v0-20260101: zero-std)."
+    assert second.startswith("No clear winner")
+    assert any(line.startswith("CRITICAL  swift/v0-20260101") for line in rest)
     assert rlwatch("status", tmp_path).stdout == "1 critical, 2 ok (swift/v0-20260101: zero-std)\n"
 
 

@@ -108,7 +108,7 @@ def test_an_array_is_a_sweep_and_a_stop_cancels_one_task(slurm, watch, tmp_path)
     runs = check("--job", job)
     assert sorted((run["name"], run["step"], run["health"]) for run in runs) == [
         (name, 60, "ok") for name in "012"
-    ]
+    ], runs
     assert all(3000 < run["slurm"]["seconds_left"] <= 3600 for run in runs)
     (waiting,) = check("--job", held)
     assert (waiting["state"], waiting["slurm"]["reason"]) == ("waiting", "JobHeldUser")

@@ -14,6 +14,8 @@ from tests.support.runs import healthy
 from tests.support.tmux import RLWATCH
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough
+
 TOKEN = "0123456789abcdef" * 2 + "01234567"
 
 
@@ -241,4 +243,4 @@ def test_the_log_screen(trainer, pane):
     job.go_to(80)
     screen.wait_for("L shows its traceback")
     screen.press("L")
-    wait_until(lambda: screen.text().splitlines()[2].startswith("│Traceback"), describe=screen.text)
+    wait_until(lambda: screen.text().splitlines()[4].startswith("│Traceback"), describe=screen.text)

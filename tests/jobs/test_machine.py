@@ -18,6 +18,8 @@ from tests.support.screen import watching
 from tests.support.tmux import RLWATCH
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough
+
 
 def build_driver(folder):
     """Returns the environment in which it stands in for the real one."""

@@ -18,6 +18,8 @@ from tests.support.logs import as_json_lines
 from tests.support.machine import part, trains
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough
+
 NAMES_A = ("train.py", "--output_dir", "a")
 NAMES_B = ("train.py", "--output_dir", "b")
 QUICK_STALL = Config(thresholds={"stall": {"least_seconds": 1, "gaps": 0.01}})
@@ -274,7 +276,6 @@ def test_a_process_that_has_gone_on_to_the_next_run_is_left_alone(machine, secon
     assert (machine.signalled(), watch.run.state.value) == (set(), "stalled")
 
 
-@pytest.mark.thorough
 def test_the_next_runs_rows_in_the_same_console_are_not_this_runs(machine):
     series = [
         {"out": "a", "steps": 20, "log": "reopened", "prints": True},
@@ -338,7 +339,6 @@ def random_job(rng, out, seed):
     return top, own, rng.choice([None, f"{out}.log", "nohup.out"]), log
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PROOF_ROUNDS", 24))))
 def test_in_any_mix_only_the_runs_own_processes_are_signalled(machine, seed):
     rng = random.Random(seed)

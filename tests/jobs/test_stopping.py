@@ -27,6 +27,8 @@ from tests.support.runs import dead, healthy, read, save_checkpoint
 from tests.support.tmux import RLWATCH
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough
+
 
 def test_only_the_job_that_fails_gets_sigterm_and_one_push_says_so(trainer, follow, webhook):
     bad, good = (

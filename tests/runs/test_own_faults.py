@@ -26,6 +26,8 @@ from tests.support.runs import changed, healthy, read, save_checkpoint
 from tests.support.screen import watching
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough
+
 ROWS = changed(healthy(150), 101, grad_norm=math.nan)
 
 
@@ -57,7 +59,7 @@ def test_watching_goes_on(where, tmp_path, monkeypatch):
 def test_follow_says_so_and_still_exits_on_the_critical(rlwatch, tmp_path, monkeypatch):
     save_checkpoint(tmp_path, ROWS)
     monkeypatch.setattr(search, "RunSearch", broken)
-    monkeypatch.setattr("rlwatch_tui.cli.follow.alert_events", broken)
+    monkeypatch.setattr("rlwatch_tui.notify.events.alert_events", broken)
     result = rlwatch("follow", tmp_path, "--exit-on", "critical")
     assert (result.returncode, result.stderr.count("failed: RuntimeError")) == (1, 2)
 
@@ -197,8 +199,8 @@ async def test_a_fault_in_a_screens_worker_leaves_the_app_watching(
         ("a", "widgets.table.Table.draw", "drawing"),
         ("a", "widgets.run_header.RunHeader.draw", "drawing"),
         ("w", "screens.overview.OverviewScreen.action_swap_window", "handling a key"),
-        ("enter 5 enter", "screens.metric.MetricScreen._jump", "handling a key"),
-        ("enter 5", "screens.metric.MetricScreen.on_key", "handling an event"),
+        ("enter colon 5 enter", "screens.metric.MetricScreen._jump", "handling a key"),
+        ("enter colon 5 enter", "screens.metric.MetricScreen.submitted", "handling an event"),
         ("L", "screens.log.LogScreen._show_lines", "handling an event"),
         ("L", "screens.log.LogScreen._read_if_following", "handling an event"),
     ],

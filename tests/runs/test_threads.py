@@ -30,6 +30,8 @@ from tests.support.recorded import NAMES
 from tests.support.runs import changed, healthy, read
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.thorough
+
 ROWS = changed(healthy(150), 101, grad_norm=math.nan)
 QUICK_STALL = Config(thresholds={"stall": {"least_seconds": 1, "gaps": 0.01}})
 

@@ -40,7 +40,7 @@ async def test_settings_come_in_order_of_importance_and_can_be_searched(recorded
     async with watching(recorded("healthy")) as screen:
         await screen.press("s")
         assert "▸ learning_rate 5e-5 │ │ beta 0.04 │ │ temperature 1" in screen.words()
-        await screen.press(*"adam_eps")
+        await screen.press("slash", *"adam_eps")
         assert "adam_epsilon = 1e-8" in screen.words()
 
 

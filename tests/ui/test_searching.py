@@ -94,7 +94,7 @@ async def test_tags_in_flat_text_fold_but_a_match_stays_open(tmp_path):
         await screen.sees("completions at step")
         await screen.press("enter")
         assert all(words in screen.words() for words in ("▼ reasoning", "┃ hmm", "gts: 7"))
-        await screen.press("3")
+        await screen.press("O")
         assert "▸ result, 3 lines" in screen.words()
         assert "┃ add" in screen.words()
         await screen.press("z", "z")

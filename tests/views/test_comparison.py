@@ -41,7 +41,7 @@ def test_leaders_within_noise_are_no_winner(rlwatch, tmp_path):
     found = compared(rlwatch, tmp_path)
     assert sorted(found["leaders"]) == ["a", "b"]
     assert found["notes"][0].startswith("No clear winner")
-    assert "No settings are logged" in rlwatch("check", tmp_path).stdout
+    assert "No settings are logged" in rlwatch("check", tmp_path, "--markdown").stdout
 
 
 def test_runs_at_different_steps_are_compared_again_at_the_earlier(rlwatch, tmp_path):
@@ -146,9 +146,9 @@ def test_a_changed_setting_is_named_even_if_the_task_looks_solved(tmp_path):
     assert summary.endswith("changing temperature from 1.0 to 0.05.")
 
 
-def test_the_text_shows_eight_settings_and_json_all(rlwatch, tmp_path):
+def test_the_text_shows_the_settings_that_fit_and_json_all(rlwatch, tmp_path):
     for run in (1, 2):
         write_log(tmp_path / str(run), shifted(run), **{f"knob_{n}": run + n for n in range(11)})
     text = rlwatch("check", tmp_path).stdout
-    assert (text.count("knob_"), "Not shown: 3 more settings" in text) == (8, True)
+    assert (text.count("knob_"), "Not shown: 5 more settings" in text) == (6, True)
     assert len(compared(rlwatch, tmp_path)["differing_settings"]) == 11

@@ -1,5 +1,7 @@
 """The commands and their options."""
 
+import math
+import os
 import re
 from argparse import (
     SUPPRESS,
@@ -14,7 +16,7 @@ from typing import NoReturn
 
 from rlwatch_tui import __version__
 from rlwatch_tui.remote.address import SCHEME, Address
-from rlwatch_tui.text.formatting import without_addresses
+from rlwatch_tui.text.formatting import nearest, without_addresses
 from rlwatch_tui.text.secrets import masked
 
 _COMMANDS = {
@@ -27,7 +29,7 @@ _COMMANDS = {
 _OPTIONS_WITH_A_VALUE = {
     *("--format", "--fail-on", "--exit-on", "--log", "--config", "--html"),
     *("--notify", "--notify-on", "--on-alert", "--on-alert-rules", "--stop-on", "--pid"),
-    *("--keys", "--grep", "--job"),
+    *("--keys", "--grep", "--job", "--steps", "--points"),
 }
 STANDARD_INPUT = Path("-")
 _PATH_HELP = "a run's folder, a folder of runs, a log file, or ssh://HOST/PATH"
@@ -45,6 +47,8 @@ _DEFAULTS = {
     "stream": None,
     "remote_paths": (),
     "is_bare": False,
+    # Only the command does: a program that imports us may have threads, or a GPU's context.
+    "may_fork": False,
     "lists_jobs": False,
     "delivery": None,
     "notify": None,
@@ -54,10 +58,19 @@ _DEFAULTS = {
 }
 
 
+class UsageError(Exception):
+    def __init__(self, parser: ArgumentParser, message: str) -> None:
+        # A push address in the wrong place must not have its token printed.
+        super().__init__(without_addresses(masked(message), "..."))
+        self._parser = parser
+
+    def exit(self) -> NoReturn:
+        ArgumentParser.error(self._parser, str(self))
+
+
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        # A push address in the wrong place must not have its token printed.
-        super().error(without_addresses(masked(message), "..."))
+        raise UsageError(self, message)
 
 
 def _path(word: str) -> Path:
@@ -92,6 +105,23 @@ def _globs(words: str) -> list[str]:
     return globs
 
 
+def _steps(text: str) -> tuple[float, float]:
+    match = re.fullmatch(r"([0-9]{0,18}):([0-9]{0,18})|([0-9]{1,18})", text.replace(",", ""))
+    if match is None:
+        raise ArgumentTypeError("expected steps like 100:200, 100: or :200")
+    first = int(match[1] or match[3] or 0)
+    last = int(end) if (end := match[2] or match[3]) else math.inf
+    if first > last:
+        raise ArgumentTypeError("the first step is after the last")
+    return first, last
+
+
+def _points(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,17}", text):
+        raise ArgumentTypeError("expected a number of rows, from 1")
+    return int(text)
+
+
 def _expression(text: str) -> re.Pattern[str]:
     from rlwatch_tui.text.matcher import mistake_in
 
@@ -104,7 +134,11 @@ def parse(argv: Sequence[str]) -> Namespace:
     words = list(argv)
     command = _take_command(words)
     parser = _parser(command)
-    options = parser.parse_intermixed_args(words)
+    options, unknown = parser.parse_known_intermixed_args(words)
+    if command == "watch" and options.paths and words[0] != "--":
+        _refuse_misspelt_command(parser, words[0])
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if command != "demo":
         _choose_runs(parser, options, command)
     if options.log and len(options.paths) > 1:
@@ -113,10 +147,27 @@ def parse(argv: Sequence[str]) -> Namespace:
         parser.error("only check and export read standard input; save it to a file to watch it")
     if command == "check" and options.json and options.markdown:
         parser.error("--json and --markdown both print; choose one")
-    if command == "export" and options.grep and not options.completions:
-        parser.error("--grep goes with --completions")
+    if command == "export":
+        _check_export(parser, options)
     options.command = command
     return options
+
+
+def _check_export(parser: ArgumentParser, options: Namespace) -> None:
+    if options.grep and not options.completions:
+        parser.error("--grep goes with --completions")
+    if options.points and (options.prompts or options.completions):
+        parser.error("--points goes with neither --prompts nor --completions")
+    if options.steps and options.prompts:
+        parser.error("--steps does not go with --prompts")
+
+
+def _refuse_misspelt_command(parser: ArgumentParser, word: str) -> None:
+    """Else it would wait for a folder of that name."""
+    if word.isalpha() and not os.path.exists(word) and (meant := nearest(word, _COMMANDS, 0.8)):
+        parser.error(
+            f"there is no {word}; did you mean `rlwatch {meant}`? To wait for it, write ./{word}"
+        )
 
 
 def _choose_runs(parser: ArgumentParser, options: Namespace, command: str) -> None:
@@ -206,6 +257,10 @@ def _add_export(parser: ArgumentParser) -> None:
     rows.add_argument("--completions", action="store_true", help="one row a completion")
     parser.add_argument(
         "--grep", type=_expression, metavar="REGEX", help="only the completions that match"
+    )
+    parser.add_argument("--steps", type=_steps, metavar="A:B", help="only these, ends included")
+    parser.add_argument(
+        "--points", type=_points, metavar="N", help="at most N rows, with the extremes and any NaN"
     )
     parser.add_argument("--format", choices=("csv", "jsonl"), default="csv", help="default: csv")
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlwatch_tui.cli.reading import Reading, complain, exit_code, read_once, say
+from rlwatch_tui.cli.status import status_line
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.problem import Problem, shown_path
 from rlwatch_tui.views.json_report import SCHEMA, run_as_json, without_tokens
@@ -22,31 +23,35 @@ def run(options: Namespace) -> int:
     if options.html and runs:
         reading.errors.extend(_save_page(runs, options.html))
     if options.json:
-        print(json.dumps(without_tokens(_as_json(reading)), indent=2))
+        print(json.dumps(as_json(reading), indent=2))
     elif runs and options.markdown:
         from rlwatch_tui.views.report.markdown import write_markdown
 
         say(write_markdown(runs), options)
     elif runs:
         width = min(shutil.get_terminal_size().columns, _MAX_WIDTH)
-        say(write_reports(runs, time.time(), width, told=reading.errors), options)
         if len(runs) > 1:
             from rlwatch_tui.views.comparison_table import write_comparison
 
-            say(write_comparison(runs, width), options)
+            say(
+                f"{len(runs)} runs: {status_line(sorted(runs, key=lambda run: run.rank))}.", options
+            )
+            if any(each.metrics for each in runs):
+                say(write_comparison(runs, width), options)
+        say(write_reports(runs, time.time(), width, told=reading.errors), options)
     for error in reading.errors:
         complain(error)
     return exit_code(runs, reading.errors, options.fail_on)
 
 
-def _as_json(reading: Reading) -> dict[str, object]:
+def as_json(reading: Reading) -> object:
     runs = reading.snapshots
     comparison = None
     if len(runs) > 1:
         from rlwatch_tui.views.comparison_table import comparison_as_json
 
         comparison = comparison_as_json(runs)
-    return {
+    report = {
         "schema": SCHEMA,
         "errors": [
             {"path": shown_path(error.path), "message": error.cause} for error in reading.errors
@@ -54,6 +59,7 @@ def _as_json(reading: Reading) -> dict[str, object]:
         "runs": [run_as_json(snapshot) for snapshot in sorted(runs, key=lambda run: run.rank)],
         "comparison": comparison,
     }
+    return without_tokens(report)
 
 
 def _save_page(runs: Sequence[Snapshot], path: Path) -> list[Problem]:

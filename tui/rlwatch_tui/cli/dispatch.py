@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from rlwatch_tui.cli.arguments import parse
+from rlwatch_tui.cli.arguments import UsageError, parse
 from rlwatch_tui.cli.reading import UNREADABLE, complain, discard_output
 from rlwatch_tui.config.loading import ConfigError, load_config
 from rlwatch_tui.text.formatting import reason
@@ -15,7 +15,11 @@ _PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        options = parse(sys.argv[1:] if argv is None else argv)
+    except UsageError as error:
+        error.exit()
+    options.may_fork = True
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
         options.ascii = options.ascii or not sys.stdout.encoding.lower().startswith("utf")

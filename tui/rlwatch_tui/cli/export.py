@@ -7,12 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, Reading, complain, read_once
-from rlwatch_tui.cli.table_output import Row, write_rows
+from rlwatch_tui.cli.table_output import Row, Rows, write_rows
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.names import name_of
 from rlwatch_tui.sources.problem import Problem
 from rlwatch_tui.store.series import SeriesView
 from rlwatch_tui.store.store import StoreView
+from rlwatch_tui.store.thinning import between_steps, thinned
 from rlwatch_tui.text.formatting import guess, plain
 from rlwatch_tui.text.matcher import Query
 from rlwatch_tui.text.secrets import masked, masked_names
@@ -24,31 +25,32 @@ def run(options: Namespace) -> int:
         _export_prompts(reading, options)
     elif options.completions:
         _export_completions(reading, options)
-    else:
-        _export_history(reading, options)
+    elif table := history_of(reading, options):
+        write_rows(table, options)
     notices = [problem for snapshot in reading.snapshots for problem in snapshot.problems]
-    for problem in dict.fromkeys([*reading.errors, *notices]):
+    for problem in dict.fromkeys([*reading.notices, *reading.errors, *notices]):
         complain(problem)
     return UNREADABLE if reading.errors else HEALTHY
 
 
-def _export_history(reading: Reading, options: Namespace) -> None:
-    if not reading.snapshots:
-        return
-    stores = reading.stores
-    if options.keys:
-        stores = _narrowed(reading, options.keys)
-        if not any(store.series for store in stores):
-            return
+def history_of(reading: Reading, options: Namespace) -> Rows | None:
+    stores = _narrowed(reading, options.keys) if options.keys and reading.stores else reading.stores
+    if not stores or (options.keys and not any(store.series for store in stores)):
+        return None
     columns = masked_names(sorted({key for store in stores for key in store.series}))
+    if options.steps:
+        stores = [between_steps(store, *options.steps) for store in stores]
 
     def rows() -> Iterator[tuple[str, Row]]:
-        for snapshot, store in zip(reading.snapshots, stores, strict=True):
+        for index, (run, store) in enumerate(zip(reading.snapshots, stores, strict=True)):
+            if options.points:
+                # The runs share the rows, and the first ones get any that are left over.
+                own_points = len(range(index, options.points, len(stores)))
+                store = thinned(store, own_points, [metric.key for metric in run.metrics])
             for step, row in store.rows():
-                values = {columns[key]: row[key] for key in sorted(row)}
-                yield snapshot.name, {"step": step, **values}
+                yield run.name, {"step": step, **{columns[key]: row[key] for key in sorted(row)}}
 
-    write_rows(["step", *columns.values()], rows(), len(reading.snapshots), options)
+    return Rows(["step", *columns.values()], rows(), len(stores))
 
 
 def _narrowed(reading: Reading, globs: Sequence[str]) -> list[StoreView]:
@@ -67,8 +69,7 @@ def _narrowed(reading: Reading, globs: Sequence[str]) -> list[StoreView]:
         if not keys and glob != "step":
             misses.append(Problem(Path("--keys"), f"no key matches {glob}{guess(glob, known)}"))
     if named:
-        for miss in misses:
-            complain(miss)
+        reading.notices.extend(misses)
     else:
         reading.errors.extend(misses or [Problem(Path("--keys"), "name a key besides step")])
     return [StoreView({key: series[key] for key in named & series.keys()}) for series in runs]
@@ -126,7 +127,7 @@ def _export_prompts(reading: Reading, options: Namespace) -> None:
                 yield each.name, {"prompt": masked(text, is_prose=True), **figures}
 
     if found:
-        write_rows(["prompt", *prompts.EXPORTED], rows(), len(runs), options)
+        write_rows(Rows(["prompt", *prompts.EXPORTED], rows(), len(runs)), options)
 
 
 def _export_completions(reading: Reading, options: Namespace) -> None:
@@ -152,12 +153,12 @@ def _export_completions(reading: Reading, options: Namespace) -> None:
     def rows() -> Iterator[tuple[str, Row]]:
         nonlocal written
         for each, source in found:
-            for row in source.rows(options.grep):
+            for row in source.rows(options.grep, *options.steps or ()):
                 written += 1
                 yield each.name, row
 
     if found:
-        write_rows(list(columns), rows(), len(runs), options)
+        write_rows(Rows(list(columns), rows(), len(runs)), options)
     if found and options.grep and not written:
         complain(_no_match(options.grep.pattern))
 

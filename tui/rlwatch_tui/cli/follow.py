@@ -17,15 +17,7 @@ from rlwatch_tui.cli.reading import HEALTHY, UNREADABLE, complain, discard_outpu
 from rlwatch_tui.config.config import Delivery
 from rlwatch_tui.notify.channels import RETRY_SECONDS, CommandResult, push
 from rlwatch_tui.notify.dispatcher import Dispatcher
-from rlwatch_tui.notify.events import (
-    LOST,
-    RECONNECTED,
-    RESOLVED,
-    Changes,
-    Event,
-    Outages,
-    alert_events,
-)
+from rlwatch_tui.notify.events import LOST, RECONNECTED, RESOLVED, Event, EventFinder
 from rlwatch_tui.notify.message import sample_message
 from rlwatch_tui.runs.keeping import KeepNews
 from rlwatch_tui.runs.monitor import Monitor
@@ -132,16 +124,12 @@ class _EventPrinter:
     def __init__(self, options: Namespace, output: _Output) -> None:
         self._options = options
         self._output = output
-        self._changes = Changes()
-        self._outages = Outages(least_seconds=0)
+        self._events = EventFinder()
         self._told: set[Problem] = set()
 
     def see(self, runs: Sequence[Snapshot]) -> None:
         options = self._options
-        events = self._outages.events(runs)
-        for change in self._changes.since_last(runs):
-            events += alert_events(change)
-        for event in events:
+        for event in self._events.since_last(runs):
             line = json.dumps(event.as_json()) if options.json else _line(event)
             self._output.put(partial(say, line, options))
         # A half-written file is ordinary during a save.
@@ -157,7 +145,7 @@ class _EventPrinter:
 def _exit_when_due(
     monitor: Monitor, exit_on: str | None, output: _Output, runs: Sequence[Snapshot]
 ) -> None:
-    if monitor.ready and (code := _exit_code(runs, exit_on)) is not None:
+    if monitor.ready and (code := exit_code_when_due(runs, exit_on)) is not None:
         output.put(code)
 
 
@@ -172,20 +160,25 @@ def _test(delivery: Delivery) -> int:
     return UNREADABLE if any(failures) else HEALTHY
 
 
-def _exit_code(runs: Sequence[Snapshot], exit_on: str | None) -> int | None:
+def exit_code_when_due(runs: Sequence[Snapshot], exit_on: str | None) -> int | None:
     """The exit code, once there is nothing more to wait for."""
     if exit_on is None:
         return None
-    hopeless = [
+    hopeless = hopeless_problems(runs)
+    failed = exit_on == "critical" and any(run.health is Health.CRITICAL for run in runs)
+    if hopeless or failed or all(run.state.has_ended and not run.logs.awaits_text for run in runs):
+        return exit_code(runs, hopeless, "critical")
+    return None
+
+
+def hopeless_problems(runs: Sequence[Snapshot]) -> list[Problem]:
+    """Those that keep a run from being read, and will not pass by themselves."""
+    return [
         problem
         for run in runs
         for problem in run.problems
         if not (run.metrics or problem.missing or problem.cut_short or problem.minor)
     ]
-    failed = exit_on == "critical" and any(run.health is Health.CRITICAL for run in runs)
-    if hopeless or failed or all(run.state.has_ended and not run.logs.awaits_text for run in runs):
-        return exit_code(runs, hopeless, "critical")
-    return None
 
 
 def _opening(event: Event) -> str:

@@ -18,6 +18,10 @@ _M_MMAP_THRESHOLD = -3
 
 def live_monitor(options: Namespace) -> Monitor:
     _keep_the_heap_compact()
+    return new_monitor(options)
+
+
+def new_monitor(options: Namespace) -> Monitor:
     # Absolute, since the current folder may itself be deleted and made again.
     paths = [Path(os.path.abspath(run_folder_of(path))) for path in options.paths]
     log = options.log and Path(os.path.abspath(options.log))

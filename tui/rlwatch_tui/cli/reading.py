@@ -30,6 +30,8 @@ class Reading(NamedTuple):
     stores: list[StoreView]
     # One for each path that could not be read, or not to its end.
     errors: list[Problem]
+    # What is worth telling, though all was read.
+    notices: list[Problem]
 
 
 def read_once(options: Namespace) -> Reading:
@@ -38,10 +40,12 @@ def read_once(options: Namespace) -> Reading:
     from rlwatch_tui.remote.once import RemoteReading
 
     remote = RemoteReading(options.remote_paths)
-    reading = _read_here(options) if options.paths or options.lists_jobs else Reading([], [], [])
+    reading = (
+        _read_here(options) if options.paths or options.lists_jobs else Reading([], [], [], [])
+    )
     runs, errors = remote.result()
     stores = [*reading.stores, *(StoreView() for _ in runs)]
-    return Reading([*reading.snapshots, *runs], stores, [*reading.errors, *errors])
+    return Reading([*reading.snapshots, *runs], stores, [*reading.errors, *errors], [])
 
 
 def _read_here(options: Namespace) -> Reading:
@@ -74,17 +78,17 @@ def _read(paths: Sequence[Path], options: Namespace) -> Reading:
     # Without a terminal, a bare `rlwatch` is `check`, which scripts rely on to read `.`.
     wanted = wanted_jobs(options, listed=options.lists_jobs and not options.is_bare)
     run_set = RunSet(paths, options.log, options.config, wanted=wanted)
-    reader = BlockingReader(run_set)
-    errors = reader.read()
     # An export shows no verdict, and holds series from the text only if its keys are named.
-    if options.command != "export" or getattr(options, "keys", None):
-        reader.read_text()
+    reads_text = options.command != "export" or bool(options.keys)
+    # A child would inherit the connections to other hosts, and their threads' locks.
+    may_fork = options.may_fork and not (options.remote_paths or options.stream or wanted.listed)
+    errors = BlockingReader(run_set, reads_text, may_fork).read()
     runs = run_set.shown
     if runs[0].snapshot.origin is Origin.PLACEHOLDER:
         none = Problem(Path("--running"), "no training job of yours runs on this machine")
         if options.slurm:
             none = Problem(Path("--slurm"), "you have no job in the queue, and none ended lately")
-        return Reading([], [], errors or [none])
+        return Reading([], [], errors or [none], [])
     errors += [run.failure for run in runs if run.failure]
     given = set(paths)
     for run in runs:
@@ -93,7 +97,7 @@ def _read(paths: Sequence[Path], options: Namespace) -> Reading:
         if is_due and run.data.error and not run.failure:
             errors.append(run.data.error)
     runs = [run for run in runs if run.data.has_log or _is_jobs(run)]
-    return Reading([run.snapshot for run in runs], [run.data.store for run in runs], errors)
+    return Reading([run.snapshot for run in runs], [run.data.store for run in runs], errors, [])
 
 
 def wanted_jobs(options: Namespace, listed: bool) -> Wanted:

@@ -24,7 +24,7 @@ def run(options: Namespace) -> int:
     if options.tmux:
         say(_for_tmux(runs), options)
     elif runs:
-        say(_line(runs), options)
+        say(status_line(runs), options)
     for error in reading.errors:
         complain(error)
     return UNREADABLE if reading.errors else HEALTHY
@@ -36,11 +36,11 @@ def _for_tmux(runs: list[Snapshot]) -> str:
     if runs:
         health = runs[0].health
         # tmux expands both in a command's output, and `#(…)` runs a shell.
-        line = re.sub(r"[#%]", "_", _line(runs))
+        line = re.sub(r"[#%]", "_", status_line(runs))
     return f"#[{_TMUX_STYLES[health]}] {line} #[default]"
 
 
-def _line(runs: list[Snapshot]) -> str:
+def status_line(runs: list[Snapshot]) -> str:
     """The worst run comes first."""
     if len(runs) == 1:
         return _of_one_run(runs[0])

@@ -2,38 +2,48 @@
 
 import csv
 import json
-import math
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from rlwatch_tui.text.formatting import non_finite, printable
+from rlwatch_tui.text.formatting import printable
+from rlwatch_tui.views.json_report import json_number
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 Row = Mapping[str, object]
 
 
-def write_rows(
-    columns: Sequence[str], rows: Iterable[tuple[str, Row]], run_count: int, options: Namespace
-) -> None:
-    """`rows` come with the name of their run, which is written if several were asked for."""
-    with_names = max(run_count, len(options.paths)) > 1
+class Rows(NamedTuple):
+    columns: Sequence[str]
+    # Each with the name of its run.
+    rows: Iterable[tuple[str, Row]]
+    run_count: int
+
+
+def write_rows(table: Rows, options: Namespace) -> None:
     if options.format == "jsonl":
-        _write_json_lines(rows, with_names)
+        for record in as_records(table, options):
+            print(json.dumps(record))
     else:
-        _write_csv(columns, rows, with_names)
+        _write_csv(table.columns, table.rows, _names_its_runs(table, options))
 
 
-def _write_json_lines(rows: Iterable[tuple[str, Row]], with_names: bool) -> None:
-    for name, row in rows:
-        values = {key: _finite(value) for key, value in row.items()}
+def as_records(table: Rows, options: Namespace) -> Iterator[dict[str, object]]:
+    with_names = _names_its_runs(table, options)
+    for name, row in table.rows:
+        values = {key: json_number(value) for key, value in row.items()}
         if with_names:
             # The name comes first, and a metric called `run` does not replace it.
             values.pop("run", None)
             values = {"run": name, **values}
-        print(json.dumps(values))
+        yield values
+
+
+def _names_its_runs(table: Rows, options: Namespace) -> bool:
+    return max(table.run_count, len(options.paths)) > 1
 
 
 def _write_csv(columns: Sequence[str], rows: Iterable[tuple[str, Row]], with_names: bool) -> None:
@@ -52,13 +62,7 @@ def _write_csv(columns: Sequence[str], rows: Iterable[tuple[str, Row]], with_nam
 def _cell(value: object) -> object:
     if isinstance(value, str):
         return _as_text(value)
-    return _finite(value)
-
-
-def _finite(value: object) -> object:
-    if isinstance(value, float) and not math.isfinite(value):
-        return non_finite(value)
-    return value
+    return json_number(value)
 
 
 def _as_text(text: str) -> str:

@@ -124,6 +124,18 @@ class Outages:
         return events
 
 
+class EventFinder:
+    """All that `follow` tells of."""
+
+    def __init__(self) -> None:
+        self._changes = Changes()
+        self._outages = Outages(least_seconds=0)
+
+    def since_last(self, runs: Sequence[Snapshot]) -> list[Event]:
+        changes = self._changes.since_last(runs)
+        return [*self._outages.events(runs), *(e for each in changes for e in alert_events(each))]
+
+
 def alert_events(change: Change) -> list[Event]:
     """One event for each alert that was raised, escalated or resolved."""
     run = change.run

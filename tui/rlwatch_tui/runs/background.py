@@ -1,5 +1,6 @@
 """Calls that may never return, since a file system can hang for ever."""
 
+import os
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +26,11 @@ class _Threads:
     """
 
     def __init__(self) -> None:
+        self._reset()
+        # A forked child has none of its parent's threads.
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
         self._for_idle_thread: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._lock = threading.Lock()
         self._has_idle_thread = False

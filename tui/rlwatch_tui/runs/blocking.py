@@ -1,13 +1,13 @@
 """Reading and judging runs once, for the commands that then exit."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Set, Sized
 from functools import partial
 from pathlib import Path
 
 from rlwatch_tui.runs.background import BackgroundCall
 from rlwatch_tui.runs.job_thread import NO_ANSWER, search_failure
 from rlwatch_tui.runs.reader import take_read, take_search
-from rlwatch_tui.runs.run import Run
+from rlwatch_tui.runs.run import Outcome, Run
 from rlwatch_tui.runs.run_set import RunSet
 from rlwatch_tui.runs.text_reader import TextTask
 from rlwatch_tui.sources.clocks import steady_time
@@ -19,11 +19,14 @@ from rlwatch_tui.sources.problem import Problem
 
 # A command that looks once gets no second chance, so it waits longer for a slow file.
 PATIENCE_SECONDS = 10
+_LEAST_RUNS_FOR_A_POOL = 8
 
 
 class BlockingReader:
-    def __init__(self, run_set: RunSet) -> None:
+    def __init__(self, run_set: RunSet, reads_text: bool = False, may_fork: bool = False) -> None:
         self._run_set = run_set
+        self._reads_text = reads_text
+        self._may_fork = may_fork
         self._feeds: dict[Run, Feed] = {}
         self._provider: Providers | None = None
         self._problems: list[Problem] = []
@@ -39,22 +42,49 @@ class BlockingReader:
         to_search = run_set.roots
         done: set[Run] = set()
         while unread := self._search_for_unread(to_search, done):
-            to_search = self._read(unread)
+            to_search = (
+                self._read_in_children(unread)
+                if self._is_worth_forking(unread)
+                else self._read(unread)
+            )
             done.update(unread)
         files = [run.files for run in run_set.shown if run.files and run.files.wants_job]
         if run_set.wanted.attach and files:
             self._read(run for run in self._look_for_jobs(files) if not run.failure)
+        for run in run_set.shown:
+            # One that has no feed here was read in a child, with its text.
+            if run in self._feeds:
+                self._read_text(run)
         return [*self._problems, *run_set.limits.values()]
 
-    def read_text(self) -> None:
-        """Add what the completions show to every snapshot."""
-        for run in self._run_set.shown:
-            if run.data.has_log and not run.failure:
-                task = TextTask(run, self._run_set)
-                task.start(is_last=True).wait(PATIENCE_SECONDS)
-                task.collect(PATIENCE_SECONDS)
-                while run.is_judging:
-                    run.advance(steady_time())
+    def _read_text(self, run: Run) -> None:
+        if self._reads_text and run.data.has_log and not run.failure:
+            task = TextTask(run, self._run_set)
+            task.start(is_last=True).wait(PATIENCE_SECONDS)
+            task.collect(PATIENCE_SECONDS)
+            while run.is_judging:
+                run.advance(steady_time())
+
+    def _is_worth_forking(self, runs: Sized) -> bool:
+        return self._may_fork and len(runs) >= _LEAST_RUNS_FOR_A_POOL
+
+    def _read_in_children(self, runs: list[Run]) -> list[Path]:
+        from rlwatch_tui.runs.pool import in_children
+
+        def read(index: int) -> Outcome:
+            self._read([runs[index]])
+            self._read_text(runs[index])
+            return runs[index].outcome
+
+        roots = []
+        for run, outcome in zip(runs, in_children(read, len(runs)), strict=True):
+            if outcome is None:
+                roots += self._read([run])
+                continue
+            if outcome.reading:
+                roots += self._run_set.take_reading(run, outcome.reading)
+            run.take_outcome(outcome)
+        return list(dict.fromkeys(roots))
 
     def _search_for_unread(self, roots: Iterable[Path], done: Set[Run]) -> list[Run]:
         for root in roots:

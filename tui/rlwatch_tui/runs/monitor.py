@@ -57,6 +57,7 @@ class Monitor:
         self._has_loaded = False
         self._has_news = False
         self._published_candidates: object = None
+        self._candidate_count = 0
         self._job_news = JobNews()
         self._wake_in = 0.0
         self.control = RunControl(self._jobs.stop, self._snapshot_of)
@@ -72,6 +73,11 @@ class Monitor:
     def ready(self) -> bool:
         """Whether every run found at the start has been read and judged, and is in `snapshots`."""
         return self._is_ready.is_set()
+
+    @property
+    def expects_more_runs(self) -> bool:
+        # A folder of runs is a candidate itself.
+        return not self.ready and self._candidate_count > 2
 
     def wait_until_ready(self, seconds: float) -> None:
         self._is_ready.wait(seconds)
@@ -183,6 +189,7 @@ class Monitor:
         self._has_news = False
         self._others_have_news = False
         self._published_candidates = self._run_set.candidates
+        self._candidate_count = len(self._run_set.candidates)
         self._jobs.tell([run.files for run in self._run_set.shown if run.files])
         self.snapshots = self._take_snapshots()
         if self._has_loaded:

@@ -61,6 +61,15 @@ class Reading(NamedTuple):
     ended_at: float
 
 
+class Outcome(NamedTuple):
+    """All that came of reading and judging a run once, in another process."""
+
+    reading: Reading | None
+    snapshot: Snapshot
+    files: RunFiles | None
+    failure: Problem | None
+
+
 class Run:
     """Give it news with the `take` methods, and then call `advance`."""
 
@@ -127,6 +136,14 @@ class Run:
     @property
     def job_has_ended(self) -> bool:
         return self._job is not None and not self._job.alive
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(self._latest, self.snapshot, self.files, self.failure)
+
+    def take_outcome(self, outcome: Outcome) -> None:
+        """Its rows are judged again only if there is a later reading."""
+        self._latest, self.snapshot, self.files, self._read_failure = outcome
 
     def take_name(self, name: str) -> None:
         self._name = name

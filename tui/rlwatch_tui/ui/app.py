@@ -35,7 +35,7 @@ _CLOCK_SECONDS = 10
 # Textual keeps a blank screen of its own at the bottom of the stack.
 _ROOT = 1
 # These need no more of a run than its host sends.
-_SCREENS_FOR_REMOTE_RUNS = ("compare", "settings", "report")
+_SCREENS_FOR_REMOTE_RUNS = ("runs", "compare", "settings", "report")
 
 
 class _News(Message):
@@ -102,7 +102,7 @@ class WatchApp(App[None]):
         self._dispatcher.on_outcome = self._announce
         self._dispatcher.on_command = self._announce
         self._dispatcher.on_keep = self._announce
-        self._session.runs = self._monitor.snapshots
+        self._take_runs()
         self.push_screen(self._root_screen())
         self._open_first()
         self.set_interval(_CLOCK_SECONDS, self._show_latest)
@@ -175,6 +175,11 @@ class WatchApp(App[None]):
             self._open_on_its_host(run)
             return
         kind = _screen_class(name)
+        root = self.screen_stack[_ROOT]
+        if isinstance(root, kind) and (name == "runs" or root.place.path == place.path):
+            while len(self.screen_stack) > _ROOT + 1:
+                self._back()
+            return
         # One screen of each kind, so that going round in circles does not pile them up.
         while any(isinstance(screen, kind) for screen in self.screen_stack[_ROOT + 1 :]):
             self.pop_screen()
@@ -211,7 +216,7 @@ class WatchApp(App[None]):
         self._pacer.begin(is_read)
         with surviving("showing new data", self._top_screen or self):
             earlier_runs = self._session.runs
-            self._session.runs = self._monitor.snapshots
+            self._take_runs()
             self._session.notices = self._notices()
             if screen := self._top_screen:
                 self._update(screen, earlier_runs)
@@ -219,6 +224,10 @@ class WatchApp(App[None]):
                 self.write_codes(codes)
         runs_read = sum(run.logs.loading is None for run in self._session.runs)
         self._pacer.end(is_reading_a_sweep=not is_read and runs_read > 1)
+
+    def _take_runs(self) -> None:
+        self._session.expects_more_runs = self._monitor.expects_more_runs
+        self._session.runs = self._monitor.snapshots
 
     def _notices(self) -> tuple[str, ...]:
         notices = [*self._dispatcher.notices, *self._monitor.failures]

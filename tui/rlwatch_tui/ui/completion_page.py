@@ -16,9 +16,9 @@ FOLD_ALL = Key(
     "z", {"z": "fold"}, "Fold or unfold reasoning, tool calls and results", ("z", "fold")
 )
 FOLD_ONE = Key(
-    "1 2 3",
-    {"1": "fold('REASONING')", "2": "fold('CALL')", "3": "fold('RESULT')"},
-    "Fold only reasoning, tool calls or results",
+    "R C O",
+    {"R": "fold('REASONING')", "C": "fold('CALL')", "O": "fold('RESULT')"},
+    "Fold only reasoning, tool calls or their output",
     names=("Fold reasoning", "Fold tool calls", "Fold results"),
 )
 _STYLES = {Kind.REASONING: "dim", Kind.CALL: "accent", Kind.RESULT: "ok"}

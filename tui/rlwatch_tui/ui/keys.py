@@ -6,6 +6,7 @@ from typing import NamedTuple
 from textual.binding import Binding, BindingType
 
 from rlwatch_tui.alerts.verdict.rollback import KEEP_KEY
+from rlwatch_tui.ui.places import AREAS
 
 # Further than any list is long.
 FAR = 1_000_000
@@ -79,55 +80,30 @@ X_AXIS = Key(
     "x", {"x": "x_axis"}, "Chart by steps, time or tokens, where the run logs them", ("x", "axis")
 )
 
-ALERTS = Key(
-    "a", {"a": "open('alerts')"}, "Alerts: the history, with evidence and advice", ("a", "alerts")
-)
-REWARDS = Key(
-    "r", {"r": "open('rewards')"}, "Rewards: each function side by side", ("r", "rewards")
-)
-COMPLETIONS = Key("c", {"c": "open('completions')"}, "Completions at this step", ("c", "text"))
-CHANGES = Key(
-    "t", {"t": "open('changes')"}, "Text: the phrases that spread or vanished", ("t", "changes")
-)
-PAIRS = Key(
-    "d",
-    {"d": "open('pairs')"},
-    "Difference: each prompt's early completion beside its late one",
-    ("d", "early/late"),
-)
 FIND = Key("/", {"slash": "open('find')"}, "Find a metric", ("/", "find"))
-EVALUATION = Key(
-    "v",
-    {"v": "open('evaluation')"},
-    "Evaluation: held-out scores, and each checkpoint's",
-    ("v", "eval"),
-)
-ABOUT_A_RUN = (ALERTS, REWARDS, COMPLETIONS, EVALUATION, CHANGES, FIND)
-PROMPTS = Key("p", {"p": "open('prompts')"}, "Prompts: which give no gradient", ("p", "prompts"))
-SETTINGS = Key("s", {"s": "open('settings')"}, "Settings: the hyper-parameters", ("s", "settings"))
-MACHINE = Key(
-    "m", {"m": "open('machine')"}, "Machine: GPUs, CPU, memory and disk", ("m", "machine")
-)
-TIMING = Key("T", {"T": "open('timing')"}, "Time: where a step's time goes", ("T", "time"))
-ENVIRONMENTS = Key(
-    "E",
-    {"E": "open('environments')"},
-    "Environments: each one's reward, turns and tool errors",
-    ("E", "envs"),
-)
-LOG = Key(
-    "L", {"L": "open('log')"}, "Log: the console's text, or a crash's traceback", ("L", "log")
-)
 KEEP = Key(
     KEEP_KEY,
     {KEEP_KEY: "app.keep"},
     "Back up a checkpoint: keep it from rotation",
     (KEEP_KEY, "keep"),
 )
-STOP = Key("X", {"X": "open('stop')"}, "Stop the job, after a question")
+STOP = Key("X", {"X": "open('stop')"}, "Stop the job, after a question", ("X", "stop"))
 
 PALETTE = Key("Ctrl-P", {"ctrl+p": "app.palette"}, "Command palette")
 HELP = Key("?", {"question_mark,f1": "app.help"}, "Help", ("?", "help"))
 QUIT = Key("q", {"q": "app.quit"}, "Quit; so does Ctrl-C", ("q", "quit"))
 REPORT = Key("e", {"e": "open('report')"}, "Export a report to send, as one HTML page")
-EVERYWHERE = (REPORT, PALETTE, HELP, QUIT)
+# The bar shows these, so the footer does not.
+PLACES = Key(
+    f"1-{len(AREAS)}",
+    {area.digit: f"go('{area.digit}')" for area in AREAS},
+    "Go to a place in the bar; again, to its next screen",
+    names=tuple(area.word for area in AREAS),
+)
+SCREENS = tuple(
+    Key(tab.key, {tab.key: f"open('{tab.screen}')"}, tab.help)
+    for area in AREAS
+    for tab in area.tabs
+    if tab.key
+)
+EVERYWHERE = (PLACES, *SCREENS, REPORT, PALETTE, HELP, QUIT)

@@ -16,7 +16,7 @@ from rlwatch_tui.trainers.keys import TRAINERS_KEYS
 from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.ui.saved_marks import Acknowledgement, Pin, SavedMarks
 from rlwatch_tui.views.charts.x_axis import Unit
-from rlwatch_tui.views.metrics import in_order
+from rlwatch_tui.views.metrics import in_order, minor_keys
 
 if TYPE_CHECKING:
     from rlwatch_tui.sources.completions.prompts import PromptIndex
@@ -52,6 +52,8 @@ class Session:
     saved: SavedMarks
     # The config's pins: keys, labels or role names. Taking one off lasts only until the user quits.
     pinned: list[str] = field(default_factory=list)
+    # A sweep is still being read, so there will be more than there are now.
+    expects_more_runs: bool = False
     unit: Unit = Unit.STEPS
     notices: tuple[str, ...] = ()
     # Kept while their screen is closed, since making one reads every file.
@@ -60,7 +62,7 @@ class Session:
     @property
     def has_table(self) -> bool:
         """Whether the first screen is the table of runs."""
-        return len(self.runs) > 1 or self.runs[0].remote is not None
+        return len(self.runs) > 1 or self.expects_more_runs or self.runs[0].remote is not None
 
     def run(self, path: Path) -> Snapshot:
         found = next((run for run in self.runs if run.path == path), None)
@@ -75,6 +77,7 @@ class Session:
         self._ranks = {name: rank for rank, name in enumerate(pins)}
         # The last run whose metrics were put in order. Each key press asks for that several times.
         self._ordered: tuple[Snapshot, tuple[Metric, ...]] | None = None
+        self._main: tuple[tuple[Metric, ...], tuple[Metric, ...]] | None = None
 
     def pin_rank(self, metric: Metric) -> int | None:
         if not self._ranks:
@@ -108,6 +111,15 @@ class Session:
         if self._ordered is None or self._ordered[0] is not run:
             self._ordered = (run, tuple(sorted(in_order(run), key=self._pinned_first)))
         return self._ordered[1]
+
+    def main_metrics(self, run: Snapshot) -> tuple[Metric, ...]:
+        """Those of them that the overview lists."""
+        every = self.metrics(run)
+        if self._main is None or self._main[0] is not every:
+            minor = minor_keys(run)
+            main = (e for e in every if e.key not in minor or self.pin_rank(e) is not None)
+            self._main = (every, tuple(main))
+        return self._main[1]
 
     def _pinned_first(self, metric: Metric) -> int:
         rank = self.pin_rank(metric)

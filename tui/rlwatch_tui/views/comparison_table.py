@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -13,8 +14,6 @@ from rlwatch_tui.views.settings import NONE_LOGGED, Setting, short_headings, wri
 from rlwatch_tui.views.standings import Standing
 
 KEY_TO_COLUMNS = "Reward is the recent mean ± its standard error, and KL the recent median."
-# The text shows this many of the settings that differ. Those that matter to RL come first.
-_MAX_SETTINGS = 8
 
 
 class Field(NamedTuple):
@@ -135,6 +134,11 @@ def aligned(rows: Sequence[Sequence[str]], width: int) -> list[str]:
     return lines[1:]
 
 
+def _columns_that_fit(rows: Sequence[Sequence[str]], width: int) -> int:
+    widths = (max(map(len, column)) + 2 for column in zip(*rows, strict=True))
+    return sum(total - 2 <= width for total in accumulate(widths))
+
+
 def comparisons(runs: Sequence[Snapshot]) -> list[tuple[str, Comparison]]:
     """Under its title, the comparison of the runs, and that of their seeds if there are any."""
     by_run = compare(runs)
@@ -155,20 +159,22 @@ def remarks(comparison: Comparison) -> list[str]:
 
 
 def write_comparison(runs: Sequence[Snapshot], width: int) -> str:
+    """Each comparison's conclusion, and then its table."""
     lines: list[str] = []
     for title, comparison in comparisons(runs):
-        rows = table(comparison, full_names=True)
-        notes = remarks(comparison)
-        hidden = len(comparison.settings) - _MAX_SETTINGS
-        if hidden > 0:
-            rows = [row[:-hidden] for row in rows]
-            notes.append(
+        rows = table(comparison)
+        hidden = min(len(rows[0]) - _columns_that_fit(rows, width), len(comparison.settings))
+        shown = aligned([row[: len(row) - hidden] for row in rows], width)
+        for note in comparison.notes:
+            lines += textwrap.wrap(note, max(width, 40), subsequent_indent="  ")
+        lines += ["", f"{title}:", *shown]
+        lines += textwrap.wrap(KEY_TO_COLUMNS, max(width, 40))
+        if hidden:
+            lines.append(
                 f"Not shown: {count(hidden, 'more setting')}. --json lists all that differ."
             )
-        lines += ["", f"{title}:", *aligned(rows, width), ""]
-        for note in notes:
-            lines += textwrap.wrap(note, max(width, 40), subsequent_indent="  ")
-    return "\n".join([*lines, *textwrap.wrap(KEY_TO_COLUMNS, max(width, 40))])
+        lines.append("")
+    return "\n".join(lines).lstrip("\n")
 
 
 def comparison_as_json(runs: Sequence[Snapshot]) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """The rows of `export --completions`: one for each completion."""
 
+import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -33,10 +34,13 @@ class CompletionRows:
                     columns.update(_others(batch, completion))
         self.other_columns = tuple(columns)
 
-    def rows(self, wanted: re.Pattern[str] | None) -> Iterator[dict[str, object]]:
+    def rows(
+        self, wanted: re.Pattern[str] | None, first: float = 0, last: float = math.inf
+    ) -> Iterator[dict[str, object]]:
         """`wanted` is looked for in the completion. Tokens are masked."""
-        for batch in self._batches():
-            yield from _rows_of(batch, wanted)
+        for step in self._reader.steps:
+            if first <= step <= last:
+                yield from _rows_of(self._reader.read(step), wanted)
 
     def _batches(self) -> Iterator[Batch]:
         return map(self._reader.read, self._reader.steps)

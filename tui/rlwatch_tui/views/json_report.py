@@ -1,11 +1,13 @@
 """The JSON that scripts rely on. Fields and values may be added, never removed or changed."""
 
+import math
 import time
 
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.store.slurm import SlurmJob
 from rlwatch_tui.store.text import TextFindings
+from rlwatch_tui.text.formatting import non_finite
 from rlwatch_tui.text.secrets import masked, masked_names
 from rlwatch_tui.views.environments import environments_as_json
 from rlwatch_tui.views.evaluation import evaluation_as_json
@@ -102,6 +104,18 @@ def _text_as_json(text: TextFindings) -> dict[str, object] | None:
     }
 
 
+def json_number(value: object) -> object:
+    """Strict JSON has no NaN or infinity, so those are written as text."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return non_finite(value)
+    return value
+
+
+def _latest_as_json(run: Snapshot) -> dict[str, object]:
+    with_roles = ((metric.role, metric.series) for metric in run.metrics)
+    return {role.value: json_number(series.last_value) for role, series in with_roles if role}
+
+
 def _slurm_as_json(job: SlurmJob) -> dict[str, object]:
     left = job.seconds_left(time.time())
     return {
@@ -122,6 +136,8 @@ def run_as_json(run: Snapshot) -> dict[str, object]:
         "state": run.state.value,
         "step": run.step,
         "max_steps": run.progress.max_steps,
+        "eta_seconds": run.seconds_left,
+        "latest": _latest_as_json(run) or None,
         "health": run.health.word,
         "cause": run.verdict.cause and run.verdict.cause.rule,
         "summary": run.verdict.summary,

@@ -14,8 +14,9 @@ from rlwatch_tui.trainers.roles import Role
 from rlwatch_tui.trainers.spelling import words
 
 PER_STEP_WAYS = 'report_to="tensorboard", --log FILE, or the LiveLog callback'
-_MAX_UNCHECKED = 3
 _MAX_LATEST = 7
+# Before an age, "events" would read as a count.
+_SOURCE_WORDS = {"events": "TensorBoard"}
 
 
 def freshness_hint(run: Snapshot) -> str | None:
@@ -85,7 +86,9 @@ def status(run: Snapshot, now: float) -> list[str]:
         facts.append(state(run) + by_whom)
     if run.liveness.written_at is not None:
         source = next(iter(run.logs.formats), "data")
-        facts.append(f"{source} {duration(now - run.liveness.written_at)} old")
+        facts.append(
+            f"{_SOURCE_WORDS.get(source, source)} {duration(now - run.liveness.written_at)} old"
+        )
     if run.progress.next_save_step is not None:
         facts.append(f"next save {run.progress.next_save_step:,}")
     if run.seconds_left is not None:
@@ -182,14 +185,6 @@ def unchecked(run: Snapshot) -> str:
         verb = "needs" if len(names) == 1 else "need"
         clauses.append(f"{listing(names)} {verb} {need}")
     return "; ".join(clauses) + "."
-
-
-def unchecked_briefly(run: Snapshot) -> str:
-    names = [rule for rule, _ in run.judgement.unavailable]
-    more = len(names) - _MAX_UNCHECKED
-    if more > 1:
-        names[_MAX_UNCHECKED:] = [f"{more} more"]
-    return listing(names)
 
 
 def tally(runs: Iterable[Snapshot]) -> tuple[str, ...]:

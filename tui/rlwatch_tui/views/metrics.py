@@ -1,10 +1,15 @@
 """The order in which a run's metrics are listed, and what each known one means."""
 
+from collections import Counter
+
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
+from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.trainers.roles import Role
 
-# These say something even when they never change: no group ever tied, or no gradient ever came.
-_TELLING_ROLES = (Role.REWARD, Role.KL, Role.TIED, Role.REWARD_STD, Role.GRAD_NORM)
+# A run with no more metrics than this lists them all.
+_FEW_METRICS = 12
+# A group of at least so many keys is left to the search.
+_CROWD = 4
 _MEANINGS = {
     Role.REWARD: "Mean reward of the sampled completions. Healthy: rising, under much noise.",
     Role.KL: "Distance from the reference model. Healthy: a slow drift, with no leaps.",
@@ -29,7 +34,7 @@ _MEANINGS = {
 
 def in_order(run: Snapshot) -> list[Metric]:
     """Reward, the metric of the verdict's cause and the held-out score lead, since two charts may
-    be all that fit. Constant keys and then bookkeeping go last, unless an alert is about them.
+    be all that fit. Constants and then bookkeeping go last, unless an alert is about them.
     """
     cause = run.verdict.cause
     troubled = {alert.metric for alert in run.alerts if alert.needs_attention}
@@ -41,17 +46,43 @@ def in_order(run: Snapshot) -> list[Metric]:
             return 0
         if overall and metric.key == overall.key and not metric.is_constant:
             return 1
-        if metric.key in troubled or metric.key in scores:
+        if metric.key in troubled:
             return 2
-        if metric.role in _TELLING_ROLES or metric.part is not None:
-            return 3 if scores and metric.is_constant else 2
         if metric.is_bookkeeping:
-            return 5
+            return 6
         if metric.is_constant:
-            return 4
-        return 3 if scores and not metric.role else 2
+            return 5
+        return 3 if is_main(metric) or metric.key in scores else 4
 
     return sorted(run.metrics, key=rank)
+
+
+def is_main(metric: Metric) -> bool:
+    return metric.role is not None or metric.part is not None
+
+
+def group_of(metric: Metric) -> str:
+    """The first part of its key, as `timing_s` in `timing_s/gen`."""
+    if is_main(metric):
+        return "main"
+    return plain(metric.key.partition("/" if "/" in metric.key else "_")[0])
+
+
+def minor_keys(run: Snapshot) -> set[str]:
+    """Those that the overview leaves to the search: variants of a main one, and large groups."""
+    if len(run.metrics) <= _FEW_METRICS:
+        return set()
+    sizes = Counter(map(group_of, run.metrics))
+    told = {each.key for each in (*run.evaluation.sets, run.evaluation.overall) if each}
+    told.update(alert.metric or "" for alert in run.alerts)
+    others = (each for each in run.metrics if not is_main(each) and each.key not in told)
+    minor = {
+        each.key
+        for each in others
+        if each.is_bookkeeping or each.label != each.key or sizes[group_of(each)] >= _CROWD
+    }
+    # Of a log that we do not understand, nothing is known to be minor.
+    return minor if run.metric(Role.REWARD) else set()
 
 
 def meaning(metric: Metric) -> str:

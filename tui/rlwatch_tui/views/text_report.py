@@ -106,8 +106,6 @@ def _sections(run: Snapshot, told: Collection[Problem]) -> Iterator[tuple[str, l
     yield "Time", [" ".join(filter(None, (run.workload.bottleneck, who_waits(run.workload))))]
     if incident := labels.earlier_incident(run):
         yield "Earlier", [incident]
-    if labels.has_unchecked(run):
-        yield "Unchecked", [labels.unchecked_briefly(run)]
     if inferred := labels.inferred(run):
         yield "Inferred", [inferred]
     if run.job:

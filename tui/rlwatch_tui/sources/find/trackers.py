@@ -81,7 +81,12 @@ def inbox_writers(inbox: Path) -> list[Path]:
 def display_name(path: Path) -> str:
     """The name that a tracker shows for a run's folder. Empty for any other path."""
     if is_wandb_run(path) and (files := wandb_files(path)):
-        return head_of(files[0]).name
+        head = head_of(files[0])
+        # An offline run has no name unless it was given one.
+        run_id = files[0].stem.removeprefix("run-")
+        return (
+            head.name or next((Path(each).name for each in head.outputs), "") or f"wandb {run_id}"
+        )
     if is_writer_folder(path) and (run := run_of_writer(path)):
         return run.name
     return ""

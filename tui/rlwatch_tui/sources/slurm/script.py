@@ -42,8 +42,8 @@ class Launch(NamedTuple):
 def script_on_disk(record: Record) -> str | None:
     """None if it was edited after the job was submitted, since it then describes the next job."""
     path = record.folder / record.command.partition(" ")[0]
-    # Slurm gives whole seconds.
-    return _read(path, until=(record.submitted or 0) + 1) if record.command else None
+    # Slurm gives whole seconds, and a loop can write and submit a script many times in one.
+    return _read(path, until=record.submitted or 0) if record.command else None
 
 
 def _read(path: Path, until: float) -> str | None:

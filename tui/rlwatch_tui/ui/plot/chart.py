@@ -63,6 +63,10 @@ def _title(chart: Chart, painted: Painted, width: int, border: str, names: tuple
         latest = f" {labels.latest(metric)}"
     name = shorten_among(metric.label, names, width - len(latest) - 5)
     title: Line = [(name, "title" if chart.selected else "strong"), (latest, "")]
+    # Overlaid runs have a legend of their own.
+    for trace in chart.plot.traces[1:]:
+        if not trace.tag and width_of(title) + len(trace.name) + 10 <= width:
+            title.append((f"  ━ {trace.name}", trace.style))
     notes = []
     if chart.plot.unit is not Unit.STEPS:
         notes.append(f"by {chart.plot.unit.value}")

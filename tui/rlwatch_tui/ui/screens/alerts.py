@@ -7,19 +7,7 @@ from textual.widget import Widget
 from rlwatch_tui.alerts.alert import Alert
 from rlwatch_tui.alerts.liveness.checks import HALTS
 from rlwatch_tui.runs.snapshot import EarlierAlert, Snapshot
-from rlwatch_tui.ui.keys import (
-    BACK,
-    COMPLETIONS,
-    EVERYWHERE,
-    FIND,
-    KEEP,
-    LOG,
-    REWARDS,
-    Key,
-    entering,
-    moving,
-    scrolling,
-)
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FIND, KEEP, STOP, Key, entering, moving, scrolling
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.prose import Page, Paragraph, Prose
@@ -60,12 +48,10 @@ class AlertsScreen(ListScreen):
             "Acknowledge this alert, or take that back",
             ("space", "acknowledge"),
         ),
-        KEEP,
+        KEEP._replace(hint=None),
+        STOP._replace(hint=None),
         scrolling("details"),
-        REWARDS,
-        COMPLETIONS,
         FIND,
-        LOG,
         BACK,
         *EVERYWHERE,
     )

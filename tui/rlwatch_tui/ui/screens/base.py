@@ -13,16 +13,25 @@ from textual.widgets import Input
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.debug_log import failure
 from rlwatch_tui.ui.faults import Fault, surviving
-from rlwatch_tui.ui.keys import Key, bindings
+from rlwatch_tui.ui.keys import KEEP, PLACES, REPORT, STOP, Key, bindings
+from rlwatch_tui.ui.places import ALERTS, AREAS, RUNS, area_of, next_screen, trouble_in
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.key_hints import KeyHints
 from rlwatch_tui.ui.widgets.notes import Notes, Sentences
 from rlwatch_tui.ui.widgets.panel import Panel
+from rlwatch_tui.ui.widgets.place_bar import Choice, Choices, PlaceBar
 from rlwatch_tui.ui.widgets.run_header import Heading, RunHeader
 from rlwatch_tui.views.charts.spending import logs_unit
 from rlwatch_tui.views.charts.x_axis import Unit
 
 _MIN_HEIGHT_FOR_FOOTER = 10
+_MIN_HEIGHT_FOR_BAR = 7
+_MIN_HEIGHT_FOR_TABS = 18
+# What can be done about an alert.
+_ACTIONS = tuple(
+    Choice(key.shown, word, key.actions[key.shown])
+    for key, word in ((KEEP, "keep"), (STOP, "stop"), (REPORT, "report"))
+)
 _MAX_FAULT_LINES = 2
 _PROGRESS_SECONDS = 0.2
 
@@ -47,6 +56,7 @@ class BaseScreen(Screen[None]):
         self.session = session
         self.place = place
         self._header = RunHeader()
+        self._bar = PlaceBar()
         self._footer = KeyHints()
         self._fault_notice: Notes | None = None
 
@@ -70,6 +80,15 @@ class BaseScreen(Screen[None]):
     def keys(self) -> tuple[Key, ...]:
         """Those that do something now."""
         return self.KEYS
+
+    @property
+    def screen_name(self) -> str:
+        return type(self).__module__.rpartition(".")[2]
+
+    @property
+    def body_height(self) -> int:
+        """The lines between the bar and the footer."""
+        return self.app.size.height - 1 - len(self._choices()) - self._footer.display
 
     def widgets(self) -> Iterable[Widget]:
         raise NotImplementedError
@@ -127,14 +146,42 @@ class BaseScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         self.update()
-        yield from (self._header, *self.widgets(), self._footer)
+        yield self._header
+        yield self._bar
+        yield from self.widgets()
+        yield self._footer
 
     def update(self) -> None:
         with surviving("updating this screen", self):
             self._footer.display = self.app.size.height >= _MIN_HEIGHT_FOR_FOOTER
             self._footer.show(self.keys)
             self._header.show(self.heading())
+            self._bar.show(self._choices())
             self.fill()
+
+    def _choices(self) -> tuple[Choices, ...]:
+        """The places, and the screens of this one if there is room for a second line."""
+        height = self.app.size.height
+        if height < _MIN_HEIGHT_FOR_BAR or PLACES not in self.keys:
+            return ()
+        name = self.screen_name
+        here = area_of(name)
+        run = self.session.run(self.here().path)
+        tabs = here.tabs if here and len(here.tabs) > 1 and name in here.screens else ()
+        has_tab_line = bool(tabs) and height >= _MIN_HEIGHT_FOR_TABS
+        places = []
+        for area in AREAS if self.session.has_table else AREAS[:-1]:
+            word = area.word
+            if area is here and tabs and not has_tab_line:
+                word = f"{tabs[area.screens.index(name)].word.title()} ▸"
+            trouble = trouble_in(area, run, self.session.runs)
+            places.append(Choice(area.digit, word, f"go('{area.digit}')", area is here, trouble))
+        if not has_tab_line:
+            return (tuple(places),)
+        screens = [Choice(t.key, t.word, f"open('{t.screen}')", t.screen == name) for t in tabs]
+        if here is ALERTS:
+            screens += _ACTIONS
+        return tuple(places), tuple(screens)
 
     async def on_event(self, event: events.Event) -> None:
         """The mouse, typed digits and the results of background work all pass through here."""
@@ -150,7 +197,7 @@ class BaseScreen(Screen[None]):
     def _show_fault(self, fault: Fault) -> None:
         if self._fault_notice is None:
             self._fault_notice = Notes()
-            self.mount(self._fault_notice, after=self._header)
+            self.mount(self._fault_notice, after=self._bar)
         self._fault_notice.show(Sentences(((f"! {fault.notice}", "warning"),), _MAX_FAULT_LINES))
 
     def on_resize(self) -> None:
@@ -161,6 +208,12 @@ class BaseScreen(Screen[None]):
 
     def action_open(self, name: str) -> None:
         self.session.open(name, self.here())
+
+    def action_go(self, digit: str) -> None:
+        area = AREAS[int(digit) - 1]
+        if area is not RUNS or self.session.has_table:
+            run = self.session.run(self.here().path)
+            self.action_open(next_screen(area, self.screen_name, run))
 
     def action_x_axis(self) -> None:
         units = [unit for unit in Unit if logs_unit(self.runs_here, unit)]
@@ -174,7 +227,10 @@ class BaseScreen(Screen[None]):
         widget, _ = self.get_widget_at(*event.screen_offset)
         if not isinstance(widget, Panel):
             return
-        index = widget.index_at(*(event.screen_offset - widget.region.offset))
+        offset = event.screen_offset - widget.region.offset
+        if widget is self._bar and (chosen := self._bar.action_at(*offset)):
+            await self.run_action(chosen)
+        index = widget.index_at(*offset)
         if index is None:
             return
         if widget is self._footer:

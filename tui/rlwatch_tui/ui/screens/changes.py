@@ -9,17 +9,7 @@ from rlwatch_tui.store.text import Change, Example
 from rlwatch_tui.text.excerpts import one_line
 from rlwatch_tui.text.formatting import number, plain
 from rlwatch_tui.ui.completion_page import FOLD_ALL, FOLD_ONE, Reading, transcript_paragraphs
-from rlwatch_tui.ui.keys import (
-    ALERTS,
-    BACK,
-    COMPLETIONS,
-    EVERYWHERE,
-    PAIRS,
-    REWARDS,
-    Key,
-    moving,
-    scrolling,
-)
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, Key, moving, scrolling
 from rlwatch_tui.ui.screens.base import ListScreen, moved
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.charts import OneChart
@@ -63,10 +53,6 @@ class ChangesScreen(ListScreen):
         _SCROLL,
         _FOLD_ALL,
         FOLD_ONE,
-        COMPLETIONS._replace(help="Completions at the step where this began"),
-        PAIRS,
-        ALERTS,
-        REWARDS,
         BACK,
         *EVERYWHERE,
     )

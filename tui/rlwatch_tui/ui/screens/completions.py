@@ -13,17 +13,7 @@ from rlwatch_tui.text.formatting import count
 from rlwatch_tui.text.matcher import Query, SearchError
 from rlwatch_tui.ui.completion_list import columns_of, entries_of
 from rlwatch_tui.ui.completion_page import FOLD_ALL, FOLD_ONE, Reading, paragraphs_of, transcripts
-from rlwatch_tui.ui.keys import (
-    ALERTS,
-    BACK,
-    EVERYWHERE,
-    PAIRS,
-    PROMPTS,
-    REWARDS,
-    Key,
-    moving,
-    scrolling,
-)
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, Key, moving, scrolling
 from rlwatch_tui.ui.screens.base import ListScreen, Throttle, moved
 from rlwatch_tui.ui.searching import Search
 from rlwatch_tui.ui.session import Place, Session
@@ -93,10 +83,6 @@ class CompletionsScreen(ListScreen):
         FOLD_ALL,
         FOLD_ONE,
         Key("f", {"f": "follow"}, "Follow the newest data"),
-        PAIRS,
-        ALERTS,
-        REWARDS,
-        PROMPTS,
         BACK,
         *EVERYWHERE,
     )

@@ -10,7 +10,7 @@ from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.store.gauges import Gauges
 from rlwatch_tui.text.formatting import plain
 from rlwatch_tui.trainers.work import Gauge
-from rlwatch_tui.ui.keys import ALERTS, BACK, COMPLETIONS, EVERYWHERE, TIMING, entering, moving
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, entering, moving
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.charts import ChartGrid
@@ -38,15 +38,16 @@ class EnvironmentsScreen(ListScreen):
     KEYS = (
         *moving("environment"),
         entering("Inspect this environment's reward", "inspect"),
-        COMPLETIONS,
-        TIMING,
-        ALERTS,
         BACK,
         *EVERYWHERE,
     )
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)
+        in_trouble = {alert.metric for alert in self.run.alerts if alert.needs_attention}
+        for name, gauges in self.run.workload.environments.items():
+            if any(readings.key in in_trouble for readings in gauges.values()):
+                self.chosen = name
         self._notes = Notes()
         self._table = Table()
         self._charts = ChartGrid()

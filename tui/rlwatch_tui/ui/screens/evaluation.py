@@ -8,17 +8,7 @@ from rlwatch_tui.alerts.held_out import Course, SetResult
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.trainers.registry import trainer_named
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.ui.keys import (
-    ALERTS,
-    BACK,
-    EVERYWHERE,
-    FIND,
-    KEEP,
-    PAIRS,
-    REWARDS,
-    entering,
-    moving,
-)
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FIND, KEEP, entering, moving
 from rlwatch_tui.ui.lines import shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
@@ -57,7 +47,6 @@ _SET_COLUMNS = (
     Column("whole run", Content.PICTURE, expendable=5, min_width=8, max_width=60),
 )
 _COURSE_STYLES = {Course.ROSE: "ok", Course.FELL: "warning", Course.SLIPPED: "accent"}
-_HEADER_AND_FOOTER_LINES = 2
 _MIN_CHART_HEIGHT = 6
 _MAX_HEADING_LENGTH = 16
 
@@ -69,9 +58,6 @@ class EvaluationScreen(ListScreen):
         *moving("row"),
         entering("Inspect this set, or the scores at this checkpoint", "inspect"),
         KEEP,
-        PAIRS._replace(help="The prompts that were gained or lost", hint=("d", "prompts")),
-        ALERTS,
-        REWARDS,
         FIND,
         BACK,
         *EVERYWHERE,
@@ -146,7 +132,7 @@ class EvaluationScreen(ListScreen):
 
     def _share_height(self, sets: Listing, saved: Listing) -> None:
         """The chart gives way first, and then the table that the selection is not in."""
-        room = self.app.size.height - _HEADER_AND_FOOTER_LINES
+        room = self.body_height
         has_both = bool(saved.entries) and room >= 2 * MIN_FRAMED_HEIGHT
         self._sets.display = has_both or sets.has_selection
         self._checkpoints.display = has_both or saved.has_selection

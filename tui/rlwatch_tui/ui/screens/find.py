@@ -1,6 +1,7 @@
 """Search among all logged keys."""
 
 from collections.abc import Iterable
+from itertools import groupby
 
 from textual.widget import Widget
 
@@ -15,13 +16,14 @@ from rlwatch_tui.views import labels
 from rlwatch_tui.views.charts.columns import Steps
 from rlwatch_tui.views.charts.spans import whole_run
 from rlwatch_tui.views.charts.traces import troubles_of
-from rlwatch_tui.views.metrics import in_order, meaning
+from rlwatch_tui.views.metrics import group_of, in_order, is_main, meaning
 
 _COLUMNS = (
-    Column("", Content.NAME, min_width=20, max_width=70),
+    Column("", Content.WORD, expendable=1, max_width=18),
+    Column("", Content.NAME, min_width=16, max_width=70),
     Column("", Content.WORD, expendable=2),
     Column(""),
-    Column("", Content.PICTURE, expendable=1, min_width=12, max_width=60),
+    Column("", Content.PICTURE, expendable=3, min_width=12, max_width=60),
 )
 _MIN_HEIGHT_FOR_MEANING = 10
 
@@ -41,8 +43,10 @@ class FindScreen(Picker):
         return *super().widgets(), self._meaning
 
     def _matches(self) -> list[Metric]:
-        names = ((metric, (metric.key, metric.label)) for metric in in_order(self.run))
-        return best_first(self.typed, names)
+        metrics = in_order(self.run)
+        if not self.typed:
+            metrics.sort(key=lambda metric: "" if is_main(metric) else group_of(metric))
+        return best_first(self.typed, ((each, (each.key, each.label)) for each in metrics))
 
     def names(self) -> list[object]:
         return [metric.key for metric in self._matches()]
@@ -63,15 +67,27 @@ class FindScreen(Picker):
         matches = self._matches()
         selected = self.selected
         whole = whole_run(metrics)
-        entries = tuple(self._entry(metric, whole) for metric in matches)
+        entries = []
+        for name, members in groupby(matches, lambda each: "" if self.typed else group_of(each)):
+            first, *others = members
+            heading = f"{name} ({len(others) + 1})" if name and others else ""
+            entries += [
+                self._entry(first, heading, whole),
+                *(self._entry(e, "", whole) for e in others),
+            ]
         note = f"{len(matches)} of {len(metrics)}"
-        self.table.show(Listing("metrics", _COLUMNS, entries, selected, note, "Nothing matches."))
+        self.table.show(
+            Listing("metrics", _COLUMNS, tuple(entries), selected, note, "Nothing matches.")
+        )
         self._meaning.display = self.app.size.height >= _MIN_HEIGHT_FOR_MEANING
         self._meaning.show([remark(meaning(matches[selected]) if matches else "")])
 
-    def _entry(self, metric: Metric, whole: Steps) -> Entry:
+    def _entry(self, metric: Metric, heading: str, whole: Steps) -> Entry:
         key = plain(metric.key)
         label = "" if metric.label == key else metric.label
         spark = Spark(metric, whole, troubles=troubles_of(self.run, metric))
         mark = " " if self.session.pin_rank(metric) is None else "•"
-        return Entry(((key, ""), (label, "dim"), (labels.latest(metric), ""), spark), mark)
+        return Entry(
+            ((heading, "title"), (key, ""), (label, "dim"), (labels.latest(metric), ""), spark),
+            mark,
+        )

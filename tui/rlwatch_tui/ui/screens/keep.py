@@ -6,18 +6,18 @@ from textual.widget import Widget
 
 from rlwatch_tui.notify.message import as_sentence
 from rlwatch_tui.runs.keeping import KeepNews, KeepStage
-from rlwatch_tui.ui.keys import BACK, HELP, QUIT, Key, up_and_down
+from rlwatch_tui.ui.keys import BACK, HELP, PLACES, QUIT, Key, up_and_down
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.prose import Page, Paragraph, Prose
 from rlwatch_tui.views.resume import Resume, resume_from
 
 _NONE_ON_DISK = KeepNews(KeepStage.FAILED, "this run has no whole checkpoint on this disk")
-_COPY = Key("c", {"c": "copy"}, "Copy what to type to the clipboard", ("c", "copy"))
+_COPY = Key("y", {"y,c": "copy"}, "Copy what to type to the clipboard", ("y", "copy"))
 
 
 class KeepScreen(BaseScreen):
-    KEYS = (_COPY, up_and_down("line"), BACK, HELP, QUIT)
+    KEYS = (_COPY, up_and_down("line"), BACK, PLACES, HELP, QUIT)
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)

@@ -9,7 +9,7 @@ from rlwatch_tui.alerts.liveness.checks import CRASH
 from rlwatch_tui.sources.problem import BadInputError
 from rlwatch_tui.sources.run_data import Console
 from rlwatch_tui.text.formatting import plain, reason
-from rlwatch_tui.ui.keys import BACK, BY_TENS, EVERYWHERE, FAR, Key, up_and_down
+from rlwatch_tui.ui.keys import BACK, BY_TENS, EVERYWHERE, FAR, KEEP, STOP, Key, up_and_down
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.log_view import LogPage, LogView
@@ -36,9 +36,14 @@ class LogScreen(BaseScreen):
             ("Earlier match", "Later match"),
         ),
         Key(
-            "t", {"t": "traceback"}, "Go to the crash's traceback, or the last", ("t", "traceback")
+            "!",
+            {"exclamation_mark": "traceback"},
+            "Go to the crash's traceback, or the last",
+            ("!", "traceback"),
         ),
         Key("Tab", {"tab": "other"}, "The job's other output file"),
+        KEEP._replace(hint=None),
+        STOP._replace(hint=None),
         BACK,
         *EVERYWHERE,
     )

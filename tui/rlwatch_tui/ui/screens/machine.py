@@ -7,7 +7,7 @@ from textual.widget import Widget
 from rlwatch_tui.runs.snapshot import Metric
 from rlwatch_tui.store.series import Series
 from rlwatch_tui.text.formatting import duration
-from rlwatch_tui.ui.keys import BACK, EVERYWHERE, LOG, moving
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, moving
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.charts import ChartGrid
@@ -30,7 +30,7 @@ _MIN_HEIGHT_FOR_CHARTS = 16
 
 
 class MachineScreen(ListScreen):
-    KEYS = (*moving("device"), LOG, BACK, *EVERYWHERE)
+    KEYS = (*moving("device"), BACK, *EVERYWHERE)
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)

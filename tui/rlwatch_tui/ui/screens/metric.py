@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-from textual import events
 from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Metric
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, FAR, X_AXIS, Key, up_and_down
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FAR, FIND, X_AXIS, Key, up_and_down
 from rlwatch_tui.ui.readings import events_at, exact_value, key_values_at
 from rlwatch_tui.ui.screens.base import BaseScreen, moved
 from rlwatch_tui.ui.session import Place, Session
@@ -43,8 +42,11 @@ class MetricScreen(BaseScreen):
             names=("One row back", "One row on"),
         ),
         Key(
-            "H L",
-            {"H,shift+left,pageup": "pan(-1)", "L,shift+right,pagedown": "pan(1)"},
+            "< >",
+            {
+                "less_than_sign,H,shift+left,pageup": "pan(-1)",
+                "greater_than_sign,shift+right,pagedown": "pan(1)",
+            },
             "Pan; so do PgUp and PgDn",
             names=("Pan left", "Pan right"),
         ),
@@ -56,10 +58,10 @@ class MetricScreen(BaseScreen):
             ("Zoom out", "Zoom in"),
         ),
         Key(
-            "p P",
-            {"P": "peak(-1)", "p": "peak(1)"},
+            "^ V",
+            {"V,P": "peak(-1)", "circumflex_accent": "peak(1)"},
             "Jump to the highest or lowest value in view",
-            ("p", "peak"),
+            ("^", "peak"),
             ("Jump to the lowest value", "Jump to the peak"),
         ),
         Key(
@@ -69,9 +71,7 @@ class MetricScreen(BaseScreen):
             ("n", "alert"),
             ("Previous alert", "Next alert"),
         ),
-        Key(
-            ":", {"colon": "ask_step"}, "Type a step to jump to; digits alone do too", (":", "step")
-        ),
+        Key(":", {"colon": "ask_step"}, "Type a step to jump to", (":", "step")),
         Key(
             "g G",
             {"g,home": f"pan(-{FAR})", "G,end": f"pan({FAR})"},
@@ -83,14 +83,14 @@ class MetricScreen(BaseScreen):
         X_AXIS,
         Key("y", {"y": "log"}, "Log scale on or off"),
         Key(
-            "s S",
-            {"S": "smooth(-1)", "s": "smooth(1)"},
+            "] [",
+            {"left_square_bracket,S": "smooth(-1)", "right_square_bracket": "smooth(1)"},
             "Smooth more or less",
             names=("Smooth less", "Smooth more"),
         ),
         up_and_down("metric"),
         Key("Space", {"space": "pin"}, "Pin this metric to the overview, or unpin it"),
-        *ABOUT_A_RUN,
+        FIND,
         BACK,
         *EVERYWHERE,
     )
@@ -215,11 +215,6 @@ class MetricScreen(BaseScreen):
             self._close_prompt()
         else:
             super().action_back()
-
-    def on_key(self, event: events.Key) -> None:
-        if event.key.isascii() and event.key.isdigit():
-            self.action_ask_step()
-            self._prompt.input.insert_text_at_cursor(event.key)
 
     def submitted(self, text: str) -> None:
         self._close_prompt()

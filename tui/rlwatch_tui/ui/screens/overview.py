@@ -10,26 +10,7 @@ from textual.widget import Widget
 from rlwatch_tui.alerts.liveness.checks import State
 from rlwatch_tui.runs.snapshot import Metric, Snapshot
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.ui.keys import (
-    ABOUT_A_RUN,
-    ALERTS,
-    BACK,
-    CHANGES,
-    ENVIRONMENTS,
-    EVERYWHERE,
-    KEEP,
-    LOG,
-    MACHINE,
-    PAIRS,
-    PROMPTS,
-    SETTINGS,
-    STOP,
-    TIMING,
-    X_AXIS,
-    Key,
-    entering,
-    moving,
-)
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FIND, KEEP, STOP, X_AXIS, Key, entering, moving
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.alert_panel import AlertPanel, Digest
@@ -77,14 +58,7 @@ class OverviewScreen(ListScreen):
     KEYS = (
         *moving("metric"),
         entering("Inspect this metric", "inspect"),
-        *ABOUT_A_RUN,
-        SETTINGS,
-        PROMPTS,
-        PAIRS._replace(hint=None),
-        LOG,
-        MACHINE,
-        TIMING,
-        ENVIRONMENTS,
+        FIND,
         KEEP,
         STOP,
         Key(
@@ -114,12 +88,10 @@ class OverviewScreen(ListScreen):
     def keys(self) -> tuple[Key, ...]:
         keys = [key for key in self.KEYS if key is not BACK or self.session.has_table]
         # A narrow footer shows only the first keys.
-        if self.run.text.changes:
-            keys.sort(key=lambda key: key not in (CHANGES, ALERTS))
         checkpoint = self.run.last_good_checkpoint
         is_named = self.run.verdict.way_back is not None and self.run.saved.still_saving
         if checkpoint and is_named and not checkpoint.kept_copy:
-            keys.sort(key=lambda key: key not in (KEEP, ALERTS))
+            keys.sort(key=lambda key: key is not KEEP)
         return tuple(keys)
 
     def widgets(self) -> Iterable[Widget]:
@@ -129,7 +101,7 @@ class OverviewScreen(ListScreen):
         return Heading.of(self.run, time.time())
 
     def names(self) -> list[object]:
-        return [metric.key for metric in self.session.metrics(self.run)]
+        return [metric.key for metric in self._metrics()]
 
     def here(self) -> Place:
         metric = self._metric()
@@ -160,8 +132,11 @@ class OverviewScreen(ListScreen):
         else:
             super().clicked(panel, index)
 
+    def _metrics(self) -> tuple[Metric, ...]:
+        return self.session.main_metrics(self.run)
+
     def _metric(self) -> Metric | None:
-        metrics = self.session.metrics(self.run)
+        metrics = self._metrics()
         return metrics[self.selected] if metrics else None
 
     def fill(self) -> None:
@@ -170,11 +145,12 @@ class OverviewScreen(ListScreen):
         if not self.has_class(shape.name):
             self.set_classes(shape.name)
         has_data = bool(run.metrics)
+        has_alerts = bool(run.alerts or labels.earlier_incident(run))
         self._verdict.display = has_data
         self._body.display = has_data
         self._placeholder.display = not has_data
         self._charts.display = shape.has_charts
-        self._alerts.display = has_data and shape.alert_rows > 0
+        self._alerts.display = has_data and shape.alert_rows > 0 and has_alerts
         if has_data:
             # The verdict comes first, so that it is current even if the rest fails.
             self._verdict.show(self._statement(run, shape))
@@ -213,11 +189,12 @@ class OverviewScreen(ListScreen):
         self._machine.show([Flow(tuple(items))])
 
     def _show_metrics(self, run: Snapshot, shape: _Shape) -> None:
-        metrics = self.session.metrics(run)
+        metrics = self._metrics()
         selected = self.selected
         whole = View(whole_run(metrics), "whole run")
         recent = recent_window(metrics)
-        if self._charts_recent:
+        # Without charts, the sparklines must show what the verdict speaks of.
+        if self._charts_recent == shape.has_charts:
             for_charts = recent
             for_list = whole
         else:
@@ -234,7 +211,9 @@ class OverviewScreen(ListScreen):
         self._charts.show(tuple(charts))
         pinned = sum(self.session.pin_rank(metric) is not None for metric in metrics)
         is_framed = shape.name != "strip"
-        self._list.show(Metrics(traces, selected, pinned, *for_list, _absent_roles(run), is_framed))
+        left_out = len(run.metrics) - len(metrics)
+        footnote = f"{left_out} more in /" if left_out else _absent_roles(run)
+        self._list.show(Metrics(traces, selected, pinned, *for_list, footnote, is_framed))
 
 
 def _hint(run: Snapshot, is_roomy: bool) -> str | None:

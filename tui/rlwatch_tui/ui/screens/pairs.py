@@ -12,7 +12,7 @@ from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.excerpts import one_line
 from rlwatch_tui.text.formatting import plain, signed
 from rlwatch_tui.ui.completion_page import FOLD_ALL, FOLD_ONE, Reading, amount, paragraphs_of
-from rlwatch_tui.ui.keys import BACK, COMPLETIONS, EVERYWHERE, Key, moving, scrolling
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, Key, moving, scrolling
 from rlwatch_tui.ui.lines import Span
 from rlwatch_tui.ui.screens.base import BaseScreen, Throttle, moved
 from rlwatch_tui.ui.session import Place, Session
@@ -53,7 +53,6 @@ class PairsScreen(BaseScreen):
         scrolling("text"),
         FOLD_ALL._replace(hint=None),
         FOLD_ONE,
-        COMPLETIONS,
         BACK,
         *EVERYWHERE,
     )

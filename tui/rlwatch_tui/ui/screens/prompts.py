@@ -12,7 +12,7 @@ from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.sources.completions.prompts import PromptIndex, PromptRow, PromptTable
 from rlwatch_tui.text.excerpts import one_line
 from rlwatch_tui.text.formatting import count, number, plain
-from rlwatch_tui.ui.keys import ABOUT_A_RUN, BACK, EVERYWHERE, PAIRS, entering, moving
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FIND, entering, moving
 from rlwatch_tui.ui.lines import Span
 from rlwatch_tui.ui.screens.base import BaseScreen, Throttle, moved
 from rlwatch_tui.ui.session import Place, Session
@@ -39,8 +39,7 @@ class PromptsScreen(BaseScreen):
     KEYS = (
         *moving("prompt"),
         entering("This prompt's completions through the run", "completions"),
-        PAIRS,
-        *ABOUT_A_RUN,
+        FIND,
         BACK,
         *EVERYWHERE,
     )

@@ -8,7 +8,7 @@ from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import count, plain, reason
-from rlwatch_tui.ui.keys import BACK, HELP, PALETTE, QUIT
+from rlwatch_tui.ui.keys import BACK, HELP, PALETTE, PLACES, QUIT
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.placeholder import Placeholder, Situation
@@ -20,7 +20,7 @@ _CONTENT = "It is one file that needs no network. It may quote prompts and compl
 
 
 class ReportScreen(BaseScreen):
-    KEYS = (BACK, PALETTE, HELP, QUIT)
+    KEYS = (BACK, PLACES, PALETTE, HELP, QUIT)
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)

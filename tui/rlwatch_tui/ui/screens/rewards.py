@@ -6,16 +6,7 @@ from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import number
-from rlwatch_tui.ui.keys import (
-    ALERTS,
-    BACK,
-    COMPLETIONS,
-    EVERYWHERE,
-    FIND,
-    X_AXIS,
-    entering,
-    moving,
-)
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, FIND, X_AXIS, entering, moving
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.charts import ChartGrid
@@ -47,8 +38,6 @@ class RewardsScreen(ListScreen):
         *moving("function"),
         entering("Inspect this function", "inspect"),
         X_AXIS,
-        ALERTS,
-        COMPLETIONS,
         FIND,
         BACK,
         *EVERYWHERE,

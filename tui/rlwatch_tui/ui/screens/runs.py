@@ -11,19 +11,7 @@ from rlwatch_tui.alerts.verdict.verdict import Health
 from rlwatch_tui.runs.snapshot import Origin, Snapshot
 from rlwatch_tui.text.formatting import count, duration, plain
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.ui.keys import (
-    ABOUT_A_RUN,
-    ENVIRONMENTS,
-    EVERYWHERE,
-    LOG,
-    MACHINE,
-    PROMPTS,
-    SETTINGS,
-    TIMING,
-    Key,
-    entering,
-    moving,
-)
+from rlwatch_tui.ui.keys import EVERYWHERE, FIND, Key, entering, moving
 from rlwatch_tui.ui.lines import Span, shorten_name
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
@@ -77,7 +65,6 @@ _MAX_VALUE_LENGTH = 24
 _MIN_HEIGHT_FOR_VERDICT = 14
 _MIN_HEIGHT_FOR_NOTES = 12
 _MIN_CHART_HEIGHT = 5
-_HEADER_AND_FOOTER_LINES = 2
 _VERDICT_LINES = 3
 
 
@@ -108,14 +95,8 @@ class RunsScreen(ListScreen):
         ),
         Key("i", {"i": "reverse"}, "Invert the order"),
         Key("o", {"o": "compare"}, "Overlay the marked runs and this one", ("o", "overlay")),
-        SETTINGS._replace(help="Settings that differ: of the marked runs and this one, or of all"),
         Key("=", {"equals_sign": "by_seed"}, "Group the runs that differ only by seed, or stop"),
-        *ABOUT_A_RUN,
-        PROMPTS,
-        MACHINE,
-        TIMING,
-        ENVIRONMENTS,
-        LOG,
+        FIND,
         *EVERYWHERE,
     )
 
@@ -266,7 +247,7 @@ class RunsScreen(ListScreen):
         self._verdict.display = height >= _MIN_HEIGHT_FOR_VERDICT
         self._verdict.show(self._statement(standing.worst))
         table_lines = len(standings) + TABLE_EDGE_LINES
-        room = height - _HEADER_AND_FOOTER_LINES - _VERDICT_LINES - table_lines
+        room = self.body_height - _VERDICT_LINES - table_lines
         room -= len(self._notes.draw(notes, width, 0))
         room -= len(self._details.draw(details, width, 0))
         if room >= _MIN_CHART_HEIGHT and (chart := _chart(standing)):

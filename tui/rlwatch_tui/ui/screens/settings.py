@@ -6,13 +6,15 @@ from textual.widget import Widget
 
 from rlwatch_tui.runs.snapshot import Snapshot
 from rlwatch_tui.text.formatting import count, listing
-from rlwatch_tui.ui.keys import Key
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, Key, moving
 from rlwatch_tui.ui.lines import Span, shorten_name
-from rlwatch_tui.ui.screens.picker import PICKER_KEYS, Picker, best_first
+from rlwatch_tui.ui.screens.base import ListScreen
+from rlwatch_tui.ui.screens.picker import best_first
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.notes import Notes, Sentences
+from rlwatch_tui.ui.widgets.prompt import closed_prompt
 from rlwatch_tui.ui.widgets.run_header import Heading
-from rlwatch_tui.ui.widgets.table import Column, Content, Entry, Listing
+from rlwatch_tui.ui.widgets.table import Column, Content, Entry, Listing, Table
 from rlwatch_tui.views.comparison import shared_prefix
 from rlwatch_tui.views.settings import NONE_LOGGED, Setting, differing, settings_of
 
@@ -32,11 +34,20 @@ _NEXT_RUNS = Key(
 )
 
 
-class SettingsScreen(Picker):
-    KEYS = (_NEXT_RUNS, *PICKER_KEYS)
+class SettingsScreen(ListScreen):
+    KEYS = (
+        *moving("setting"),
+        Key("/", {"slash": "search"}, "Search the settings", ("/", "search")),
+        _NEXT_RUNS,
+        BACK,
+        *EVERYWHERE,
+    )
 
     def __init__(self, session: Session, place: Place) -> None:
-        super().__init__(session, place, "find")
+        super().__init__(session, place)
+        self.chosen = None
+        self._prompt = closed_prompt("find")
+        self.table = Table()
         self._notes = Notes()
         # The index of the run in the first column.
         self._first_run = 0
@@ -46,10 +57,31 @@ class SettingsScreen(Picker):
 
     @property
     def keys(self) -> tuple[Key, ...]:
-        return self.KEYS if self.place.others else PICKER_KEYS
+        return tuple(key for key in self.KEYS if self.place.others or key is not _NEXT_RUNS)
+
+    @property
+    def typed(self) -> str:
+        return self._prompt.input.value
 
     def widgets(self) -> Iterable[Widget]:
-        return *super().widgets(), self._notes
+        return self._prompt, self.table, self._notes
+
+    def action_search(self) -> None:
+        self._prompt.open()
+
+    def on_input_changed(self) -> None:
+        self.chosen = None
+        self.update()
+
+    def submitted(self, text: str) -> None:
+        """What was typed goes on narrowing the list, and letters are keys again."""
+        self._prompt.input.disabled = True
+
+    def action_back(self) -> None:
+        if self._prompt.display:
+            self._prompt.close()
+        else:
+            super().action_back()
 
     def heading(self) -> Heading:
         if not self.place.others:
@@ -86,7 +118,7 @@ class SettingsScreen(Picker):
             listed, notes = self._of_several_runs()
         else:
             listed, notes = self._of_one_run()
-        note = "type to search"
+        note = ""
         if self.typed:
             note = f"{len(listed.entries)} of {len(self._settings())}"
         listed = listed._replace(note=note)

@@ -7,7 +7,7 @@ from textual.widget import Widget
 from rlwatch_tui.notify.message import as_sentence
 from rlwatch_tui.runs.control import StopNews, StopStage, plan_stop
 from rlwatch_tui.text.formatting import plain
-from rlwatch_tui.ui.keys import BACK, HELP, QUIT, Key
+from rlwatch_tui.ui.keys import BACK, HELP, PLACES, QUIT, Key
 from rlwatch_tui.ui.screens.base import BaseScreen
 from rlwatch_tui.ui.session import Place, Session
 from rlwatch_tui.ui.widgets.placeholder import Placeholder, Situation
@@ -24,7 +24,7 @@ _TITLES = {
 
 
 class StopScreen(BaseScreen):
-    KEYS = (_YES, BACK, HELP, QUIT)
+    KEYS = (_YES, BACK, PLACES, HELP, QUIT)
 
     def __init__(self, session: Session, place: Place) -> None:
         super().__init__(session, place)

@@ -7,7 +7,7 @@ from textual.widget import Widget
 from rlwatch_tui.store.timing import Phase, Timing
 from rlwatch_tui.text.formatting import count, fine_duration, percent, plain
 from rlwatch_tui.trainers.roles import Role
-from rlwatch_tui.ui.keys import ALERTS, BACK, ENVIRONMENTS, EVERYWHERE, MACHINE, entering, moving
+from rlwatch_tui.ui.keys import BACK, EVERYWHERE, entering, moving
 from rlwatch_tui.ui.lines import Span
 from rlwatch_tui.ui.screens.base import ListScreen
 from rlwatch_tui.ui.session import Place, Session
@@ -42,9 +42,6 @@ class TimingScreen(ListScreen):
     KEYS = (
         *moving("phase"),
         entering("Inspect this timer", "inspect"),
-        ENVIRONMENTS,
-        MACHINE,
-        ALERTS,
         BACK,
         *EVERYWHERE,
     )

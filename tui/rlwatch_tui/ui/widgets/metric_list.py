@@ -11,6 +11,7 @@ from rlwatch_tui.ui.widgets.panel import Rows
 from rlwatch_tui.views import labels
 from rlwatch_tui.views.charts.chart import Trace
 from rlwatch_tui.views.charts.columns import Steps
+from rlwatch_tui.views.charts.spans import WHOLE_RUN
 
 _COLUMN_WIDTH = 34
 _VALUE_WIDTH = 7
@@ -41,7 +42,11 @@ class MetricList(Rows[Metrics]):
     def draw(self, value: Metrics, width: int, height: int) -> list[Line]:
         if not value.framed or height < _MIN_FRAMED_HEIGHT:
             self._frame = 0
-            return self._rows(value, width, height, columns=max(width // _COLUMN_WIDTH, 1))
+            caption: list[Line] = []
+            if height >= _MIN_FRAMED_HEIGHT or value.caption != WHOLE_RUN:
+                caption = [[(f"{value.caption} ".rjust(width), "dim")]][: height - 1]
+            columns = max(width // _COLUMN_WIDTH, 1)
+            return self._rows(value, width, height - len(caption), columns) + caption
         self._frame = 1
         rows = self._rows(value, width - 2, height - 2, columns=1)
         more = more_below(len(value.traces) - self.top - self._entries_per_column)
