@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rlwatch_tui.demo.replay import write_whole
 from tests.jobs.test_machine import build_driver, on_gpus
+from tests.support.agents import write_agent_run
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.picture import DARK, LIGHT, to_png
 from tests.support.recorded import NAMES, unpack
@@ -33,7 +34,7 @@ SHOTS = (
     Shot("overview-40x20", "reward-dies", (40, 20)),
     Shot("overview-light", "healthy", theme=LIGHT),
     Shot("overview-ascii", "nan --ascii"),
-    Shot("metric", "with-eval", keys="Enter p"),
+    Shot("metric", "with-eval", keys="Enter ^"),
     Shot("metric-light-theme", "kl-blowup --config ../light.toml", keys="j Enter n + +"),
     Shot("find", "reward-hacking", keys="/ r e w"),
     Shot("alerts", "kl-blowup", keys="a"),
@@ -45,6 +46,8 @@ SHOTS = (
     Shot("changes", "../sums", keys="t"),
     Shot("pairs", "../sums", keys="d"),
     Shot("prompts", "../planted-prompts", keys="p"),
+    Shot("timing", "../agents", keys="T"),
+    Shot("environments", "../agents", keys="E"),
     Shot("settings", "healthy", keys="s"),
     Shot("differences", "healthy saturated truncation with-eval", keys="s", ready="with-eval 2"),
     Shot("runs", "healthy kl-blowup saturated with-eval", ready="2 ok"),
@@ -103,6 +106,7 @@ def main():
         unpack("completions/planted-prompts", Path(scratch))
         unpack("kl-blowup", Path(scratch)).rename(Path(scratch, "qwen-math"))
         write_whole(Path(scratch, "sums"))
+        write_agent_run(Path(scratch, "agents"))
         Path(scratch, "light.toml").write_text('[screen]\ntheme = "light"')
         for shot in SHOTS:
             with Pane([RLWATCH, *shot.arguments.split()], shot.size, cwd=runs) as pane:

@@ -135,17 +135,18 @@ def test_the_best_of_many_noisy_evaluations_is_seldom_taken_for_a_peak(problems)
     assert fallen <= 4
 
 
-@pytest.mark.parametrize(("format_weight", "is_said"), [(1, True), (0.05, False)])
-def test_a_side_term_that_gives_most_of_the_gain_is_named(format_weight, is_said, tmp_path):
+@pytest.mark.parametrize("side", ["format", "reasoning"])
+@pytest.mark.parametrize(("weight", "is_said"), [(1, True), (0.05, False)])
+def test_a_side_term_that_gives_most_of_the_gain_is_named(side, weight, is_said, tmp_path):
     rng = random.Random(1)
     rows = healthy(120)
     for row in rows:
         share = row["step"] / 120
-        row["rewards/format/mean"] = 0.1 + 0.8 * share + rng.gauss(0, 0.03)
+        row[f"rewards/{side}/mean"] = 0.1 + 0.8 * share + rng.gauss(0, 0.03)
         row["rewards/accuracy/mean"] = 0.2 + 0.15 * share + rng.gauss(0, 0.03)
-        row["reward"] = format_weight * row["rewards/format/mean"] + row["rewards/accuracy/mean"]
+        row["reward"] = weight * row[f"rewards/{side}/mean"] + row["rewards/accuracy/mean"]
     summary = read(saved(tmp_path, rows)).snapshot.verdict.summary
-    assert ("of that gain is from format; accuracy went from 0.2" in summary) == is_said
+    assert (f"of that gain is from {side}; accuracy went from 0.2" in summary) == is_said
 
 
 def test_a_sweep_goes_by_the_sets_that_its_runs_share(rlwatch, tmp_path):

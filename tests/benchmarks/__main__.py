@@ -14,9 +14,9 @@ from statistics import median, quantiles
 
 import rlwatch_tui
 from rlwatch_tui.sources.formats.console.source import ConsoleSource
-from tests.benchmarks import peers, prompts, text
+from tests.benchmarks import peers, prompts, sweeps, text
 from tests.benchmarks.data import SHORT_ROWS, save, source_rows, stretched
-from tests.benchmarks.terminal import BRAILLE, Terminal
+from tests.benchmarks.terminal import BRAILLE, LARGE, Terminal
 from tests.support.logs import as_events, as_json_lines
 from tests.support.recorded import NAMES, unpack
 from tests.support.runs import healthy, read
@@ -39,7 +39,6 @@ subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
 JSON_LOAD = (sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))")
-LARGE = (160, 48)
 
 
 def report(measure, result, met):
@@ -158,7 +157,7 @@ def keys(thousand, long):
             terminal.until(b"CRITICAL")
             terminal.settle(1)
             delays = []
-            for key in b"jjjjjjjjjjjjkkkkkkkkkkkkww\rhhhhhhjjj+++HHpk--" + b"h" * 10:
+            for key in b"jjjjjjjjjjjjkkkkkkkkkkkkww\rhhhhhhjjj+++HH^k--" + b"h" * 10:
                 start = time.perf_counter()
                 terminal.send(bytes([key]))
                 delays.append(terminal.settle(0.4) - start)
@@ -227,23 +226,6 @@ def attached(folder):
     report("A quiet job, among 1,000 processes", result, cpu < 0.01)
 
 
-def sweep(folder, rows):
-    for index in range(50):
-        save(folder / f"run-{index}", rows[: 500 + 10 * index])
-    with Terminal([RLWATCH, folder], LARGE) as terminal:
-        first = terminal.until(rb"CRITICAL") - terminal.started
-        loaded = terminal.until(rb"50 critical") - terminal.started
-        terminal.settle(2)
-        delays = []
-        for _ in range(20):
-            start = time.perf_counter()
-            terminal.send(b"j")
-            delays.append(terminal.settle() - start)
-        cpu, _ = terminal.watch(10, tick=1)
-    result = f"read in {loaded:.1f} s; a key {median(delays) * 1000:.0f} ms; idle {cpu:.1%}"
-    report("A sweep of 50 runs", f"first row in {first:.1f} s, {result}", median(delays) < 0.1)
-
-
 def status(short):
     (ours, _), (bare, _) = side_by_side((RLWATCH, "status", short), (*JSON_LOAD, short), times=9)
     report("`status`", f"{ours * 1000:.0f} ms, {ours / bare:.1f}x `json.load`", ours < 0.5)
@@ -277,7 +259,8 @@ def main():
             "save": lambda: new_save(long.parents[1], rows),
             "live": lambda: live(scratch / "live"),
             "attached": lambda: attached(scratch / "job"),
-            "sweep": lambda: sweep(scratch / "sweep", rows),
+            "sweep": lambda: sweeps.measure(scratch / "sweep", rows, report),
+            "remote": lambda: sweeps.remote(scratch / "remote", report),
             "text": lambda: text.on_a_million(prompts.a_million_in(million), side_by_side, report),
             "live-text": lambda: text.live(scratch / "live-text", report),
             "prompts": lambda: prompts.measure(prompts.a_million_in(million), report),

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 BRAILLE = rb"\xe2[\xa0-\xa3][\x81-\xbf]"
+LARGE = (160, 48)
 # Programs ask for these, and wait for an answer.
 _ANSWERS = {
     b"\x1b[6n": b"\x1b[1;1R",

@@ -200,7 +200,6 @@ async def test_a_fault_in_a_screens_worker_leaves_the_app_watching(
         ("a", "widgets.run_header.RunHeader.draw", "drawing"),
         ("w", "screens.overview.OverviewScreen.action_swap_window", "handling a key"),
         ("enter colon 5 enter", "screens.metric.MetricScreen._jump", "handling a key"),
-        ("enter colon 5 enter", "screens.metric.MetricScreen.submitted", "handling an event"),
         ("L", "screens.log.LogScreen._show_lines", "handling an event"),
         ("L", "screens.log.LogScreen._read_if_following", "handling an event"),
     ],

@@ -27,7 +27,9 @@ _PULL_TO_ONE = 1e-6
 def describe_side_gain(history: History, rise: Shift, gain_name: str) -> str:
     """One sentence, or none. `rise` is the reward's, over the whole run."""
     terms = _terms(history)
-    side = [name for name in terms if not SIDE_WORDS.isdisjoint(words(name))]
+    tasks = [name for name in terms if names_the_task(name)]
+    named_as_side = [name for name in terms if not SIDE_WORDS.isdisjoint(words(name))]
+    side = [name for name in terms if name not in tasks] if tasks else named_as_side
     if not side or len(side) == len(terms) or len(terms) > _MAX_TERMS:
         return ""
     total, columns = _aligned(history.roles[Role.REWARD], list(terms.values()))
@@ -46,7 +48,8 @@ def describe_side_gain(history: History, rise: Shift, gain_name: str) -> str:
         return ""
     amount = "All" if share >= 1 else percent(share)
     sentence = f"{amount} of {gain_name} is from {plain(listing(paid))}"
-    if task := next((name for name in terms if names_the_task(name)), None):
+    if tasks:
+        task = tasks[0]
         sentence += f"; {plain(task)} went {from_to(changes[task].before, changes[task].after)}"
     return f"{sentence}."
 
