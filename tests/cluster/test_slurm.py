@@ -14,8 +14,8 @@ from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.cluster
 TINY_GRPO = python(Path(__file__).parents[1] / "training/tiny_grpo.py")
-# It goes as far as the step in the file `gate`.
-GATED = f"{python(trainer.SCRIPT)} --gate gate"
+# It goes as far as the step in the file `gate`. With two streams, srun would cut rows at random.
+GATED = f"{python(trainer.SCRIPT)} --gate gate --one-stream"
 
 
 @pytest.fixture
@@ -65,7 +65,9 @@ def check(*words):
 def go_to(folder, step, *consoles):
     (folder / "gate").write_text(str(step))
     for console in map(folder.joinpath, consoles):
-        wait_until(lambda path=console: path.exists() and f" {step}/200" in path.read_text(), 120)
+        wait_until(
+            lambda path=console: path.exists() and b" %d/200" % step in path.read_bytes(), 120
+        )
 
 
 def test_a_real_trainer_under_srun_is_found_judged_and_cancelled(slurm, watch, tmp_path):

@@ -20,7 +20,10 @@ parser.add_argument("--every", type=int, default=1)
 parser.add_argument("--dies-at", type=int, default=10**6)
 parser.add_argument("--raises-at", type=int)
 parser.add_argument("--wandb_key")
+parser.add_argument("--one-stream", action="store_true")
 options = parser.parse_args()
+if options.one_stream:
+    sys.stderr = sys.stdout
 folder = options.output_dir or (options.saves_to and Path(options.saves_to.read_text()))
 rows = dead(healthy(200 // options.every, every=options.every), options.dies_at)
 if folder:
