@@ -120,8 +120,11 @@ def reach_verdict(
         advice = (trigger.advice, *specific)
     first_bad_step = _first_bad_step(explanation, trigger, firing, past)
     good_step, restart = _restart(explanation, firing, context.saved, first_bad_step)
-    if fallen := context.evaluation.by_key(explanation.headline.wording.evaluation_key):
-        good_step, restart = _best_on(fallen, context.saved)
+    # A held-out score that fell picks the checkpoint, whichever witness of the hack leads.
+    for alert in (*firing, explanation.headline):
+        fallen = context.evaluation.by_key(alert.wording.evaluation_key)
+        if fallen and alert.rule == explanation.headline.rule:
+            good_step, restart = _best_on(fallen, context.saved)
     return Verdict(
         Health(max(alert.current or 0 for alert in firing)),
         summary,
