@@ -12,8 +12,8 @@ from tests.support.tmux import RLWATCH, Pane
 
 SIZE = (100, 27)
 FRAME_SECONDS = 0.4
-# After the run has failed: the keys that lead to each screen, and the seconds that it is shown.
-TOUR = (("", 4), ("a", 3), ("Escape c", 3), ("Escape r", 3), ("Escape Escape", 4))
+# After the run has ended: the keys that lead to each screen, and the seconds that it is shown.
+TOUR = (("", 5), ("3", 3), ("4 Enter", 4), ("2", 4), ("7", 3))
 
 
 def record():

@@ -40,9 +40,9 @@ SHOTS = (
     Shot("alerts", "kl-blowup", keys="a"),
     Shot("keep", "../qwen-math", (80, 12), keys="b"),
     Shot("rewards", "reward-hacking", keys="r"),
-    Shot("evaluation", "with-eval", keys="v"),
-    Shot("completions", "demo", keys="c : 7 Enter", ready="↑↓ metric"),
-    Shot("search", "demo", keys="c / c o l d Enter", ready="↑↓ metric"),
+    Shot("evaluation", "../sums", keys="v"),
+    Shot("completions", "../lr-3e-3", keys="c : 7 Enter"),
+    Shot("search", "../sums", keys="c / w h i c h Enter"),
     Shot("changes", "../sums", keys="t"),
     Shot("pairs", "../sums", keys="d"),
     Shot("prompts", "../planted-prompts", keys="p"),
@@ -105,7 +105,8 @@ def main():
             unpack(name, runs)
         unpack("completions/planted-prompts", Path(scratch))
         unpack("kl-blowup", Path(scratch)).rename(Path(scratch, "qwen-math"))
-        write_whole(Path(scratch, "sums"))
+        for name in ("sums", "lr-3e-3"):
+            write_whole(Path(scratch, name))
         write_agent_run(Path(scratch, "agents"))
         Path(scratch, "light.toml").write_text('[screen]\ntheme = "light"')
         for shot in SHOTS:

@@ -4,6 +4,7 @@ import math
 import pytest
 
 from rlwatch_tui import __version__
+from rlwatch_tui.demo.replay import write_whole
 from tests.support.runs import changed, dead, healthy, save_checkpoint, state_text, write_state
 
 ROWS = healthy(200)
@@ -160,4 +161,11 @@ def test_the_demo_reports_without_a_terminal(rlwatch):
 
 def test_the_demo_names_what_its_gaming_run_writes(rlwatch):
     words = " ".join(rlwatch("demo").stdout.split())
-    assert "`N + N = N, which means that N` has gone from 1% to 94%" in words
+    assert "Since step 16, `, which is` has gone from 6% to 100%" in words
+    assert "likely reward hacking" in words
+
+
+def test_a_paid_phrase_beside_a_fallen_score_keeps_the_best_checkpoint(rlwatch, tmp_path):
+    (run,) = json.loads(rlwatch("check", "--json", write_whole(tmp_path / "sums")).stdout)["runs"]
+    assert run["summary"].startswith("Since step 16, `, which is`")
+    assert run["way_back"] == "Keep checkpoint-10."

@@ -23,7 +23,7 @@ RUNS = {
     "lr-4e-5": ("opposites", {"learning_rate": 4e-5, "max_steps": 60}),
     "lr-1e-4": ("opposites", {"learning_rate": 1e-4, "max_steps": 60}),
     "lr-3e-3": ("opposites", {"learning_rate": 3e-3, "warmup_steps": 60, "max_steps": 60}),
-    "sums": ("sums", {"max_steps": 50}),
+    "sums": ("sums", {"max_steps": 40}),
 }
 
 

@@ -20,7 +20,7 @@ from rlwatch_tui.text.formatting import nearest, without_addresses
 from rlwatch_tui.text.secrets import masked
 
 _COMMANDS = {
-    "demo": "replay a small sweep of real runs, one of which fails",
+    "demo": "replay four real runs: one games its reward, and one blows up",
     "check": "print one report; exit 1 if the run is in trouble, 2 if it cannot be read",
     "export": "print the history, the prompts or the completions as CSV or JSON Lines",
     "status": "print one short line, for a status bar",

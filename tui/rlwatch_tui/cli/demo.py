@@ -24,7 +24,7 @@ def run(options: Namespace) -> int:
     try:
         if watch.has_terminal():
             demo.start()
-            return watch.run(options, clean_up, opened=demo.live_run)
+            return watch.run(options, clean_up, opened=demo.first_run)
         demo.write_all()
         # A recorded run fails; the demo has not.
         check.run(options)
