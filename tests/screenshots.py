@@ -88,6 +88,7 @@ def shots_of_a_job(scratch):
     job = PlainTrainer(scratch / "project").start("--output_dir", "qwen-math", "--raises-at", 70)
     try:
         with Pane([RLWATCH, "--pid", job.pid], env=build_driver(scratch) | on_gpus(job)) as pane:
+            pane.wait_for("step 60")
             time.sleep(30)
             for name, keys in (("job", ()), ("machine", "m")):
                 for key in keys:

@@ -83,7 +83,7 @@ def measure(folder, rows, report):
 
 def remote(folder, report):
     """The hosts are names for one sshd on this machine, so its cores also run their side."""
-    rows = healthy(101)
+    rows = healthy(103)
     for host in range(HOSTS):
         for run in range(RUNS_A_HOST):
             (folder / f"{host}/run-{run}").mkdir(parents=True)
@@ -100,7 +100,7 @@ def remote(folder, report):
                 start = time.perf_counter()
                 with (folder / f"{host}/run-0/metrics.jsonl").open("ab") as log:
                     log.write(as_json_lines(changed(rows, 101, grad_norm=float("nan"))[100:]))
-                delays.append(terminal.until(rb"%d (critical|warning)" % (host + 1)) - start)
+                delays.append(terminal.until(b"%d critical" % (host + 1)) - start)
                 terminal.watch(1, tick=1)
     finally:
         sshd.close()

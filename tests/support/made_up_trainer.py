@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[2]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from tests.support.logs import bar, printed
 from tests.support.runs import dead, healthy, save_checkpoint
 
