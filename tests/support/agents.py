@@ -18,7 +18,8 @@ def write_agent_run(folder, dies_at=30, steps=50, error="Error: connection refus
             is_dead = name == "swe" and step >= dies_at
             result = f"<tool_response>{error if is_dead else 'no error in 3 files'}</tool_response>"
             for task in rng.sample(range(99), 2):
-                for _ in range(6):
+                # With eight, means are exact, so every Python draws the same chart.
+                for _ in range(8):
                     output = f"<tool_call>ls</tool_call>{result}It is {rng.randrange(999)}."
                     score = float(not is_dead and rng.random() < chance)
                     sample = {"input": f"Task {task} of {name}.", "output": output, "score": score}
