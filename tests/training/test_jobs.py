@@ -52,7 +52,8 @@ def test_a_bare_rlwatch_finds_it_and_sees_it_killed(how, pane, tmp_path):
         screen.wait_for(f"pid {job.pid}")
         if how == "pane":
             delays = []
-            for step in range(91, 101):
+            # Not 100, where the bars of a save overwrite this one.
+            for step in range(91, 100):
                 gate.write_text(str(step))
                 shell.wait_for(f" {step}/200")
                 delays.append(timed(screen, f"steps 1–{step}"))

@@ -23,7 +23,7 @@ def test_each_step_reaches_the_screen(route, train, pane, tmp_path):
     options = ("--save-steps", 0, "--warm-up", 20, "--gate", gate, *ROUTES[route])
     train(*options, log=log, unbuffered=True)
     screen.wait_for("step 2 / 200", seconds=300)
-    screen.wait_for(f"{route} <1m old")
+    screen.wait_for(f"{route.replace('events', 'TensorBoard')} <1m old")
     pattern = {"events": "out/runs/*/*", "log": "console", "callback": "out/rlwatch.jsonl"}[route]
     (written,) = tmp_path.glob(pattern)
     delays = []
