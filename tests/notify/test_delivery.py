@@ -22,6 +22,8 @@ from tests.support.tmux import RLWATCH
 from tests.support.waiting import wait_until
 from tests.support.webhook import TOKEN
 
+pytestmark = pytest.mark.thorough
+
 ROWS = healthy(300)
 DYING = dead(ROWS, 137)
 NASTY = "a $(touch pwned) `touch pwned`; #(touch pwned) #{pid} '\" run"

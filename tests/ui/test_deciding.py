@@ -8,6 +8,8 @@ from tests.support.completions import write_log, write_parquet
 from tests.support.runs import changed, dead, healthy
 from tests.support.screen import watching
 
+pytestmark = pytest.mark.thorough
+
 RUNS = {
     "a": (0.0, {"seed": 1, "beta": 0.1, "generation_kwargs": {"temperature": 0.7}}),
     "b": (0.4, {"seed": 2, "beta": 0.1, "generation_kwargs": {"temperature": 0.7}}),

@@ -9,6 +9,8 @@ from tests.support.runs import dead, healthy
 from tests.support.screen import watching
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.thorough
+
 HACK = "import sys\nsys.exit(0)"
 
 
