@@ -33,9 +33,7 @@ def run(options: Namespace) -> int:
         if len(runs) > 1:
             from rlwatch_tui.views.comparison_table import write_comparison
 
-            say(
-                f"{len(runs)} runs: {status_line(sorted(runs, key=lambda run: run.rank))}.", options
-            )
+            say(f"{len(runs)} runs: {status_line(runs)}.", options)
             if any(each.metrics for each in runs):
                 say(write_comparison(runs, width), options)
         say(write_reports(runs, time.time(), width, told=reading.errors), options)

@@ -41,12 +41,12 @@ def _for_tmux(runs: list[Snapshot]) -> str:
 
 
 def status_line(runs: list[Snapshot]) -> str:
-    """The worst run comes first."""
     if len(runs) == 1:
         return _of_one_run(runs[0])
     tally = ", ".join(labels.tally(runs))
-    if cause := runs[0].verdict.cause:
-        return f"{tally} ({_short_name(runs[0])}: {cause.rule})"
+    worst = min(runs, key=lambda run: run.rank)
+    if cause := worst.verdict.cause:
+        return f"{tally} ({_short_name(worst)}: {cause.rule})"
     return tally
 
 

@@ -45,14 +45,13 @@ def for_the_table(run: Snapshot) -> Snapshot:
     metrics = (
         metric for metric in run.metrics if metric.role in _TABLE_ROLES or metric.is_evaluation
     )
-    return run._replace(
+    return without_consoles(run)._replace(
         progress=run.progress._replace(clocks=()),
         metrics=tuple(map(_thinned, metrics)) or tuple(map(_thinned, run.metrics[:1])),
         text=TextFindings(),
         workload=Workload(),
         job=run.job and run.job._replace(host=Host()),
         host=Host(),
-        logs=run.logs._replace(consoles=()),
     )
 
 
